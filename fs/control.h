@@ -1,0 +1,32 @@
+/* control.h: how `coord` talks to a mount. Every directory has an unlisted @status, which opens
+ * for anybody who may search that directory, also while the mount is cut off.
+ *
+ * poll(2) on it reports POLLPRI when `state`, `session` or `serving` has changed since that
+ * descriptor was opened or last read from offset 0. Its ioctls run a transaction: SEND the output
+ * of coord_txn_encode() in chunks, COMMIT, then RECEIVE the input of coord_result_decode(). */
+#pragma once
+
+#include <stdint.h>
+#include <sys/ioctl.h>
+
+enum { CONTROL_CHUNK_BYTES = 8192, CONTROL_MAGIC = 0xc0 };
+
+struct control_chunk {
+    uint32_t len; /* RECEIVE gives less than a full chunk at the end. */
+    uint8_t bytes[CONTROL_CHUNK_BYTES];
+};
+
+/* E2BIG past COORD_TXN_BYTES_MAX. */
+#define CONTROL_SEND _IOW(CONTROL_MAGIC, 1, struct control_chunk)
+
+/* Takes CHECK, CREATE, SET, REMOVE and RENAME. The mount makes every path relative to the directory
+ * of this @status, and supplies the caller and a new node's owner; the mode is taken as it is.
+ * An ephemeral is a claim of the mount's session. The call succeeds if there is a result, good or
+ * bad, and the mount shows it by then. It fails with EHOSTDOWN (not applied), ETIMEDOUT or EINTR
+ * (outcome unknown), or EINVAL. Either way the descriptor is ready for the next transaction. */
+#define CONTROL_COMMIT _IO(CONTROL_MAGIC, 2)
+
+#define CONTROL_RECEIVE _IOR(CONTROL_MAGIC, 3, struct control_chunk)
+
+/* On any regular file: returns 1 if this open file holds, or has lost, a lock; else 0. */
+#define CONTROL_IS_LOCKED _IO(CONTROL_MAGIC, 4)

@@ -1,0 +1,109 @@
+/* session.h: a client's session with a cluster. It does no I/O and reads no clock; client.h drives
+ * it over real links, and the simulator over simulated ones.
+ *   S1  Replies and events come in one stream, in commit order, and never go back across servers.
+ *   S2  A transaction's events come together, and before its result.
+ *   S3  Transactions apply in the order submitted, each at most once, however often it is resent.
+ *   S4  No server expires the session before lease_until_ms.
+ * Handlers may call back into the session, and are never run from inside such a call. What they
+ * are given is valid until they return. */
+#pragma once
+
+#include <coord/txn.h>
+
+struct coord_session;
+struct coord_call;
+
+enum coord_state {
+    COORD_CONNECTED, /* To a server that serves. */
+    COORD_SUSPENDED, /* Looking for one. The session may well be alive. */
+    COORD_EXPIRED,   /* The session has ended, and the next is not open yet. */
+};
+
+struct coord_status {
+    enum coord_state state;
+    uint64_t session;       /* 0 until the first one opens. */
+    const char *server;     /* Its address, or "". */
+    uint64_t zxid;          /* All events up to this one have been delivered. */
+    int64_t lease_until_ms; /* On the driver's clock. 0 without a session. */
+    uint32_t timeout_ms;
+    uint64_t used_bytes, quota_bytes, nodes; /* As of the last heartbeat or sync. */
+    const char *trouble;                     /* Why the last attempt to connect failed, or "". */
+};
+
+/* Any handler may be NULL. */
+struct coord_handlers {
+    /* A new connection, with a live session and no subscriptions. Queries work at once.
+     * Transactions and syncs wait until coord_session_resume(), so that a cache can catch up
+     * before it hears their results. Without this handler the session resumes by itself. */
+    void (*connected)(void *context);
+    /* The connection is gone. Its queries have failed with -ECONNRESET. */
+    void (*disconnected)(void *context);
+    /* The session has ended, and a new one will open on a new connection. Each transaction
+     * submitted so far ends with its true result, or -COORD_EEXPIRED: none moves to the new one. */
+    void (*expired)(void *context);
+    void (*event)(void *context, const struct coord_event *event);
+    /* Follows each run of other handlers, and each change of the status. */
+    void (*settled)(void *context);
+};
+
+enum coord_query_kind {
+    COORD_QUERY_READ,  /* The node, with its data. */
+    COORD_QUERY_LIST,  /* The node, and a page of its children. */
+    COORD_QUERY_OWNER, /* The host of an ephemeral's session, as text. */
+    COORD_QUERY_LOCK,  /* One line of text for each holder and waiter, even of a removed node. */
+};
+
+struct coord_query {
+    uint8_t kind;
+    uint64_t at;
+    struct bytes path;
+    /* READ, LIST: in the same step, subscribes this connection to the node, its data and its
+     * children. Subscribing twice is as once. */
+    bool subscribe;
+    /* LIST: empty for the first page, then the last answer's. A child that is there from the first
+     * page to the last is on one of them at least. */
+    struct bytes cursor;
+    /* READ, and the first page of a LIST: if not 0, the answer may be `unchanged`. */
+    uint64_t since_zxid;
+};
+
+struct coord_answer {
+    int error;
+    uint64_t zxid;
+    /* Nothing about the node or its children has changed after since_zxid. Then `node` has its
+     * stat and name only, and there are no children. */
+    bool unchanged;
+    struct coord_entry node;
+    uint32_t child_count;
+    const struct coord_entry *children;
+    struct bytes cursor; /* Empty on the last page. */
+    struct bytes text;
+};
+
+typedef void coord_on_result(void *context, const struct coord_result *result);
+typedef void coord_on_answer(void *context, const struct coord_answer *answer);
+
+/* These three copy their input, and queue without limit: the session keeps within the servers'
+ * windows. The handler, which may be NULL, runs once; the call is valid until then. */
+
+/* Belongs to the present session or, if there is none, to the next. Resent until it has a result.
+ */
+struct coord_call *coord_session_submit(struct coord_session *s, const struct coord_txn *txn,
+                                        coord_on_result *handler, void *context);
+/* Ends once all that was committed before it has been delivered. Outlasts sessions. */
+struct coord_call *coord_session_sync(struct coord_session *s, coord_on_result *handler,
+                                      void *context);
+/* Answered by the connected server alone, in the order asked. Without one, waits for the next. */
+struct coord_call *coord_session_query(struct coord_session *s, const struct coord_query *query,
+                                       coord_on_answer *handler, void *context);
+
+/* The call's handler will not run, and it will not be sent again. Returns true if it was never
+ * sent. If it was, it may still apply, though never after a transaction submitted later. */
+bool coord_session_abandon(struct coord_session *s, struct coord_call *call);
+
+/* Ordered with queries. Events that are on their way still arrive. */
+void coord_session_unsubscribe(struct coord_session *s, uint64_t node);
+
+void coord_session_resume(struct coord_session *s);
+
+const struct coord_status *coord_session_status(const struct coord_session *s);

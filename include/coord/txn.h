@@ -1,0 +1,150 @@
+/* txn.h: the operations that change the tree. A transaction applies all of its operations in
+ * order, or none, and has one zxid. Errors are negative errno values. */
+#pragma once
+
+#include <coord/node.h>
+
+/* The errors that have a meaning of their own here. */
+enum {
+    COORD_ECHANGED = ESTALE,      /* A condition of the operation does not hold. */
+    COORD_EEXPIRED = EKEYEXPIRED, /* Not applied: its session had ended. */
+    COORD_EUNKNOWN = ETIMEDOUT,   /* Applied once or never; nobody remembers which. */
+};
+
+enum coord_op_kind {
+    /* Changes nothing; fails unless its conditions hold. */
+    COORD_OP_CHECK,
+    /* Makes the node at path, from id, kind, life, ttl_ms, data and the attributes. Any name that
+     * exists or is reserved gives -EEXIST, but see COORD_OPEN_EXISTING and COORD_RESERVED.
+     * A registration takes over an earlier one in place, if the caller could have removed it:
+     * same id, new data, owner and attributes. Under a set-group-id directory the node inherits
+     * as on a disk. */
+    COORD_OP_CREATE,
+    /* Replaces the data of a file or directory, or appends to it, then applies the attributes.
+     * -EFBIG past COORD_DATA_BYTES_MAX; -ENOSPC if it grows past the quota. */
+    COORD_OP_SET,
+    COORD_OP_SET_ATTRIBUTES,
+    COORD_OP_REMOVE, /* -ENOTEMPTY if it has children or reserved names. */
+    /* As rename(2). -EPERM if either node is ephemeral; -EXDEV for a directory in, into or out of
+     * the ZooKeeper subtree. */
+    COORD_OP_RENAME,
+    /* Keeps a free name for this session, until it creates it, unreserves it or ends. */
+    COORD_OP_RESERVE,
+    COORD_OP_UNRESERVE,
+    /* Joins the queue of the lock on node `at`, which outlives that node's removal. The result's
+     * fence is 0 while it waits, and COORD_GRANTED follows. (session, lock_token) names the
+     * holder: asking again in the same mode only reports its state, and asking in the other mode
+     * first gives up its place, as flock(2) does. */
+    COORD_OP_LOCK,
+    COORD_OP_UNLOCK, /* Leaves the queue, holding or waiting. Succeeds if not in it. */
+    /* Hands out COORD_ID_BLOCK ids for later creates, from the result's stat.id on. A mount must
+     * give the kernel a file's inode number before the file is published. */
+    COORD_OP_TAKE_IDS,
+    COORD_OP_SET_ACL, /* From the ZooKeeper port only. */
+};
+
+enum coord_op_flag {
+    /* Conditions, for any operation on an existing node. A false one gives -COORD_ECHANGED. */
+    COORD_IF_VERSION = 1 << 0,
+    COORD_IF_MZXID = 1 << 1,
+    COORD_IF_ID = 1 << 2,    /* The path leads to node `id`. */
+    COORD_IF_OWNED = 1 << 3, /* It is an ephemeral of this session. */
+    /* `fence` is that of a present holder of the node's lock. */
+    COORD_IF_FENCE = 1 << 4,
+    COORD_IF_ABSENT = 1 << 5, /* CHECK: -EEXIST if the path exists. */
+
+    /* Attributes to apply. A CREATE always applies mode, uid and gid. */
+    COORD_SET_MODE = 1 << 6,
+    COORD_SET_UID = 1 << 7,
+    COORD_SET_GID = 1 << 8,
+    COORD_SET_ATIME = 1 << 9,
+    COORD_SET_MTIME = 1 << 10,
+
+    COORD_APPEND = 1 << 11,     /* SET, and a CREATE that finds a file. Empty data: no change. */
+    COORD_SEQUENTIAL = 1 << 12, /* CREATE: the last name of path is a prefix, and may be empty. */
+    /* CREATE of a persistent file, as open(O_CREAT) without O_EXCL. If a file has the name, and the
+     * caller may write it (read it, for an empty append), this is a SET of its data. It also
+     * passes another's reservation, unless that is for a claim. A directory gives -EISDIR. */
+    COORD_OPEN_EXISTING = 1 << 13,
+    /* CREATE: uses up this session's reservation of the name, and then acts as OPEN_EXISTING.
+     * Without such a reservation it is an exclusive create. */
+    COORD_RESERVED = 1 << 14,
+    /* CREATE of a registration: exclusive, and -COORD_ECHANGED unless node `restores` was a
+     * registration of this client when its session expired. */
+    COORD_RESTORE = 1 << 15,
+    COORD_ONLY_DIRECTORY = 1 << 16, /* REMOVE, as rmdir(2). Data counts as content. */
+    COORD_NOT_DIRECTORY = 1 << 17,  /* REMOVE, as unlink(2). */
+    COORD_NO_REPLACE = 1 << 18,     /* RENAME. */
+    COORD_SHARED = 1 << 19,         /* LOCK. */
+    COORD_NO_WAIT = 1 << 20,        /* LOCK: -EWOULDBLOCK rather than a place in the queue. */
+};
+
+/* As in the *at() calls, the subject is `path` below node `at`, or `at` itself if path is empty.
+ * Paths are names joined by single slashes. Servers follow no symlinks. */
+struct coord_op {
+    uint8_t kind;
+    uint32_t flags;
+    uint64_t at;
+    struct bytes path;
+    struct bytes data;
+
+    uint64_t id; /* CREATE: one from COORD_OP_TAKE_IDS, or 0 for any. Also COORD_IF_ID. */
+    uint8_t node_kind, life; /* CREATE; life also for RESERVE. */
+    uint64_t ttl_ms, restores;
+    uint32_t mode, uid, gid;
+    int64_t atime_ns, mtime_ns;
+    struct bytes acl; /* From the ZooKeeper port only. */
+
+    uint64_t to; /* RENAME. */
+    struct bytes to_path;
+
+    uint32_t version;
+    uint64_t mzxid, fence;
+
+    uint64_t lock_token;
+    uint32_t pid; /* LOCK: shown to those who ask who holds it. */
+};
+
+enum coord_caller_kind {
+    /* The mount's kernel has checked this call. Servers check only a node that it cannot have
+     * seen: the one that a CREATE finds in its place. */
+    COORD_CALLER_VOUCHED,
+    COORD_CALLER_USER, /* Servers check everything from `at` down, as the kernel would. */
+    COORD_CALLER_ZK,   /* From the ZooKeeper port only. */
+};
+
+struct coord_caller {
+    uint8_t kind;
+    uint32_t uid;
+    uint32_t group_count;
+    const uint32_t *groups;  /* The primary group too. */
+    struct bytes identities; /* COORD_CALLER_ZK. */
+};
+
+struct coord_txn {
+    struct coord_caller caller;
+    uint32_t op_count;
+    const struct coord_op *ops;
+};
+
+struct coord_op_result {
+    struct coord_stat stat; /* Of the subject, afterwards. Zeroes if it is gone. */
+    struct bytes name;      /* CREATE: the final name. */
+    uint64_t fence;         /* LOCK. */
+};
+
+struct coord_result {
+    int error;
+    uint32_t failed_op; /* If an operation caused the error. */
+    uint64_t zxid;
+    uint32_t op_count; /* 0 after an error. */
+    const struct coord_op_result *ops;
+};
+
+void coord_txn_encode(struct buffer *out, const struct coord_txn *txn);
+void coord_result_encode(struct buffer *out, const struct coord_result *result);
+
+/* What these decode borrows from the input and from scratch, whose earlier content they discard.
+ * They return 0, -EBADMSG, or -E2BIG past a limit. */
+int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
+int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result);
