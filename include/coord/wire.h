@@ -1,0 +1,123 @@
+/* wire.h: the frames of the native protocol, which docs/protocol.md describes.
+ * A frame is a 32-bit length, a type, and the fields that its type lists below.
+ *   W1  A connection starts with WIRE_HELLO, whose layout never changes; nor does WIRE_BYE's.
+ *   W2  It then either opens a session, or makes administrative requests, one at a time. */
+#pragma once
+
+#include <coord/session.h>
+
+enum {
+    WIRE_VERSION = 1,
+    WIRE_FRAME_BYTES_MAX = COORD_TXN_BYTES_MAX + (64 << 10),
+    WIRE_TEXT_BYTES_MAX = 300, /* Of a host or an address. */
+    /* A client sends no further transaction while this many, or this much, have no result. */
+    WIRE_WINDOW_TXNS = 1024,
+    WIRE_WINDOW_BYTES = 1 << 20,
+    WIRE_WINDOW_QUERIES = 64,
+};
+
+enum wire_type {
+    WIRE_HELLO = 1, /* version */
+    WIRE_BYE,       /* error, text: why the server now closes the connection. */
+
+    /* From a client with a session. */
+    WIRE_OPEN,        /* open */
+    WIRE_TXN,         /* number, acknowledged, payload (a coord_txn) */
+    WIRE_QUERY,       /* query */
+    WIRE_UNSUBSCRIBE, /* number (a node) */
+    WIRE_SYNC,        /* number */
+    WIRE_PING,        /* number, acknowledged */
+    WIRE_CLOSE,
+
+    /* To it. */
+    WIRE_OPENED,  /* open.session, open.timeout_ms, zxid, usage */
+    WIRE_MEMBERS, /* payload: a wire_member for each server. */
+    WIRE_RESULT,  /* number, payload (a coord_result) */
+    WIRE_ANSWER,  /* payload (a coord_answer) */
+    WIRE_EVENT,   /* payload (a coord_event) */
+    WIRE_COMMIT,  /* zxid: all events up to it have been sent. */
+    WIRE_SYNCED,  /* number, zxid, usage */
+    WIRE_PONG,    /* number, zxid, usage */
+    WIRE_WAITING, /* The server is alive, and looks for a leader. */
+    WIRE_ENDED,   /* The session is over. */
+
+    /* Administrative requests. All but the first need the administrator's right. Each is answered
+     * by the frames named, then by WIRE_DONE. */
+    WIRE_ASK_STATUS,    /* One WIRE_STATUS and one WIRE_MEMBERS, also without a leader. */
+    WIRE_ASK_SESSIONS,  /* A WIRE_SESSION for each. */
+    WIRE_ASK_BACKUP,    /* WIRE_CHUNKs, which join into a snapshot. */
+    WIRE_EXPIRE,        /* number (a session) */
+    WIRE_MEMBER_ADD,    /* member */
+    WIRE_MEMBER_REMOVE, /* member.id */
+
+    WIRE_STATUS,  /* status, zxid, usage */
+    WIRE_SESSION, /* session */
+    WIRE_CHUNK,   /* payload */
+    WIRE_DONE,    /* error, text (the cause of an error), zxid (of a backup) */
+};
+
+enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
+
+struct wire_open {
+    uint64_t client;  /* Random, and the same for all sessions of one incarnation. */
+    uint64_t session; /* 0 asks for a new one. */
+    uint64_t number;  /* Of the first transaction that has no result yet. */
+    uint64_t zxid;    /* The last that the client saw. */
+    uint32_t timeout_ms;
+    struct bytes host;
+};
+
+struct wire_usage {
+    uint64_t used_bytes, quota_bytes, nodes;
+};
+
+struct wire_member {
+    uint32_t id;
+    bool observer;
+    struct bytes address; /* HOST:PORT, the port for clients. */
+};
+
+struct wire_status {
+    uint32_t id, leader;
+    uint8_t role;
+    uint64_t sessions, connections;
+};
+
+struct wire_session {
+    uint64_t id, ephemerals, locks;
+    uint32_t timeout_ms;
+    struct bytes host;
+};
+
+/* Only the fields that its type lists mean anything. */
+struct wire_frame {
+    uint8_t type;
+    int error; /* 0, or a negative errno value. */
+    uint32_t version;
+    uint64_t number;
+    uint64_t acknowledged; /* The client needs no result up to this number any more. */
+    uint64_t zxid;
+    struct bytes payload, text;
+    struct wire_usage usage;
+    union {
+        struct wire_open open;
+        struct coord_query query;
+        struct wire_member member;
+        struct wire_status status;
+        struct wire_session session;
+    };
+};
+
+/* Appends the frame, with its length. */
+void wire_put(struct buffer *out, const struct wire_frame *frame);
+
+/* A payload is its frame's last field, so it can be encoded in place: this appends the frame, and
+ * what is put until buffer_close_sized() gets its return value continues the payload. */
+size_t wire_begin(struct buffer *out, const struct wire_frame *frame);
+
+/* Decodes the first frame of *input, borrowing from it, and moves *input past it. Returns 0,
+ * -EAGAIN until the frame is whole, -EMSGSIZE or -EBADMSG. */
+int wire_take(struct bytes *input, struct wire_frame *frame);
+
+void wire_member_put(struct buffer *out, const struct wire_member *member);
+void wire_member_take(struct reader *r, struct wire_member *member);

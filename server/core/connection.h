@@ -1,0 +1,73 @@
+/* connection.h: a client's stream of bytes, between a driver that moves them (the daemon, the
+ * simulator) and the front end that understands them.
+ *   C1  Memory is bounded both ways: input stops while a front end cannot take more, and a client
+ *       that lets too much output gather is dropped.
+ *   C2  Only the driver frees a connection, with connection_close().
+ *
+ * After each step of the core, a driver does this for each connection_next_changed():
+ *   - sends connection_output(), unless it is still sending the previous batch;
+ *   - reads only while connection_wants_input();
+ *   - calls connection_close() if connection_is_finished(). */
+#pragma once
+
+#include <coord/bytes.h>
+
+struct connection;
+struct service;
+
+/* A protocol. */
+struct front_end {
+    /* Returns the state of a new connection, which the other functions get. */
+    void *(*open)(const struct front_end *self, struct connection *c);
+    /* Takes whole requests from the start of input, while !connection_is_congested(), and returns
+     * how many bytes it took. The rest is offered again when more has come, when congestion ends,
+     * and after connection_wake(). Called then even if there is no input. */
+    size_t (*receive)(void *state, struct bytes input);
+    void (*close)(void *state);
+};
+
+/* For drivers. */
+
+struct connection_options {
+    const struct front_end *front_end;
+    bool admin;         /* It came in on the servers' port or the Unix socket. */
+    const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
+    void *owner;        /* The driver's. */
+};
+
+/* Returns NULL if there are too many connections. */
+struct connection *connection_accept(struct service *s, const struct connection_options *options);
+/* Takes all of input, even if it was not wanted. */
+void connection_receive(struct connection *c, struct bytes input);
+/* The link is gone, or is finished. Frees c. */
+void connection_close(struct connection *c);
+
+/* The next connection that has new output, or may answer the two questions below differently. */
+struct connection *connection_next_changed(struct service *s);
+bool connection_wants_input(const struct connection *c);
+/* Its last words have been sent, or never will be. */
+bool connection_is_finished(const struct connection *c);
+void *connection_owner(const struct connection *c);
+
+/* Gives the next batch to send, or nothing. The bytes stay valid and in place, whatever else
+ * happens, until connection_sent() or connection_close(); until then this gives nothing more. */
+struct bytes connection_output(struct connection *c);
+/* The whole batch has gone. The connection counts as changed if there is more to do. */
+void connection_sent(struct connection *c);
+
+/* For front ends. */
+
+struct service *connection_service(const struct connection *c);
+bool connection_is_admin(const struct connection *c);
+const char *connection_remote(const struct connection *c);
+
+/* Where to append output. Call it anew for each message. */
+struct buffer *connection_writer(struct connection *c);
+/* Enough output waits: take no more requests, and produce no more of a long answer. */
+bool connection_is_congested(const struct connection *c);
+/* Has `receive` called again in this step. For a front end that stopped for reasons of its own. */
+void connection_wake(struct connection *c);
+/* A connection is dropped unless this is called within some seconds of its start. */
+void connection_establish(struct connection *c);
+/* Takes no more input, and finishes once the output so far has been sent. */
+void connection_finish(struct connection *c);
