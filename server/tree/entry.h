@@ -1,0 +1,85 @@
+/* entry.h: what one entry of the replicated log asks of the tree. A request is replicated as it
+ * came and judged when it is applied, so any server may make an entry from any input. */
+#pragma once
+
+#include <coord/txn.h>
+
+enum {
+    TREE_HOST_BYTES_MAX = 255,
+    TREE_PASSWORD_BYTES = 16,
+    TREE_ENTRY_BYTES_MAX = COORD_TXN_BYTES_MAX + 1024,
+};
+
+/* Each kind names the fields that it uses. The numbers are stored: never change one. */
+enum tree_entry_kind {
+    TREE_NOTHING, /* Takes a zxid. An entry of no bytes is the same. */
+    /* client, timeout_ms, host, password. The session's id is the entry's zxid. A client that has
+     * a live session gets that one again, so this may be resent. -EUSERS past TREE_SESSIONS_MAX. */
+    TREE_OPEN_SESSION,
+    TREE_CLOSE_SESSION,  /* session. -COORD_EEXPIRED if it had ended. */
+    TREE_EXPIRE_SESSION, /* The same, but its client may restore its registrations. */
+    /* session, password, timeout_ms. Moves a session without a client to a new connection, whose
+     * transactions give this entry's zxid as their number. -COORD_EEXPIRED or -EACCES. */
+    TREE_MOVE_SESSION,
+    TREE_TXN, /* session, client, number, follows, acked, txn. See below. */
+    /* Removes some timed nodes and containers, and forgets some clients, whose time has come.
+     * A leader proposes one whenever tree_sweep_due_ns() has passed. */
+    TREE_SWEEP,
+    TREE_SET, /* setting, value. */
+    /* jump. Turns a backup into a new cluster's tree: ends all sessions, forgets all clients and
+     * the members, and moves every sequence counter on by jump, and the node ids by far more. */
+    TREE_RESTORE,
+    /* import. Makes or updates one node of the ZooKeeper subtree. */
+    TREE_IMPORT,
+};
+
+enum tree_setting {
+    TREE_QUOTA = 1, /* Bytes, in decimal. TREE_QUOTA_BYTES_DEFAULT until it is set. */
+    TREE_MEMBERS,   /* Text that the tree does not read. */
+    TREE_ZK_ROOT,   /* An absolute path. Setting it makes the directories that are missing. */
+    TREE_SETTING_END,
+};
+
+struct tree_import {
+    bool check_only;   /* Changes nothing, and gives -COORD_ECHANGED if the node differs. */
+    struct bytes path; /* Below the subtree's root, or empty for that. */
+    struct bytes data, acl;
+    bool null_data;
+    uint8_t life;
+    uint64_t ttl_ms, sequence;
+    uint32_t version, cversion, acl_version;
+    int64_t birth_ns, written_ns;
+};
+
+/* At most once, and in order. A client numbers its transactions upwards from 1, across sessions.
+ *   follows  the latest earlier one of the same session whose result it still wants, or 0
+ *   acked    it wants no result up to this number, and those not applied by now never will be
+ * Both may differ between sendings: that is how an abandoned number is passed over. The answer is
+ *   the first result again  if the number was applied before;
+ *   -COORD_EEXPIRED         if it was not, and the session has ended;
+ *   -TREE_EEARLY            if `follows` has not been applied: send both again, in order;
+ *   -ECANCELED              if a later number has overtaken it: it will never apply;
+ *   -COORD_EUNKNOWN         if the result or the client has been forgotten.
+ * Client 0 is a ZooKeeper client, which never resends. Its number is the zxid that opened or last
+ * moved its session, and any other gives -TREE_EMOVED. Only it may be a COORD_CALLER_ZK. */
+enum { TREE_EEARLY = EINPROGRESS, TREE_EMOVED = EREMCHG };
+
+struct tree_entry {
+    uint8_t kind;
+    uint64_t session;
+    uint64_t client; /* An incarnation: random, and new at each start of a client. */
+    uint64_t number, follows, acked;
+    struct bytes txn; /* From coord_txn_encode(). It comes last, so it may be appended instead. */
+    uint32_t timeout_ms;
+    struct bytes host, password;
+    uint8_t setting;
+    struct bytes value;
+    uint64_t jump;
+    struct tree_import import;
+};
+
+/* Appends the entry to out. Its first byte is its kind. */
+void tree_entry_encode(struct buffer *out, const struct tree_entry *entry);
+
+/* The entry borrows from input. Returns 0, -EBADMSG, or -EPROTO for a newer version's kind. */
+int tree_entry_decode(struct bytes input, struct tree_entry *entry);

@@ -1,0 +1,143 @@
+/* record.h: the tree as rows of tables, for checkpoints, snapshots and backups.
+ *   R1  A cut is the state at one zxid, however many entries are applied while it is read.
+ *   R2  A cut gives each (table, key) at most once, in no useful order.
+ * record_schema describes the columns, so a store needs no code for any one table. */
+#pragma once
+
+#include <coord/bytes.h>
+
+struct tree;
+
+/* The numbers are stored: never change one. */
+enum record_table {
+    RECORD_NODE,        /* Key: its id. */
+    RECORD_SESSION,     /* Key: its id. */
+    RECORD_LOCK,        /* A holder or a waiter. Key: a serial number, which orders the queue. */
+    RECORD_RESERVATION, /* Key: a serial number. */
+    RECORD_SETTING,     /* Key: an enum tree_setting. */
+    RECORD_CLIENT,      /* Key: its incarnation, which may use all 64 bits. */
+    RECORD_COUNTERS,    /* Key: 1. Every cut has this row. */
+    RECORD_TABLES,
+};
+
+enum node_flag {
+    NODE_IN_ZK = 1 << 0,     /* The root of the ZooKeeper subtree, or below it. */
+    NODE_NULL_DATA = 1 << 1, /* ZooKeeper tells no data from empty data. */
+};
+
+struct node_record {
+    uint64_t id, parent;
+    struct bytes name, data;
+    uint64_t kind, life, flags;
+    uint64_t uid, gid, mode, owner, ttl_ms;
+    struct bytes acl; /* Not empty if ZooKeeper's rules govern it, rather than its mode. */
+    uint64_t czxid, mzxid, pzxid, rewrite_zxid;
+    uint64_t attribute_zxid; /* The last change of its name, mode, owner, times or ACL. */
+    int64_t birth_ns, atime_ns, mtime_ns, ctime_ns;
+    int64_t written_ns; /* The time of mzxid, which is ZooKeeper's mtime. */
+    uint64_t version, cversion, acl_version;
+    uint64_t children, subdirectories;
+    uint64_t sequence; /* Children ever made, before the jumps of restores. */
+};
+
+struct session_record {
+    uint64_t id, client, timeout_ms;
+    uint64_t moved_zxid; /* Its id, until TREE_MOVE_SESSION. */
+    int64_t opened_ns;
+    struct bytes host, password;
+};
+
+struct lock_record {
+    uint64_t serial, node, session, token, pid, shared;
+    uint64_t fence;   /* 0 while it waits. */
+    int64_t since_ns; /* When it began to wait, or to hold. */
+};
+
+struct reservation_record {
+    uint64_t serial, parent, session, life;
+    struct bytes name;
+};
+
+struct setting_record {
+    uint64_t setting, zxid;
+    struct bytes value;
+};
+
+struct client_record {
+    uint64_t id;
+    uint64_t session; /* The live one, or 0. */
+    uint64_t first_session, last_number, forgotten_number;
+    int64_t ended_ns;
+    struct bytes results, registrations;
+};
+
+struct counters_record {
+    uint64_t one, zxid, digest, next_id, next_serial, zk_root;
+    uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
+};
+
+struct record {
+    uint8_t table;
+    bool deleted; /* Then only the key counts. The store may not have such a row. */
+    union {
+        uint64_t key; /* The first field of each. */
+        struct node_record node;
+        struct session_record session;
+        struct lock_record lock;
+        struct reservation_record reservation;
+        struct setting_record setting;
+        struct client_record client;
+        struct counters_record counters;
+    };
+};
+
+/* A number has 64 bits, and may be stored as signed. Text is bytes that people can mostly read: it
+ * need not be UTF-8, and must come back unchanged. */
+enum record_type { RECORD_NUMBER, RECORD_TEXT, RECORD_BLOB };
+enum { RECORD_COLUMNS_MAX = 32 };
+
+struct record_column {
+    const char *name;
+    enum record_type type;
+    size_t offset;
+};
+
+struct record_schema {
+    const char *name;
+    size_t column_count;
+    const struct record_column *columns; /* The first is the key. */
+};
+
+extern const struct record_schema record_schema[RECORD_TABLES];
+
+uint64_t record_number(const struct record *r, const struct record_column *column);
+struct bytes record_bytes(const struct record *r, const struct record_column *column);
+void record_set_number(struct record *r, const struct record_column *column, uint64_t value);
+void record_set_bytes(struct record *r, const struct record_column *column, struct bytes value);
+
+/* A run is encoded records, end to end. Runs may be joined. */
+void record_encode(struct buffer *run, const struct record *r);
+/* Takes the next record, which borrows from the run. False at the end, or if run->failed. */
+bool record_decode(struct reader *run, struct record *r);
+
+struct tree_cut;
+
+/* These two start a cut at tree_zxid(), in constant time. Any number may be open at once.
+ * The first has the rows that changed since the last such cut began, or since the load. */
+struct tree_cut *tree_cut_changes(struct tree *t);
+struct tree_cut *tree_cut_all(struct tree *t);
+
+/* Appends a run of about `bytes` bytes, and less than one record more. 256 KiB take about a
+ * millisecond. Returns true once the cut is complete. */
+bool tree_cut_step(struct tree_cut *cut, struct buffer *run, size_t bytes);
+
+/* Frees the cut; do so before freeing its tree. Unless a cut of changes was `stored`, the next one
+ * has its rows too. */
+void tree_cut_end(struct tree_cut *cut, bool stored);
+
+/* Fills a tree from tree_new() with the rows of a whole state, in any order, copying them.
+ * Each returns 0, or -EBADMSG: then the tree can only be freed. Finishing checks the structure and
+ * the digest. If no row was given, the tree is a new one. */
+int tree_load(struct tree *t, const struct record *r);
+int tree_load_run(struct tree *t, struct bytes run);
+int tree_load_finish(struct tree *t);

@@ -1,0 +1,117 @@
+/* tree.h: the replicated state: znodes, sessions, locks and the results of transactions.
+ * Equal entries build equal trees: no clock, no I/O, no chance. One thread at a time may use it.
+ *   T1  Only the root lacks a parent, and only a directory has children.
+ *   T2  Every ephemeral, lock and reservation belongs to a live session.
+ *   T3  A transaction that fails changes no node, lock or reservation, and tells the observer
+ *       nothing.
+ * Whatever a read returns is borrowed until the next tree_apply(). */
+#pragma once
+
+#include "server/tree/entry.h"
+#include "server/tree/record.h"
+
+#define TREE_QUOTA_BYTES_DEFAULT (UINT64_C(2) << 30)
+
+enum {
+    TREE_ROW_BYTES = 128, /* What the quota counts for a node, besides name, data and ACL. */
+    TREE_SESSIONS_MAX = 100000,
+    TREE_LOCKS_MAX = 1 << 20,           /* Holders and waiters: -ENOLCK. */
+    TREE_RESERVATIONS_MAX = 1 << 20,    /* -ENOSPC. */
+    TREE_RESULT_BYTES_MAX = 8 << 20,    /* Of one client. Past it the oldest are forgotten. */
+    TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
+    TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */
+};
+
+struct tree_change {
+    /* Its entry always has data: all of it, or the tail of a COORD_APPENDED. */
+    struct coord_event event;
+    const struct node_record *node; /* What event.entry was made from; NULL for COORD_GRANTED. */
+    uint64_t session;               /* COORD_GRANTED: the new holder's. */
+    uint64_t replaced;              /* COORD_MOVED: the node that had the new name, or 0. */
+    struct coord_entry replaced_entry;
+    /* A COORD_REMOVED or COORD_CREATED that is half of a change of kind, which gives a ZooKeeper
+     * client's node a new id. To those clients nothing has happened. */
+    bool reshaped;
+};
+
+/* Called from inside tree_apply(), in order, with the tree readable and as that operation left it.
+ * Any may be NULL. */
+struct tree_observer {
+    void (*changed)(void *context, const struct tree_change *change);
+    void (*session_opened)(void *context, const struct session_record *session); /* Or moved. */
+    /* Comes before the changes that the end causes. */
+    void (*session_ended)(void *context, const struct session_record *session);
+    void (*setting_changed)(void *context, enum tree_setting setting, struct bytes value);
+};
+
+struct tree_outcome {
+    /* For every kind of entry. A repeated transaction has the zxid of its first result. */
+    struct coord_result result;
+    struct bytes encoded; /* TREE_TXN with a client: the result, as coord_result_encode() gives. */
+    uint64_t session;     /* The one that the entry named or opened. */
+};
+
+/* A tree at zxid 0 that has only its root. */
+struct tree *tree_new(void);
+void tree_free(struct tree *t);
+
+void tree_observe(struct tree *t, const struct tree_observer *observer, void *context);
+
+/* Applies the next committed entry; wall_ns is the time that its leader gave it. The outcome is
+ * valid until the next call. Returns 0, also for a malformed entry or one that is refused, or
+ * -EPROTO for an entry of a newer version: then the server must stop. */
+int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes entry,
+               struct tree_outcome *outcome);
+
+uint64_t tree_zxid(const struct tree *t);
+
+/* Of the nodes, sessions, locks, reservations and settings. Costs nothing to ask. */
+uint64_t tree_digest(const struct tree *t);
+
+/* The wall time from which a TREE_SWEEP has work to do, or INT64_MAX. */
+int64_t tree_sweep_due_ns(const struct tree *t);
+
+struct tree_usage {
+    uint64_t used_bytes, quota_bytes;
+    uint64_t nodes, ephemerals, sessions, locks, clients;
+    uint64_t changed_rows; /* What tree_cut_changes() would give. */
+};
+
+struct tree_usage tree_usage(const struct tree *t);
+
+/* Empty if it was never set. */
+struct bytes tree_setting(const struct tree *t, enum tree_setting setting);
+
+/* Finds `path` below node `at`, checking no permission.
+ * Returns 0, -ENOENT, -ENOTDIR, -ENAMETOOLONG or -EINVAL. */
+int tree_resolve(const struct tree *t, uint64_t at, struct bytes path, struct node_record *node);
+
+/* Finds the child whose name is the first after `after` in byte order; empty finds the first.
+ * So a name is a cursor that survives any change, on any server. False at the end. */
+bool tree_next_child(const struct tree *t, uint64_t parent, struct bytes after,
+                     struct node_record *child);
+
+/* The node as clients see it. It has data if with_data, or if that is small or a link's target. */
+struct coord_entry tree_entry_of(const struct node_record *node, bool with_data);
+
+/* Whether nothing about the node or its children has changed after zxid. */
+bool tree_unchanged_since(const struct tree *t, const struct node_record *node, uint64_t zxid);
+
+/* Appends the node's path below its ancestor `top`, with a slash before each name. */
+void tree_path(const struct tree *t, const struct node_record *node, uint64_t top,
+               struct buffer *out);
+
+/* NULL unless it is live. */
+const struct session_record *tree_session(const struct tree *t, uint64_t id);
+
+/* These walk in the order of their keys: start with 0, then pass the last one's id or serial.
+ * They give NULL or false at the end. A lock's holders come before its waiters. */
+const struct session_record *tree_next_session(const struct tree *t, uint64_t after);
+bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
+                         struct node_record *node);
+const struct lock_record *tree_next_lock(const struct tree *t, uint64_t node, uint64_t after);
+const struct lock_record *tree_next_session_lock(const struct tree *t, uint64_t session,
+                                                 uint64_t after);
+
+/* Appends the text of a COORD_QUERY_LOCK: a line for each holder and waiter. */
+void tree_describe_lock(const struct tree *t, uint64_t node, int64_t wall_ns, struct buffer *out);

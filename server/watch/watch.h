@@ -1,0 +1,49 @@
+/* watch.h: who hears of which change, for both front ends. It is local to one server.
+ *   W1  A watcher hears of a change at most once, inside the tree_apply() that made it.
+ *   W2  A change costs the number of those who hear of it, not the size of the table. */
+#pragma once
+
+#include "server/tree/tree.h"
+
+enum { WATCHES_PER_WATCHER_MAX = 1 << 21, WATCH_PATH_BYTES_PER_WATCHER_MAX = 64 << 20 };
+
+struct watch_table;
+struct watcher;
+
+/* ZooKeeper's kinds of watch, as bits, and its numbers for events. */
+enum watch_mode { WATCH_DATA = 1, WATCH_CHILDREN = 2, WATCH_PERSISTENT = 4, WATCH_RECURSIVE = 8 };
+enum watch_event { WATCH_CREATED = 1, WATCH_DELETED, WATCH_WRITTEN, WATCH_CHILDREN_CHANGED };
+
+/* A watcher needs only the handler for what it subscribes to. Handlers must not call into the
+ * table: one that wants to drop its connection marks it, and frees the watcher later. */
+struct watch_handlers {
+    void (*node_event)(void *context, const struct coord_event *event);
+    /* `node` is the one at path. It may be hidden from this watcher: that is for it to check. */
+    void (*path_event)(void *context, enum watch_event event, struct bytes path,
+                       const struct node_record *node);
+};
+
+struct watch_table *watch_table_new(void);
+/* Free its watchers first. */
+void watch_table_free(struct watch_table *table);
+size_t watch_table_count(const struct watch_table *table);
+
+/* Call from the tree's observer, for every change. */
+void watch_table_notify(struct watch_table *table, const struct tree *t,
+                        const struct tree_change *change);
+
+/* One for each connection. It hears of its session's COORD_GRANTED without subscribing. */
+struct watcher *watcher_new(struct watch_table *table, uint64_t session,
+                            const struct watch_handlers *handlers, void *context);
+void watcher_free(struct watcher *w);
+
+/* Subscribes to a node that exists, to its data and to its children, as node.h describes.
+ * Twice is as once. Returns 0, or -ENOSPC past the limit. */
+int watch_node(struct watcher *w, uint64_t node);
+void unwatch_node(struct watcher *w, uint64_t node);
+
+/* Paths are ZooKeeper's, and need not exist. Returns 0, or -ENOSPC past a limit. */
+int watch_path(struct watcher *w, struct bytes path, enum watch_mode mode);
+/* Both return those of `modes` that it had. */
+unsigned watched_path(const struct watcher *w, struct bytes path, unsigned modes);
+unsigned unwatch_path(struct watcher *w, struct bytes path, unsigned modes);
