@@ -1,0 +1,204 @@
+# What every bats suite shares; `load helpers` brings it in. Run suites with tests/run.
+#
+# A suite calls cluster_up in its setup_file. Each test then starts with every host running and
+# with $A, $B and $C naming one new, empty directory as the three mounts show it. $ROOT_A, $ROOT_B
+# and $ROOT_C are the mount points, and the current directory is a private, local one.
+# A test that needs a cluster of its own calls cluster_up itself, in a suite that has none.
+# shellcheck shell=bash disable=SC2034
+
+bats_require_minimum_version 1.5.0
+bats_load_library bats-support
+bats_load_library bats-assert
+
+PROJECT=${BASH_SOURCE[0]%/tests/*}
+[[ ${BUILD:=build} == /* ]] || BUILD=$PROJECT/$BUILD
+export COORD_BIN=$BUILD/bin LC_ALL=C
+PATH=$COORD_BIN:$BUILD/tests/tools:$PATH
+PATIENCE_SECONDS=20
+BACKGROUND_PIDS=()
+
+# The cluster
+
+cluster() {
+    [[ ! $1 =~ ^(stop|kill|cut|deafen)$ ]] || : >"$CLUSTER_DIR/disturbed"
+    "$PROJECT/contrib/local-cluster" "$@"
+}
+
+# Takes the options of `local-cluster up`. Sets SERVERS, ZK_SERVERS, ADMIN_KEYS and MOUNT_KEYS.
+cluster_up() {
+    export CLUSTER_DIR=${BATS_TEST_TMPDIR:-$BATS_FILE_TMPDIR}/cluster
+    export ROOT_A=$CLUSTER_DIR/m1 ROOT_B=$CLUSTER_DIR/m2 ROOT_C=$CLUSTER_DIR/m3
+    cluster up "$@"
+    eval "$(cluster env)"
+    export SERVERS ZK_SERVERS ADMIN_KEYS MOUNT_KEYS
+    A=$ROOT_A B=$ROOT_B C=$ROOT_C
+}
+
+# Runs an administrative verb of coordd against the cluster: admin expire 0x1f
+admin() {
+    # shellcheck disable=SC2086 # ADMIN_KEYS is a list of words.
+    coordd "$1" "$SERVERS" "${@:2}" $ADMIN_KEYS
+}
+
+# Kills the leader and waits for the next. The next test's setup starts it again.
+kill_leader() {
+    cluster kill "$(cluster leader)"
+    cluster leader >/dev/null
+}
+
+# Lets every mount that is connected see all that has been committed.
+settle() {
+    local root roots=()
+    for root in "$ROOT_A" "$ROOT_B" "$ROOT_C"; do
+        if status_is "$root" state connected; then roots+=("$root"); fi
+    done
+    sync "${roots[@]}"
+}
+
+# status_of DIR KEY prints a value from that mount's @status.
+status_of() {
+    local key value
+    while IFS='=' read -r key value; do
+        [[ $key != "$2" ]] || { echo "$value" && return; }
+    done <"$1/@status"
+    return 1
+}
+
+status_is() {
+    grep -qsx "$2=$3" "$1/@status"
+}
+
+# attribute FILE FIELD prints user.coord.FIELD.
+attribute() {
+    getfattr --absolute-names --only-values --name "user.coord.$2" "$1"
+}
+
+# Processes
+
+# Runs a command or function without bats' tracing, which makes loops a hundred times slower.
+untraced() (
+    trap - DEBUG ERR
+    "$@"
+)
+
+# Starts a command or function in a process group of its own, $!, which teardown kills.
+background() {
+    set -m
+    if [[ $(type -t "$1") == function ]]; then
+        { trap - DEBUG ERR && "$@"; } 3>&- 4>&- &
+    else
+        { exec "$@"; } 3>&- 4>&- &
+    fi
+    set +m
+    BACKGROUND_PIDS+=($!)
+}
+
+# Waits for background processes, which must all succeed.
+wait_for() {
+    local pid
+    for pid; do wait "$pid"; done
+}
+
+as_nobody() {
+    setpriv --reuid=65534 --regid=65534 --clear-groups "$@"
+}
+
+now_ms() {
+    local microseconds=${EPOCHREALTIME/./}
+    echo $((microseconds / 1000))
+}
+
+# Conditions
+
+# Waits until a command succeeds.
+eventually() {
+    within "$PATIENCE_SECONDS" "$@"
+}
+
+# within SECONDS COMMAND... is `eventually` for a promised time, in whole seconds.
+within() (
+    trap - DEBUG ERR
+    local give_up=$((${EPOCHREALTIME/./} + $1 * 1000000))
+    until "${@:2}"; do
+        ((${EPOCHREALTIME/./} < give_up)) || { echo "not true within $1 s: ${*:2}" >&2 && exit 1; }
+        sleep 0.02
+    done
+)
+
+# has FILE TEXT: the file holds that text, apart from final newlines.
+has() {
+    local text
+    text=$(cat "$1" 2>/dev/null) && [[ $text == "$2" ]]
+}
+
+# lists DIR NAME...: the directory holds exactly those names, given in order.
+lists() {
+    local names IFS=$'\n'
+    names=$(ls -A "$1") && [[ $names == "${*:2}" ]]
+}
+
+# Unlike `test ! -e`, this is false on a mount that is dead or cut off.
+is_absent() {
+    [[ $(stat "$1" 2>&1) == *'No such file or directory' ]]
+}
+
+has_lines() {
+    [[ -e $1 ]] && (($(wc -l <"$1") >= $2))
+}
+
+has_ended() {
+    ! grep -qs '^State:.[^Z]' "/proc/$1/status"
+}
+
+# is_watching PID: the process has set an inotify watch.
+is_watching() {
+    grep -qs '^inotify' "/proc/$1/fdinfo/"*
+}
+
+# The life of a test. A suite with a setup or teardown of its own calls these from it.
+
+common_setup() {
+    chmod 755 "$BATS_RUN_TMPDIR"
+    cd "$BATS_TEST_TMPDIR" || return
+    [[ ${CLUSTER_DIR:-} ]] || return 0
+    untraced mend_cluster
+    [[ -e $CLUSTER_DIR/m1.pid ]] || return 0
+    A=$ROOT_A/t$BATS_TEST_NUMBER B=$ROOT_B/t$BATS_TEST_NUMBER C=$ROOT_C/t$BATS_TEST_NUMBER
+    mkdir "$A"
+    untraced settle
+}
+
+# Undoes what the last test did to hosts through `cluster`.
+mend_cluster() {
+    local file pid
+    [[ -e $CLUSTER_DIR/disturbed ]] || return 0
+    for file in "$CLUSTER_DIR"/*.pid; do
+        read -r pid _ <"$file"
+        kill -CONT "$pid" 2>/dev/null || :
+    done
+    [[ ! -e $CLUSTER_DIR/s1.net ]] || cluster heal
+    cluster start
+    rm "$CLUSTER_DIR/disturbed"
+}
+
+common_teardown() {
+    local pid
+    for pid in "${BACKGROUND_PIDS[@]}"; do
+        kill -KILL -- "-$pid" 2>/dev/null || :
+    done
+    [[ ${CLUSTER_DIR:-} ]] || return 0
+    [[ ${BATS_TEST_COMPLETED:-} ]] || tail -n 8 "$CLUSTER_DIR"/*.log
+    [[ $CLUSTER_DIR != "$BATS_TEST_TMPDIR"/* ]] || cluster down
+}
+
+setup() {
+    common_setup
+}
+
+teardown() {
+    common_teardown
+}
+
+teardown_file() {
+    [[ ! ${CLUSTER_DIR:-} ]] || cluster down
+}

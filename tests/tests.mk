@@ -1,0 +1,84 @@
+# The linters and `make test`. Other makefiles add to it:
+#   TEST_PROGRAMS += FILE    is built, plain and sanitized, before the suites run
+#   TEST_STEPS += TARGET     is made once, at low priority, and counts as one test
+
+UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
+TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS)
+TEST_STEPS += lint
+
+# The largest suites start first, so that none is left to run alone at the end.
+SUITES ?= $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats))
+RESULTS := build/results
+SUBMAKE = $(MAKE) --silent --no-print-directory
+CORES = $(shell nproc)
+ASAN := SANITIZE=address,undefined
+
+.PHONY: test test-programs test-suites test-threads test-plain test-sanitized test-steps \
+        sanitized-programs lint format
+
+$(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lcmocka $(LDLIBS)
+
+$(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBCOORD)
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+
+# The suites mostly wait, so the second build and the steps use the processors meanwhile.
+test: ## Install what is missing, lint, and run all tests on a plain and a sanitized build.
+	@contrib/install-deps build run test
+	@rm -rf $(RESULTS)
+	@$(SUBMAKE) --jobs=$(CORES) test-programs
+	@$(SUBMAKE) --jobs=$$(($(CORES) + 1)) test-sanitized test-steps
+	@tests/run --tally $(RESULTS)
+
+test-programs: all
+	@$(SUBMAKE) $(TEST_PROGRAMS)
+
+sanitized-programs:
+	@nice -n 19 $(SUBMAKE) $(ASAN) test-programs
+
+test-plain:
+	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(SUITES) $(UNIT_TESTS)
+
+test-sanitized: test-plain sanitized-programs
+	@$(SUBMAKE) $(ASAN) test-plain
+
+test-steps: sanitized-programs
+	+@JOBS=1 nice -n 19 tests/run --record $(RESULTS) $(addprefix make:,$(TEST_STEPS))
+
+test-suites: test-programs ## Run the bats suites, or those in SUITES, on one build.
+	@BUILD=$(BUILD) tests/run $(SUITES)
+
+test-threads: ## Run the bats suites under ThreadSanitizer.
+	@$(SUBMAKE) SANITIZE=thread test-suites
+
+# Each check of each file leaves a stamp, so only what changed is checked again.
+SOURCE_DIRS := $(wildcard .ci contrib fs include lib server tests)
+C_FILES := $(shell find $(SOURCE_DIRS) -name '*.[ch]')
+SCRIPTS := $(sort $(shell find $(SOURCE_DIRS) -name '*.sh' -o -name '*.bash' -o -name '*.bats') \
+                  $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' $(SOURCE_DIRS) --exclude='*.*'))
+STAMPS := build/lint
+
+lint: $(C_FILES:%=$(STAMPS)/%.format) $(SCRIPTS:%=$(STAMPS)/%.shellcheck) ## Run the linters.
+lint: $(patsubst %,$(STAMPS)/%.tidy,$(filter %.c,$(C_FILES)))
+
+format: ## Reformat all C files.
+	clang-format -i $(C_FILES)
+
+$(STAMPS)/%.format: % .clang-format
+	@clang-format --dry-run --Werror $<
+	@mkdir -p $(@D) && touch $@
+
+$(STAMPS)/%.shellcheck: % .shellcheckrc
+	@shellcheck $<
+	@mkdir -p $(@D) && touch $@
+
+$(STAMPS)/%.tidy: % .clang-tidy
+	@mkdir -p $(@D)
+	@$(CC) $(SOURCE_FLAGS) $(CPPFLAGS) -MM -MP -MT $@ -MF $@.d $<
+	@clang-tidy --quiet $< -- $(SOURCE_FLAGS) $(CPPFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+-include $(wildcard $(C_FILES:%=$(STAMPS)/%.tidy.d))
