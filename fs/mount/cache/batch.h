@@ -1,0 +1,26 @@
+/* batch.h: what update.c, which changes the cache, leaves for difference.c, which reports it. */
+#pragma once
+
+#include "fs/mount/cache/cache.h"
+
+/* A node as it was when the batch first touched it. Holds the node and its parent. */
+struct before {
+    struct node *node, *parent;
+    char *name;
+    struct coord_stat stat;
+    bool used;
+    bool evicted; /* It has lost its place, and is removed unless the batch gives it another. */
+    bool moved;   /* It came by a rename, perhaps from a place that we do not follow. */
+    bool written;
+    bool listed; /* Its listing is complete from the end of the batch on. */
+
+    unsigned depth;
+    bool left; /* Its leaving its old place has been reported. */
+    struct node *replaced;
+};
+
+/* Moves a node to a free name, or out of the tree if dir is NULL. */
+void cache_place(struct cache *c, struct node *node, struct node *dir, const char *name);
+
+/* Takes a node out of the tree, as part of the batch. */
+void batch_evict(struct cache *c, struct node *node);

@@ -1,0 +1,116 @@
+/* cache.h: the part of the tree that this host is using. No I/O, no clock.
+ *   C1  A node in use keeps its ancestors in use, and only a directory in use keeps its children.
+ *   C2  Updates come in batches, and the observer hears each batch's net effect after all of it.
+ *   C3  A removed node keeps its last stat and value for those who hold it, and never returns. */
+#pragma once
+
+#include "fs/mount/cache/value.h"
+
+#include <glib.h>
+
+enum listing {
+    LISTING_NONE,
+    LISTING_ASKED,    /* Nothing is known of the children yet. */
+    LISTING_ARRIVING, /* Events about them come from the first page on. */
+    LISTING_COMPLETE,
+};
+
+struct node {
+    struct coord_stat stat;
+    struct node *parent; /* NULL for the root, a removed node, and one whose place is not known. */
+    char *name;
+    GTree *children;     /* By name. NULL until there is one. */
+    struct value *value; /* The last one seen; see node_has_value(). */
+    unsigned uses;
+    enum listing listing;
+    bool removed;
+
+    /* The mirror's. */
+    bool subscribed;
+    int error; /* Why the last query failed, until somebody has been told. */
+    struct query *query;
+
+    /* The cache's own. */
+    uint64_t seen_at, listed_at; /* A child not seen since its parent's listing began is gone. */
+    struct before *before;
+
+    struct inode *inodes; /* The observer's. */
+};
+
+struct place {
+    struct node *dir; /* NULL: somewhere that this host does not follow. */
+    const char *name;
+};
+
+enum change_kind {
+    CHANGE_CREATED,
+    CHANGE_MOVED,
+    CHANGE_REMOVED,
+    CHANGE_WRITTEN,
+    CHANGE_ATTRIBUTED,
+    CHANGE_STAT, /* Ends the changes of every node that a batch touched. */
+};
+
+struct change {
+    enum change_kind kind;
+    struct node *node;
+    struct place from, to; /* The same, unless the node came, moved or went. */
+    struct node *replaced; /* CHANGE_MOVED: what had the name, if anything. */
+    uint32_t old_size;
+};
+
+enum update_kind {
+    UPDATE_ENTRY, /* The node is as the entry says. */
+    UPDATE_WRITTEN,
+    UPDATE_APPENDED,
+    UPDATE_MOVED,
+    UPDATE_GONE, /* This one and the next two use only entry.stat.id. */
+    UPDATE_LISTING_BEGINS,
+    UPDATE_LISTING_ENDS,
+};
+
+struct update {
+    enum update_kind kind;
+    struct coord_entry entry;
+};
+
+struct cache_hooks {
+    void (*changed)(void *context, const struct change *change);
+    /* A node in use has moved into dir, whose listing must be fetched to follow it. */
+    void (*needed)(void *context, struct node *dir);
+    /* The node's listing and large value are being dropped. */
+    void (*unused)(void *context, struct node *node);
+    void *context;
+};
+
+struct cache {
+    GHashTable *nodes; /* By id. */
+    struct node *root;
+    struct cache_hooks hooks;
+    GPtrArray *batch;
+    uint64_t listings_begun;
+    size_t nodes_freed; /* Whoever returns their memory to the system resets it. */
+};
+
+void cache_init(struct cache *c, struct cache_hooks hooks);
+/* Every hold but the cache's own on the root must have been released. */
+void cache_destroy(struct cache *c);
+
+/* These return NULL if there is none. */
+struct node *cache_find(const struct cache *c, uint64_t id);
+struct node *node_child(const struct node *dir, const char *name);
+
+/* Returns the node with stat's id, held. If there is none, makes one that has no place yet. */
+struct node *cache_hold_id(struct cache *c, const struct coord_stat *stat);
+struct node *node_hold(struct node *node);
+void cache_release(struct cache *c, struct node *node);
+
+/* Marks a node without a place as removed. */
+void cache_discard(struct cache *c, struct node *node);
+
+/* Whether node->value is the one that node->stat describes. */
+bool node_has_value(const struct node *node);
+
+/* Copies what it keeps of the update. Nothing may read the cache until the batch has ended. */
+void cache_update(struct cache *c, const struct update *update);
+void cache_end_batch(struct cache *c);
