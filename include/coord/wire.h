@@ -22,15 +22,15 @@ enum wire_type {
 
     /* From a client with a session. */
     WIRE_OPEN,        /* open */
-    WIRE_TXN,         /* number, acknowledged, payload (a coord_txn) */
+    WIRE_TXN,         /* session_id, number, acknowledged, payload (a coord_txn) */
     WIRE_QUERY,       /* query */
     WIRE_UNSUBSCRIBE, /* number (a node) */
     WIRE_SYNC,        /* number */
-    WIRE_PING,        /* number, acknowledged */
+    WIRE_PING,        /* number */
     WIRE_CLOSE,
 
     /* To it. */
-    WIRE_OPENED,  /* open.session, open.timeout_ms, zxid, usage */
+    WIRE_OPENED,  /* session_id, zxid, usage */
     WIRE_MEMBERS, /* payload: a wire_member for each server. */
     WIRE_RESULT,  /* number, payload (a coord_result) */
     WIRE_ANSWER,  /* payload (a coord_answer) */
@@ -42,18 +42,20 @@ enum wire_type {
     WIRE_ENDED,   /* The session is over. */
 
     /* Administrative requests. All but the first need the administrator's right. Each is answered
-     * by the frames named, then by WIRE_DONE. */
+     * by the frames named, then by WIRE_DONE. Ask the leader to change members, and again
+     * after -EINPROGRESS or -EREMOTE. */
     WIRE_ASK_STATUS,    /* One WIRE_STATUS and one WIRE_MEMBERS, also without a leader. */
     WIRE_ASK_SESSIONS,  /* A WIRE_SESSION for each. */
-    WIRE_ASK_BACKUP,    /* WIRE_CHUNKs, which join into a snapshot. */
+    WIRE_ASK_BACKUP,    /* WIRE_CHUNKs, each a run of whole records. */
     WIRE_EXPIRE,        /* number (a session) */
     WIRE_MEMBER_ADD,    /* member */
     WIRE_MEMBER_REMOVE, /* member.id */
+    WIRE_PROPOSE,       /* payload (an entry of the log). Only these may be pipelined. */
 
     WIRE_STATUS,  /* status, zxid, usage */
     WIRE_SESSION, /* session */
     WIRE_CHUNK,   /* payload */
-    WIRE_DONE,    /* error, text (the cause of an error), zxid (of a backup) */
+    WIRE_DONE,    /* error, text (the cause of an error), zxid (of a backup or an entry) */
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
@@ -61,14 +63,13 @@ enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
 struct wire_open {
     uint64_t client;  /* Random, and the same for all sessions of one incarnation. */
     uint64_t session; /* 0 asks for a new one. */
-    uint64_t number;  /* Of the first transaction that has no result yet. */
     uint64_t zxid;    /* The last that the client saw. */
     uint32_t timeout_ms;
     struct bytes host;
 };
 
 struct wire_usage {
-    uint64_t used_bytes, quota_bytes, nodes;
+    uint64_t used_bytes, quota_bytes, nodes, sessions;
 };
 
 struct wire_member {
@@ -80,7 +81,7 @@ struct wire_member {
 struct wire_status {
     uint32_t id, leader;
     uint8_t role;
-    uint64_t sessions, connections;
+    uint64_t connections;
 };
 
 struct wire_session {
@@ -94,7 +95,7 @@ struct wire_frame {
     uint8_t type;
     int error; /* 0, or a negative errno value. */
     uint32_t version;
-    uint64_t number;
+    uint64_t session_id, number;
     uint64_t acknowledged; /* The client needs no result up to this number any more. */
     uint64_t zxid;
     struct bytes payload, text;

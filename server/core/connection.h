@@ -4,10 +4,11 @@
  *       that lets too much output gather is dropped.
  *   C2  Only the driver frees a connection, with connection_close().
  *
- * After each step of the core, a driver does this for each connection_next_changed():
+ * After each core_flush(), a driver does this for each connection_next_changed():
  *   - sends connection_output(), unless it is still sending the previous batch;
  *   - reads only while connection_wants_input();
- *   - calls connection_close() if connection_is_finished(). */
+ *   - calls connection_close() if connection_is_finished().
+ * If service_has_work() after that, it flushes again. */
 #pragma once
 
 #include <coord/bytes.h>
@@ -23,6 +24,7 @@ struct front_end {
      * how many bytes it took. The rest is offered again when more has come, when congestion ends,
      * and after connection_wake(). Called then even if there is no input. */
     size_t (*receive)(void *state, struct bytes input);
+    /* Never runs inside a call that the front end made, nor inside tree_apply(). */
     void (*close)(void *state);
 };
 
@@ -61,13 +63,13 @@ struct service *connection_service(const struct connection *c);
 bool connection_is_admin(const struct connection *c);
 const char *connection_remote(const struct connection *c);
 
-/* Where to append output. Call it anew for each message. */
+/* Where to append output. Call it anew for each message: that is where C1 is kept. */
 struct buffer *connection_writer(struct connection *c);
 /* Enough output waits: take no more requests, and produce no more of a long answer. */
 bool connection_is_congested(const struct connection *c);
-/* Has `receive` called again in this step. For a front end that stopped for reasons of its own. */
+/* Has `receive` called again in this turn. For a front end that stopped for reasons of its own. */
 void connection_wake(struct connection *c);
 /* A connection is dropped unless this is called within some seconds of its start. */
 void connection_establish(struct connection *c);
-/* Takes no more input, and finishes once the output so far has been sent. */
+/* Takes no more input, and finishes once the output so far has been sent. Safe anywhere. */
 void connection_finish(struct connection *c);
