@@ -1,0 +1,67 @@
+/* link_handshake.c: the thread that does a hub's TLS handshakes, one step at a time.
+ * While a link is queued or in a step it counts as receiving, so nothing else touches its input. */
+#include "lib/link_private.h"
+
+#include "lib/base.h"
+
+static void step(struct link *l)
+{
+    struct buffer flight = {0};
+
+    hub_suspend(l->hub);
+    int error = tls_handshake(l->tls, &l->sealed_input, &flight);
+    hub_resume(l->hub);
+    l->is_receiving = false;
+    buffer_put(&l->sealed_output, flight.at, flight.len);
+    buffer_free(&flight);
+    if (l->state != LINK_HANDSHAKING)
+        return;
+    link_make_due(l);
+    if (error == 0) {
+        link_open(l);
+    } else if (error != -EAGAIN) {
+        link_transmit(l); /* The alert tells the other side why. */
+        link_fail(l, tls_trouble(l->tls));
+    }
+}
+
+static void *do_handshakes(void *context)
+{
+    struct hub *h = context;
+
+    hub_lock(h);
+    while (!h->has_ended) {
+        struct link *l = TAILQ_FIRST(&h->handshakes);
+
+        if (!l) {
+            pthread_cond_wait(&h->has_handshakes, &h->mutex);
+            continue;
+        }
+        TAILQ_REMOVE(&h->handshakes, l, in_handshakes);
+        if (l->state == LINK_HANDSHAKING)
+            step(l);
+        link_release(l);
+        hub_unlock(h);
+        hub_lock(h);
+    }
+    hub_suspend(h);
+    return NULL;
+}
+
+void link_queue_handshake(struct link *l)
+{
+    struct hub *h = l->hub;
+    bool is_between_servers = !l->listener || l->listener->options.role == TLS_ACCEPT_SERVERS;
+
+    /* In a crowd, elections come first, and a handshake that has begun ends before it times out. */
+    if (l->handshake_steps++ > 0 || is_between_servers)
+        TAILQ_INSERT_HEAD(&h->handshakes, l, in_handshakes);
+    else
+        TAILQ_INSERT_TAIL(&h->handshakes, l, in_handshakes);
+    l->is_receiving = true;
+    l->users++;
+    if (!h->has_handshake_thread)
+        INVARIANT(pthread_create(&h->handshake_thread, NULL, do_handshakes, h) == 0);
+    h->has_handshake_thread = true;
+    pthread_cond_signal(&h->has_handshakes);
+}

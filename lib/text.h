@@ -1,0 +1,21 @@
+/* text.h: the few things that flags, options and config files need done to strings. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Returns a new string, which the caller frees. */
+char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), returns_nonnull));
+
+/* Puts a new string in *error and returns false, so that a failure is one statement. */
+bool text_fail(char **error, const char *format, ...) __attribute__((format(printf, 2, 3)));
+
+/* Cuts white space off both ends, in place. */
+char *text_trim(char *text);
+
+/* Decimal digits and nothing else, from min to max. */
+bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number);
+
+/* Returns a new string. Daemons leave their working directory, so a relative path would not last.
+ * Symlinks stay as they are, to be followed anew each time. */
+char *text_absolute_path(const char *path) __attribute__((returns_nonnull));
