@@ -122,3 +122,15 @@ int wire_take(struct bytes *input, struct wire_frame *frame);
 
 void wire_member_put(struct buffer *out, const struct wire_member *member);
 void wire_member_take(struct reader *r, struct wire_member *member);
+
+void wire_error_put(struct buffer *out, int error);
+int wire_error_take(struct reader *r);
+
+/* An answer is its head, which is all but the children and the cursor; each child; and its end.
+ * If there are more pages, the last child's name is the cursor. */
+void wire_answer_put_head(struct buffer *out, const struct coord_answer *answer);
+void wire_answer_put_child(struct buffer *out, const struct coord_entry *child);
+void wire_answer_put_end(struct buffer *out, bool more);
+
+/* Borrows from the input and from scratch, whose content it discards. Returns 0 or -EBADMSG. */
+int wire_answer_decode(struct bytes input, struct buffer *scratch, struct coord_answer *answer);
