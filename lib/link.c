@@ -139,9 +139,9 @@ static void trim_if_idle(struct buffer *b)
         buffer_free(b);
 }
 
-static void set_span(nng_aio *aio, uint8_t *at, size_t len)
+static void set_span(nng_aio *aio, const uint8_t *at, size_t len)
 {
-    INVARIANT(nng_aio_set_iov(aio, 1, &(nng_iov){.iov_buf = at, .iov_len = len}) == 0);
+    INVARIANT(nng_aio_set_iov(aio, 1, &(nng_iov){.iov_buf = (void *)at, .iov_len = len}) == 0);
 }
 
 /* Returns whether there is something in `sending`. */
@@ -161,20 +161,20 @@ static bool fill_sending(struct link *l)
 
 /* nng writes at once what the kernel will take. An aio without a callback then wakes no thread.
  * If nothing went, the attempt is called off, and an ordinary send waits or reports the error. */
-static void send_quickly(struct link *l)
+static size_t send_quickly(struct link *l, const uint8_t *at, size_t len)
 {
-    set_span(l->quick_send_aio, l->sending.at + l->sent, l->sending.len - l->sent);
+    set_span(l->quick_send_aio, at, len);
     nng_stream_send(l->stream, l->quick_send_aio);
     if (nng_aio_count(l->quick_send_aio) == 0)
         nng_aio_cancel(l->quick_send_aio);
     nng_aio_wait(l->quick_send_aio);
-    l->sent += nng_aio_count(l->quick_send_aio);
+    return nng_aio_count(l->quick_send_aio);
 }
 
 static void send_output(struct link *l)
 {
     while (!l->is_sending && fill_sending(l)) {
-        send_quickly(l);
+        l->sent += send_quickly(l, l->sending.at + l->sent, l->sending.len - l->sent);
         if (l->sent < l->sending.len) {
             l->is_sending = true;
             l->users++;
@@ -182,6 +182,16 @@ static void send_output(struct link *l)
             nng_stream_send(l->stream, l->send_aio);
         }
     }
+}
+
+bool link_send_now(struct link *l, struct bytes bytes)
+{
+    bool is_direct = !l->tls && link_backlog(l) == 0;
+    size_t sent = is_direct ? send_quickly(l, bytes.at, bytes.len) : 0;
+
+    buffer_put(&l->output, bytes.at + sent, bytes.len - sent);
+    send_output(l);
+    return !l->is_sending;
 }
 
 void link_transmit(struct link *l)

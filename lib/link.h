@@ -64,6 +64,9 @@ void link_set_context(struct link *l, void *context);
 struct buffer *link_output(struct link *l);
 /* Moves all of `from` to the output, without a copy if it can. */
 void link_send(struct link *l, struct buffer *from);
+/* Sends at once on an open link, and copies only what has to wait. Returns true if all has gone;
+ * if not, `drained` follows. */
+bool link_send_now(struct link *l, struct bytes bytes);
 /* Output that the kernel has not taken yet. */
 size_t link_backlog(const struct link *l);
 

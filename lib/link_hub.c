@@ -9,7 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { MS_A_SECOND = 1000, NS_A_MS = 1000000, SWEEP_GRAIN_MS = 50 };
+enum { MS_A_SECOND = 1000, NS_A_MS = 1000000, SWEEP_GRAIN_MS = 50, BREATH_NS = 50000 };
 
 nng_aio *hub_new_aio(void (*callback)(void *), void *context)
 {
@@ -20,14 +20,19 @@ nng_aio *hub_new_aio(void (*callback)(void *), void *context)
 }
 
 /* A timer that is already set for sooner is left alone: an early run costs less than a system
- * call in every run. */
+ * call in every run. A time that has passed means after a breath, for the mutex is not fair, and
+ * runs that follow each other at once would keep input out. */
 static void wake_at(struct hub *h, int64_t when_ms)
 {
     if (when_ms >= h->armed_ms)
         return;
-    h->armed_ms = when_ms = MAX(when_ms, 1);
+
+    bool has_passed = when_ms <= clock_now_ms();
     struct itimerspec when = {.it_value = {when_ms / MS_A_SECOND, when_ms % MS_A_SECOND * NS_A_MS}};
-    INVARIANT(timerfd_settime(h->timer_fd, TFD_TIMER_ABSTIME, &when, NULL) == 0);
+    if (has_passed)
+        when.it_value = (struct timespec){.tv_nsec = BREATH_NS};
+    h->armed_ms = has_passed ? INT64_MIN : when_ms;
+    INVARIANT(timerfd_settime(h->timer_fd, has_passed ? 0 : TFD_TIMER_ABSTIME, &when, NULL) == 0);
 }
 
 void hub_sweep_at(struct hub *h, int64_t when_ms)

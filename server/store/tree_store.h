@@ -1,0 +1,38 @@
+/* tree_store.h: disk.h's tree lane: a checkpoint as one table for each kind of record, with a
+ * checksum in every row. A backup is the same tables in a file of its own.
+ * Calls return 0 or an error of database.h, and leave its words in db.trouble. */
+#pragma once
+
+#include "server/store/database.h"
+#include "server/store/disk.h"
+#include "server/tree/record.h"
+
+#define TREE_STORE_FILE "tree.db"
+
+enum tree_store_use { TREE_STORE_CHECKPOINTS, TREE_STORE_NEW_BACKUP, TREE_STORE_OLD_BACKUP };
+
+struct tree_store {
+    struct database db;
+    struct {
+        sqlite3_stmt *put, *remove, *clear, *select;
+    } tables[RECORD_TABLES];
+    sqlite3_stmt *put_position, *select_position;
+    struct buffer records, cursor;
+};
+
+/* Whatever the outcome, tree_store_close() follows. */
+int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use use);
+void tree_store_close(struct tree_store *s);
+
+/* A READ fills in the chunk, which lasts until the next call. */
+int tree_store_run(struct tree_store *s, const struct disk_tree_job *job, struct disk_chunk *chunk);
+
+struct tree_store_reader {
+    void *context;
+    int (*records)(void *context, struct bytes run);
+    int (*position)(void *context, uint64_t zxid, struct bytes meta);
+};
+
+/* Gives all records and then the position, or nothing if no checkpoint was ever committed. If the
+ * reader fails, the file counts as damaged. */
+int tree_store_load(struct tree_store *s, const struct tree_store_reader *reader);
