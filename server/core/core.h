@@ -54,9 +54,9 @@ struct zab_link *core_link_accepted(struct core *c, void *handle);
 void core_link_received(struct core *c, struct zab_link *link, struct bytes bytes);
 void core_link_closed(struct core *c, struct zab_link *link);
 
-/* The ends of disk jobs. `chunk` is for a READ that succeeded, and otherwise NULL. */
+/* The ends of disk jobs. */
 void core_log_done(struct core *c, int error);
-void core_tree_done(struct core *c, int error, const struct disk_chunk *chunk);
+void core_tree_done(struct core *c, int error);
 
 struct zab_status core_status(const struct core *c);
 /* The committed list, or the command line's until there is one. Valid until the next input. */

@@ -74,6 +74,6 @@ void replica_tell_server(struct replica *r, uint32_t id, struct bytes message);
  * call. Its confirmation proves that no later leader had been elected at the time of the call.
  * All calls of one turn share a round. */
 uint64_t replica_begin_round(struct replica *r);
-/* On the leader: no server has applied anything past this zxid, unless under a later leader.
- * Followers may apply before the leader does, so a sync must wait for this, not the applied one. */
+/* On the leader: the zxid of the last entry that has been submitted to it. Followers may apply
+ * before the leader does, so a sync must wait for this, not for the leader's applied one. */
 uint64_t replica_barrier_zxid(const struct replica *r);

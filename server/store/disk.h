@@ -37,30 +37,13 @@ struct disk_log_write {
     struct disk_promise promise;
 };
 
-enum disk_tree_job_kind { DISK_TREE_WRITE, DISK_TREE_READ };
-
 /* A checkpoint is the records of server/tree/record.h, a zxid and the core's own `meta` bytes.
- * It is written in one or more parts. A snapshot is a checkpoint read in chunks. */
+ * It is written in one or more parts. A part that fails abandons its checkpoint. */
 struct disk_tree_job {
-    uint8_t kind;
-
-    /* WRITE. A part that fails abandons its checkpoint. */
     bool begins;          /* The first part. It abandons any checkpoint that was left open. */
     bool replaces;        /* With `begins`: starts from no records, rather than the stored ones. */
     struct bytes records; /* A run of records to store or delete. May be empty. */
     bool commits;         /* The last part: switches to the new checkpoint, with these two. */
     uint64_t zxid;
     struct bytes meta;
-
-    /* READ: the committed checkpoint's next run of records, of about chunk_bytes and at least one
-     * record if any is left. It abandons a checkpoint that was left open. The core commits none
-     * between the chunks of a snapshot, so a read keeps no state and holds no transaction. */
-    struct bytes cursor; /* Empty for the first chunk, then the last chunk's. */
-    size_t chunk_bytes;
-};
-
-/* What a READ found. The core copies it. */
-struct disk_chunk {
-    struct bytes records;
-    struct bytes cursor; /* Empty after the last chunk. */
 };

@@ -26,7 +26,7 @@ struct zab_tuning {
     uint32_t counter_max;    /* An epoch that has used this many zxids gives way to the next. */
     size_t batch_bytes;      /* A batch is closed once it is this large. */
     size_t window_bytes;     /* Sent to one follower and not yet on its disk. */
-    size_t chunk_bytes;      /* Of a snapshot. */
+    size_t chunk_bytes;      /* Of a snapshot, and of a checkpoint's part. */
     size_t checkpoint_bytes; /* Of log between checkpoints. */
     size_t retain_bytes;     /* Of log kept behind the checkpoint, to spare followers a snapshot. */
     size_t backlog_bytes;    /* Of log kept for a follower that is catching up. */
@@ -39,7 +39,7 @@ enum zab_role { ZAB_ELECTING, ZAB_FOLLOWER, ZAB_OBSERVER, ZAB_LEADER };
 /* After one of these the server takes no further part, and its driver should stop it. */
 enum zab_failure {
     ZAB_SOUND,
-    ZAB_DAMAGED,  /* Its checkpoint cannot be read. */
+    ZAB_DAMAGED,  /* A disk job found damage. */
     ZAB_DIVERGED, /* Its tree differs from the leader's at the same zxid. */
     ZAB_REMOVED,  /* It is no longer a member. */
 };
