@@ -18,8 +18,9 @@ enum tree_entry_kind {
     TREE_OPEN_SESSION,
     TREE_CLOSE_SESSION,  /* session. -COORD_EEXPIRED if it had ended. */
     TREE_EXPIRE_SESSION, /* The same, but its client may restore its registrations. */
-    /* session, password, timeout_ms. Moves a session without a client to a new connection, whose
-     * transactions give this entry's zxid as their number. -COORD_EEXPIRED or -EACCES. */
+    /* session, password, timeout_ms (0 keeps it). Moves a session without a client to a new
+     * connection, whose transactions give this entry's zxid as their number. -COORD_EEXPIRED or
+     * -EACCES. */
     TREE_MOVE_SESSION,
     TREE_TXN, /* session, client, number, follows, acked, txn. See below. */
     /* Removes some timed nodes and containers, and forgets some clients, whose time has come.
@@ -29,7 +30,8 @@ enum tree_entry_kind {
     /* jump. Turns a backup into a new cluster's tree: ends all sessions, forgets all clients and
      * the members, and moves every sequence counter on by jump, and the node ids by far more. */
     TREE_RESTORE,
-    /* import. Makes or updates one node of the ZooKeeper subtree. */
+    /* value: the output of tree_import_encode(), end to end. Makes or updates those nodes of the
+     * ZooKeeper subtree, all or none, and may be resent. failed_op counts nodes. */
     TREE_IMPORT,
 };
 
@@ -60,8 +62,9 @@ struct tree_import {
  *   -TREE_EEARLY            if `follows` has not been applied: send both again, in order;
  *   -ECANCELED              if a later number has overtaken it: it will never apply;
  *   -COORD_EUNKNOWN         if the result or the client has been forgotten.
+ * Number 0 only acknowledges.
  * Client 0 is a ZooKeeper client, which never resends. Its number is the zxid that opened or last
- * moved its session, and any other gives -TREE_EMOVED. Only it may be a COORD_CALLER_ZK. */
+ * moved its session, and any other gives -TREE_EMOVED. */
 enum { TREE_EEARLY = EINPROGRESS, TREE_EMOVED = EREMCHG };
 
 struct tree_entry {
@@ -75,7 +78,6 @@ struct tree_entry {
     uint8_t setting;
     struct bytes value;
     uint64_t jump;
-    struct tree_import import;
 };
 
 /* Appends the entry to out. Its first byte is its kind. */
@@ -83,3 +85,6 @@ void tree_entry_encode(struct buffer *out, const struct tree_entry *entry);
 
 /* The entry borrows from input. Returns 0, -EBADMSG, or -EPROTO for a newer version's kind. */
 int tree_entry_decode(struct bytes input, struct tree_entry *entry);
+
+void tree_import_encode(struct buffer *out, const struct tree_import *node);
+void tree_import_decode(struct reader *r, struct tree_import *node);

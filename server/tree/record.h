@@ -67,12 +67,14 @@ struct client_record {
     uint64_t id;
     uint64_t session; /* The live one, or 0. */
     uint64_t first_session, last_number, forgotten_number;
-    int64_t ended_ns;
-    struct bytes results, registrations;
+    int64_t forget_ns; /* When it will be forgotten, if it has no session. */
+    struct bytes results;
+    struct bytes registrations; /* Those that it may restore. */
+    uint64_t checksum;
 };
 
 struct counters_record {
-    uint64_t one, zxid, digest, next_id, next_serial, zk_root;
+    uint64_t one, zxid, digest, next_id, next_serial, zk_root, clients;
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
 };
 

@@ -19,6 +19,7 @@ enum {
     TREE_RESERVATIONS_MAX = 1 << 20,    /* -ENOSPC. */
     TREE_RESULT_BYTES_MAX = 8 << 20,    /* Of one client. Past it the oldest are forgotten. */
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
+    TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
     TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */
 };
 
@@ -32,6 +33,7 @@ struct tree_change {
     /* A COORD_REMOVED or COORD_CREATED that is half of a change of kind, which gives a ZooKeeper
      * client's node a new id. To those clients nothing has happened. */
     bool reshaped;
+    bool rewritten; /* On such a COORD_CREATED: except that its data has been set. */
 };
 
 /* Called from inside tree_apply(), in order, with the tree readable and as that operation left it.
@@ -47,7 +49,7 @@ struct tree_observer {
 struct tree_outcome {
     /* For every kind of entry. A repeated transaction has the zxid of its first result. */
     struct coord_result result;
-    struct bytes encoded; /* TREE_TXN with a client: the result, as coord_result_encode() gives. */
+    struct bytes encoded; /* TREE_TXN: the result, as coord_result_encode() gives. */
     uint64_t session;     /* The one that the entry named or opened. */
 };
 

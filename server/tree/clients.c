@@ -1,0 +1,237 @@
+/* What makes a transaction apply at most once: each client's last number, and the results that it
+ * has not acknowledged. A client changes with every transaction, failed or not, so it is changed in
+ * place, outside the journal and the digest, and its record has a checksum of its own. */
+#include "lib/varint.h"
+#include "server/tree/state.h"
+
+#include <stdlib.h>
+
+struct client {
+    struct client_record numbers;
+    struct buffer results; /* (number, counted result), oldest first, from `dropped` on. */
+    size_t dropped;
+    struct pairs registrations; /* (node, when to forget it) */
+    struct buffer encoded_registrations;
+};
+
+struct client *client_by_id(const struct tree *t, uint64_t id)
+{
+    return map_get(&t->rows[RECORD_CLIENT], id);
+}
+
+uint64_t client_session(const struct client *c)
+{
+    return c ? c->numbers.session : 0;
+}
+
+static struct client *client_to_change(struct tree *t, uint64_t id)
+{
+    struct client *c = client_by_id(t, id);
+
+    if (c)
+        cuts_note_change(t, RECORD_CLIENT, id, c);
+    return c;
+}
+
+static struct client *client_new(struct tree *t, const struct client_record *numbers)
+{
+    struct client *c = allocated(calloc(1, sizeof *c));
+
+    c->numbers = *numbers;
+    map_put(&t->rows[RECORD_CLIENT], numbers->id, c);
+    t->row_count[RECORD_CLIENT]++;
+    return c;
+}
+
+void client_free(void *client)
+{
+    struct client *c = client;
+
+    buffer_free(&c->results);
+    buffer_free(&c->encoded_registrations);
+    pairs_free(&c->registrations);
+    free(c);
+}
+
+void client_forget(struct tree *t, uint64_t id)
+{
+    struct client *c = client_to_change(t, id);
+
+    pairs_remove(&t->due_clients, (uint64_t)c->numbers.forget_ns, id);
+    client_free(map_put(&t->rows[RECORD_CLIENT], id, NULL));
+    t->counters.clients = --t->row_count[RECORD_CLIENT];
+}
+
+void client_begin_session(struct tree *t, uint64_t id, uint64_t session)
+{
+    struct client *c = client_to_change(t, id);
+
+    if (!c) {
+        cuts_note_change(t, RECORD_CLIENT, id, NULL);
+        c = client_new(t, &(struct client_record){.id = id, .first_session = session});
+        t->counters.clients++;
+    }
+    pairs_remove(&t->due_clients, (uint64_t)c->numbers.forget_ns, id);
+    c->numbers.session = session;
+    c->numbers.forget_ns = 0;
+}
+
+/* Those of earlier sessions stay for their time: a session may expire before it has restored. */
+static void note_registrations(const struct tree *t, struct client *c)
+{
+    struct node_record n = {0};
+
+    for (uint64_t id = 0; pairs_seek(&c->registrations, &id); id++) {
+        uint64_t until = pairs_next(&c->registrations, id, 0);
+        if (until <= due_key(t->now_ns, 0))
+            pairs_remove(&c->registrations, id, until);
+    }
+    while (tree_next_ephemeral(t, c->numbers.session, n.id, &n))
+        if (n.life == COORD_REGISTRATION)
+            pairs_add(&c->registrations, n.id, (uint64_t)c->numbers.forget_ns);
+}
+
+void client_end_session(struct tree *t, uint64_t id, bool expired)
+{
+    struct client *c = client_to_change(t, id);
+    uint64_t due = due_key(t->now_ns, expired ? TREE_CLIENT_MEMORY_MS : TREE_CLOSED_MEMORY_MS);
+
+    if (client_session(c) == 0)
+        return;
+    c->numbers.forget_ns = (int64_t)due;
+    pairs_add(&t->due_clients, due, id);
+    if (expired)
+        note_registrations(t, c);
+    c->numbers.session = 0;
+}
+
+bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node)
+{
+    const struct client *c = client_by_id(t, id);
+    return c && pairs_next(&c->registrations, node, 0) != 0;
+}
+
+void client_note_restored(struct tree *t, uint64_t id, uint64_t node)
+{
+    struct pairs *registrations = &client_by_id(t, id)->registrations;
+    pairs_remove(registrations, node, pairs_next(registrations, node, 0));
+}
+
+static struct bytes results_of(const struct client *c)
+{
+    return c->results.len > 0 ? bytes_of(c->results.at + c->dropped, c->results.len - c->dropped)
+                              : (struct bytes){0};
+}
+
+static void drop_results(struct client *c, uint64_t acked)
+{
+    for (struct reader r = reader_of(results_of(c)); reader_has_more(&r);) {
+        bool too_many = r.rest.len > TREE_RESULT_BYTES_MAX;
+        uint64_t number = reader_varint(&r);
+        if (number > acked && !too_many)
+            break;
+        reader_counted(&r);
+        acked = MAX(acked, number);
+        c->dropped = c->results.len - r.rest.len;
+    }
+    c->numbers.forgotten_number = MAX(c->numbers.forgotten_number, acked);
+    if (c->dropped > c->results.len / 2) {
+        buffer_consume(&c->results, c->dropped);
+        c->dropped = 0;
+    }
+}
+
+static bool find_result(const struct client *c, uint64_t number, struct bytes *result)
+{
+    for (struct reader r = reader_of(results_of(c)); reader_has_more(&r);) {
+        bool found = reader_varint(&r) == number;
+        *result = reader_counted(&r);
+        if (found)
+            return true;
+    }
+    return false;
+}
+
+static int admit_zk(const struct tree *t, const struct tree_entry *entry)
+{
+    const struct session_record *session = tree_session(t, entry->session);
+
+    if (!session)
+        return -COORD_EEXPIRED;
+    return session->client == 0 && session->moved_zxid == entry->number ? 0 : -TREE_EMOVED;
+}
+
+int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *earlier)
+{
+    if (entry->client == 0)
+        return admit_zk(t, entry);
+    struct client *c = client_to_change(t, entry->client);
+
+    /* A session older than the record belongs to a past of this client that was forgotten. */
+    if (!c || entry->session < c->numbers.first_session)
+        return -COORD_EUNKNOWN;
+    drop_results(c, entry->acked);
+    if (entry->number <= c->numbers.forgotten_number)
+        return -COORD_EUNKNOWN;
+
+    bool passed = entry->number <= c->numbers.last_number;
+    if (passed && find_result(c, entry->number, earlier))
+        return 1;
+    if (c->numbers.session == 0 || entry->session != c->numbers.session)
+        return -COORD_EEXPIRED;
+    if (passed)
+        return -ECANCELED;
+    return entry->follows > MAX(c->numbers.last_number, c->numbers.forgotten_number) ? -TREE_EEARLY
+                                                                                     : 0;
+}
+
+void client_remember(struct tree *t, const struct tree_entry *entry, struct bytes result)
+{
+    struct client *c = client_by_id(t, entry->client);
+
+    if (!c)
+        return;
+    c->numbers.last_number = entry->number;
+    buffer_varint(&c->results, entry->number);
+    buffer_counted(&c->results, result);
+}
+
+void client_read(const struct client *client, struct record *r)
+{
+    struct buffer *encoded = (struct buffer *)&client->encoded_registrations; /* Only a scratch. */
+
+    encoded->len = 0;
+    for (uint64_t id = 0; pairs_seek(&client->registrations, &id); id++) {
+        buffer_varint(encoded, id);
+        buffer_varint(encoded, pairs_next(&client->registrations, id, 0));
+    }
+    *r = (struct record){.table = RECORD_CLIENT, .client = client->numbers};
+    r->client.results = results_of(client);
+    r->client.registrations = buffer_bytes(encoded);
+    r->client.checksum = 0;
+    r->client.checksum = record_hash(r);
+}
+
+int client_load(struct tree *t, const struct record *r)
+{
+    struct record bare = *r;
+    struct client *c = client_new(t, &r->client);
+    struct reader registrations = reader_of(r->client.registrations);
+    struct reader results = reader_of(r->client.results);
+
+    buffer_put(&c->results, results.rest.at, results.rest.len);
+    while (reader_has_more(&results)) {
+        reader_varint(&results);
+        reader_counted(&results);
+    }
+    while (reader_has_more(&registrations)) {
+        uint64_t node = reader_varint_up_to(&registrations, INT64_MAX);
+        pairs_add(&c->registrations, node, reader_varint(&registrations));
+    }
+    if (r->client.session == 0)
+        pairs_add(&t->due_clients, (uint64_t)r->client.forget_ns, r->key);
+    bare.client.checksum = 0;
+    bool sound =
+        !results.failed && !registrations.failed && record_hash(&bare) == r->client.checksum;
+    return sound ? 0 : -EBADMSG;
+}

@@ -1,0 +1,107 @@
+#include "server/tree/entry.h"
+
+#include "lib/varint.h"
+
+void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
+{
+    buffer_u8(out, entry->kind);
+    buffer_varint(out, entry->session);
+    buffer_u64(out, entry->client);
+    switch (entry->kind) {
+    case TREE_OPEN_SESSION:
+    case TREE_MOVE_SESSION:
+        buffer_varint(out, entry->timeout_ms);
+        buffer_counted(out, entry->host);
+        buffer_counted(out, entry->password);
+        break;
+    case TREE_TXN:
+        buffer_varint(out, entry->number);
+        buffer_varint(out, entry->follows);
+        buffer_varint(out, entry->acked);
+        buffer_put(out, entry->txn.at, entry->txn.len);
+        break;
+    case TREE_SET:
+    case TREE_IMPORT:
+        buffer_u8(out, entry->setting);
+        buffer_counted(out, entry->value);
+        break;
+    case TREE_RESTORE:
+        buffer_varint(out, entry->jump);
+        break;
+    default:
+        break;
+    }
+}
+
+int tree_entry_decode(struct bytes input, struct tree_entry *entry)
+{
+    struct reader r = reader_of(input);
+
+    *entry = (struct tree_entry){.kind = reader_u8(&r)};
+    if (input.len == 0)
+        return 0;
+    if (entry->kind > TREE_IMPORT)
+        return -EPROTO;
+    entry->session = reader_varint(&r);
+    entry->client = reader_u64(&r);
+    switch (entry->kind) {
+    case TREE_OPEN_SESSION:
+    case TREE_MOVE_SESSION:
+        entry->timeout_ms = reader_varint32(&r);
+        entry->host = reader_counted(&r);
+        entry->password = reader_counted(&r);
+        r.failed |= entry->password.len > TREE_PASSWORD_BYTES;
+        break;
+    case TREE_TXN:
+        entry->number = reader_varint(&r);
+        entry->follows = reader_varint(&r);
+        entry->acked = reader_varint(&r);
+        entry->txn = reader_take(&r, r.rest.len);
+        break;
+    case TREE_SET:
+    case TREE_IMPORT:
+        entry->setting = reader_u8(&r);
+        entry->value = reader_counted(&r);
+        break;
+    case TREE_RESTORE:
+        entry->jump = reader_varint(&r);
+        break;
+    default:
+        break;
+    }
+    return reader_finish(&r);
+}
+
+void tree_import_encode(struct buffer *out, const struct tree_import *node)
+{
+    buffer_u8(out, node->check_only);
+    buffer_counted(out, node->path);
+    buffer_counted(out, node->data);
+    buffer_counted(out, node->acl);
+    buffer_u8(out, node->null_data);
+    buffer_u8(out, node->life);
+    buffer_varint(out, node->ttl_ms);
+    buffer_varint(out, node->sequence);
+    buffer_varint(out, node->version);
+    buffer_varint(out, node->cversion);
+    buffer_varint(out, node->acl_version);
+    buffer_u64(out, (uint64_t)node->birth_ns);
+    buffer_u64(out, (uint64_t)node->written_ns);
+}
+
+void tree_import_decode(struct reader *r, struct tree_import *node)
+{
+    node->check_only = reader_u8(r) != 0;
+    node->path = reader_counted(r);
+    node->data = reader_counted(r);
+    node->acl = reader_counted(r);
+    node->null_data = reader_u8(r) != 0;
+    node->life = reader_u8(r);
+    node->ttl_ms = reader_varint(r);
+    node->sequence = reader_varint(r);
+    node->version = reader_varint32(r);
+    node->cversion = reader_varint32(r);
+    node->acl_version = reader_varint32(r);
+    node->birth_ns = (int64_t)reader_u64(r);
+    node->written_ns = (int64_t)reader_u64(r);
+}

@@ -1,0 +1,107 @@
+/* Copies of ZooKeeper's nodes. Adding a child moves its parent's counters, so an import gives each
+ * parent again after its children. */
+#include "server/tree/ops.h"
+#include "server/tree/zk_view.h"
+
+/* A restore's jump is part of the next number, and the copy must give ZooKeeper's. */
+static uint64_t sequence_for(const struct tree *t, const struct node_record *node,
+                             const struct tree_import *from)
+{
+    return from->sequence - (edit_next_sequence(t, node) - node->sequence);
+}
+
+static bool has_same_data(const struct node_record *node, const struct tree_import *from)
+{
+    return bytes_equal(node->data, from->data) &&
+           ((node->flags & NODE_NULL_DATA) != 0) == from->null_data;
+}
+
+static bool is_same(const struct tree *t, const struct node_record *node,
+                    const struct tree_import *from)
+{
+    return has_same_data(node, from) && bytes_equal(node->acl, from->acl) &&
+           node->life == from->life && node->ttl_ms == from->ttl_ms &&
+           edit_next_sequence(t, node) == from->sequence && node->version == from->version &&
+           node->cversion == from->cversion && node->acl_version == from->acl_version &&
+           node->birth_ns == from->birth_ns && node->written_ns == from->written_ns;
+}
+
+static void fill(const struct tree *t, struct node_record *node, const struct tree_import *from)
+{
+    node->data = from->data;
+    node->flags = NODE_IN_ZK | (from->null_data ? NODE_NULL_DATA : 0);
+    node->acl = from->acl;
+    node->uid = node->gid = 0;
+    node->life = from->life;
+    node->ttl_ms = from->ttl_ms;
+    node->sequence = sequence_for(t, node, from);
+    node->version = from->version;
+    node->cversion = from->cversion;
+    node->acl_version = from->acl_version;
+    node->birth_ns = node->atime_ns = from->birth_ns;
+    node->written_ns = node->mtime_ns = node->ctime_ns = from->written_ns;
+}
+
+static int update(struct tree *t, struct node_record *node, const struct tree_import *from)
+{
+    bool written = !has_same_data(node, from);
+
+    if (node->owner || node->kind == COORD_SYMLINK)
+        return -EEXIST;
+    if (written)
+        edit_mark_written(t, node, false);
+    edit_mark_attributed(t, node);
+    fill(t, node, from);
+    edit_put_zk(t, node, false, written ? COORD_WRITTEN : COORD_ATTRIBUTED);
+    return 0;
+}
+
+static int import_node(struct tree *t, const struct tree_import *from)
+{
+    struct node_record node;
+    struct node_record parent;
+    struct bytes path = from->path;
+
+    if (from->acl.len == 0 || life_is_ephemeral(from->life) ||
+        !life_is_valid(from->life, from->ttl_ms) ||
+        (path.len == 0 && from->life != COORD_PERSISTENT))
+        return -EINVAL;
+    if (from->data.len > COORD_DATA_BYTES_MAX)
+        return -EFBIG;
+    int err = tree_resolve(t, t->counters.zk_root, path, &node);
+    if (err == 0 && is_same(t, &node, from))
+        return 0;
+    if (from->check_only)
+        return -COORD_ECHANGED;
+    if (err == 0)
+        return update(t, &node, from);
+    if (err != -ENOENT && err != -ENOTDIR)
+        return err;
+
+    struct bytes name = path_pop(&path);
+    if ((err = tree_resolve(t, t->counters.zk_root, path, &parent)) != 0)
+        return err;
+    node = edit_blank(t, &parent, name);
+    fill(t, &node, from);
+    return zk_add_child(t, &parent, &node);
+}
+
+int upkeep_import(struct tree *t, struct bytes nodes, uint32_t *failed)
+{
+    uint64_t limit = MAX(t->used_bytes, t->quota_bytes);
+    struct tree_import node;
+
+    if (t->counters.zk_root == 0)
+        return -ENXIO;
+    for (struct reader r = reader_of(nodes); reader_has_more(&r); t->journal_op++) {
+        tree_import_decode(&r, &node);
+        int err = r.failed ? -EBADMSG : import_node(t, &node);
+        if (err == 0 && (t->used_bytes > limit || t->counters.next_id >= NODE_ID_END))
+            err = -ENOSPC;
+        if (err != 0) {
+            *failed = t->journal_op;
+            return err;
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,54 @@
+/* maps.h: ordered containers on Judy arrays, which are compact and never stop to rehash.
+ * All zeroes is an empty one. Running out of memory aborts. A `seek` moves the key to the first
+ * one at or after it. */
+#pragma once
+
+#include <coord/bytes.h>
+
+struct set {
+    void *judy;
+};
+
+/* Both return whether the set changed. */
+bool set_add(struct set *s, uint64_t key);
+bool set_remove(struct set *s, uint64_t key);
+bool set_has(const struct set *s, uint64_t key);
+bool set_seek(const struct set *s, uint64_t *key);
+uint64_t set_count(const struct set *s);
+void set_free(struct set *s);
+
+/* From numbers to pointers. NULL means absent. */
+struct map {
+    void *judy;
+};
+
+void *map_get(const struct map *m, uint64_t key);
+/* Returns what was there before. */
+void *map_put(struct map *m, uint64_t key, void *value);
+void *map_seek(const struct map *m, uint64_t *key);
+/* Calls free_value, unless that is NULL, on each value. */
+void map_free(struct map *m, void (*free_value)(void *));
+
+/* A set of pairs. The second of a pair is not 0. */
+struct pairs {
+    struct map firsts;
+};
+
+bool pairs_add(struct pairs *p, uint64_t first, uint64_t second);
+bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second);
+bool pairs_has(const struct pairs *p, uint64_t first, uint64_t second);
+/* The next second that goes with `first`, or 0. */
+uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after);
+bool pairs_seek(const struct pairs *p, uint64_t *first);
+void pairs_free(struct pairs *p);
+
+/* From the names of nodes, in byte order, to numbers. 0 means absent. */
+struct names {
+    void *judy;
+};
+
+/* These two take any bytes. */
+uint64_t names_get(const struct names *n, struct bytes name);
+uint64_t names_next(const struct names *n, struct bytes after);
+void names_put(struct names *n, struct bytes name, uint64_t value);
+void names_free(struct names *n);

@@ -1,0 +1,102 @@
+/* ops.h: what the files that carry out a transaction's operations share. An operation that fails
+ * may leave changes in the journal: its transaction undoes them. */
+#pragma once
+
+#include "server/tree/edit.h"
+
+struct op_context {
+    struct tree *t;
+    const struct coord_caller *caller;
+    uint64_t session, client;
+    const struct coord_op *op;
+    /* What the result reports. */
+    uint64_t subject, fence;
+};
+
+/* paths.c */
+
+struct path_walk {
+    struct bytes rest;
+    bool done;
+};
+
+static inline struct path_walk path_walk_of(struct bytes path)
+{
+    return (struct path_walk){path, path.len == 0};
+}
+
+/* Gives the names in turn, empty ones too. */
+bool path_walk_next(struct path_walk *walk, struct bytes *name);
+/* Returns the last name, and leaves the rest in *path. */
+struct bytes path_pop(struct bytes *path);
+
+/* A name in a directory, which may be free. */
+struct place {
+    struct node_record parent; /* Its id is 0 for the root's place. */
+    struct bytes name;
+    bool taken;
+    struct node_record node;
+};
+
+/* Finds the directory that holds the path's last name. */
+int path_find_parent(const struct op_context *c, uint64_t at, struct bytes path, struct place *p);
+/* Also looks for that name. An empty path is the place of `at`. */
+int path_find_place(const struct op_context *c, uint64_t at, struct bytes path, struct place *p);
+/* Finds the operation's subject, and checks its conditions. */
+int path_find_subject(struct op_context *c, struct node_record *node);
+int check_conditions(const struct op_context *c, const struct node_record *node);
+/* Whether a new node may have this name in this directory. */
+int check_new_name(const struct tree *t, const struct node_record *parent, struct bytes name);
+
+enum { SEQUENTIAL_NAME_BYTES_MAX = COORD_NAME_BYTES_MAX + 24 };
+
+/* The prefix and the number, in `storage`. A prefix that is too long gives a name that is. */
+struct bytes sequential_name(uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX], struct bytes prefix,
+                             uint64_t number);
+
+/* permissions.c */
+
+/* Whether the mount's kernel has left the checks to us. */
+static inline bool must_check(const struct op_context *c)
+{
+    return c->caller->kind == COORD_CALLER_USER;
+}
+
+bool caller_may(const struct coord_caller *caller, const struct node_record *node, int want);
+bool caller_is_in_group(const struct coord_caller *caller, uint64_t gid);
+bool caller_passes_sticky_bit(const struct coord_caller *caller, const struct place *p);
+/* Whether a caller that must be checked may add a name there, or remove the one that is there. */
+int check_may_add(const struct op_context *c, const struct place *p);
+int check_may_remove(const struct op_context *c, const struct place *p);
+/* Applies those of the operation's attributes that `flags` names to the record. */
+int apply_attributes(const struct op_context *c, struct node_record *node, uint32_t flags);
+
+enum {
+    SET_TIMES = COORD_SET_ATIME | COORD_SET_MTIME,
+    SET_OWNER_AND_MODE = COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID,
+};
+
+/* ops_create.c */
+
+int op_create(struct op_context *c);
+int op_reserve(struct op_context *c);
+int op_unreserve(struct op_context *c);
+/* Whether the life goes with the time to live. */
+bool life_is_valid(uint8_t life, uint64_t ttl_ms);
+
+/* ops_change.c */
+
+int op_set(struct op_context *c);
+int op_set_attributes(struct op_context *c);
+int op_remove(struct op_context *c);
+int op_rename(struct op_context *c);
+/* Gives the node the operation's data, and the attributes that `flags` names. */
+int write_data(struct op_context *c, struct node_record *node, uint32_t flags);
+int remove_if_empty(struct tree *t, const struct node_record *node);
+
+/* ops_zk.c */
+
+/* Any operation of a COORD_CALLER_ZK. */
+int op_zk(struct op_context *c);
+/* Adds a child, whose record is complete but for its place, kind and mode. */
+int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child);

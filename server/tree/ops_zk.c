@@ -1,0 +1,160 @@
+/* The operations of ZooKeeper's clients. They make the same edits as the others, after ZooKeeper's
+ * checks in ZooKeeper's order, which decides the error when there are two. */
+#include "server/tree/ops.h"
+#include "server/tree/zk_view.h"
+
+#include <sys/stat.h>
+
+static int find(const struct op_context *c, struct bytes path, uint32_t perm,
+                struct node_record *node)
+{
+    int err = zk_view_find(c->t, path, node);
+    return err == 0 && !zk_view_allows(c->t, node, c->caller->identities, perm) ? -EACCES : err;
+}
+
+static int find_subject(struct op_context *c, uint32_t perm, struct node_record *node)
+{
+    int err = find(c, c->op->path, perm, node);
+
+    if (err != 0)
+        return err;
+    c->subject = node->id;
+    uint64_t version = perm == ACL_ADMIN ? node->acl_version : node->version;
+    return c->op->flags & COORD_IF_VERSION && version != c->op->version ? -COORD_ECHANGED : 0;
+}
+
+static int take_data(const struct coord_op *op, struct node_record *node)
+{
+    node->data = op->data;
+    if (op->flags & ZK_OP_NULL_DATA && op->data.len == 0)
+        node->flags |= NODE_NULL_DATA;
+    return op->data.len > COORD_DATA_BYTES_MAX ? -EFBIG : 0;
+}
+
+int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child)
+{
+    int err = check_new_name(t, parent, child->name);
+
+    if (err != 0)
+        return err;
+    if (node_by_name(t, parent->id, child->name) || reservation_by_name(t, parent->id, child->name))
+        return -EEXIST;
+    if (parent->kind != COORD_DIRECTORY) {
+        if (parent->owner || parent->acl.len == 0)
+            return -ENOTDIR;
+        edit_put_zk(t, parent, true, COORD_ATTRIBUTED);
+    }
+    child->parent = parent->id;
+    edit_shape_zk(t, child, false);
+    edit_add(t, child);
+    return 0;
+}
+
+static int create(struct op_context *c)
+{
+    const struct coord_op *op = c->op;
+    uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX];
+    struct node_record parent;
+    struct bytes path = op->path;
+    struct bytes name = path_pop(&path);
+    int err = find(c, path, ACL_CREATE, &parent);
+
+    if (err != 0)
+        return err;
+    if (op->flags & COORD_SEQUENTIAL)
+        name = sequential_name(storage, name, edit_next_sequence(c->t, &parent));
+    else if (op->path.len == 0 || bytes_equal(op->path, bytes_of_text(ZK_SYSTEM_NAME)))
+        return -EEXIST;
+    if ((op->path.len > 0 && op->path.at[0] == '/') || op->acl.len == 0 ||
+        op->life == COORD_REGISTRATION || !life_is_valid(op->life, op->ttl_ms))
+        return -EINVAL;
+    if (op->path.len > COORD_PATH_BYTES_MAX - COORD_SEQUENCE_DIGITS)
+        return -ENAMETOOLONG;
+
+    struct node_record node = edit_blank(c->t, &parent, name);
+    node.life = op->life;
+    node.owner = op->life == COORD_CLAIM ? c->session : 0;
+    node.ttl_ms = op->life == COORD_TIMED ? op->ttl_ms : 0;
+    node.acl = op->acl;
+    if ((err = take_data(op, &node)) == 0)
+        err = zk_add_child(c->t, &parent, &node);
+    c->subject = node.id;
+    return err;
+}
+
+static int set(struct op_context *c)
+{
+    struct node_record node;
+    int err = find_subject(c, ACL_WRITE, &node);
+
+    if (err != 0)
+        return err;
+    edit_mark_written(c->t, &node, false);
+    if ((err = take_data(c->op, &node)) != 0)
+        return err;
+    if (node.acl.len > 0) {
+        edit_put_zk(c->t, &node, false, COORD_WRITTEN);
+    } else {
+        if (node.kind == COORD_FILE)
+            node.mode &= ~(uint64_t)(S_ISUID | S_ISGID);
+        journal_put_node(c->t, &node, (struct bytes){0}, COORD_WRITTEN);
+    }
+    c->subject = node.id;
+    return 0;
+}
+
+static int set_acl(struct op_context *c)
+{
+    struct node_record node;
+    int err = find_subject(c, ACL_ADMIN, &node);
+
+    if (err != 0)
+        return err;
+    if (c->op->acl.len == 0)
+        return -EINVAL;
+    node.acl = c->op->acl;
+    node.acl_version = (uint32_t)(node.acl_version + 1);
+    edit_mark_attributed(c->t, &node);
+    edit_put_zk(c->t, &node, false, COORD_ATTRIBUTED);
+    c->subject = node.id;
+    return 0;
+}
+
+static int delete_node(struct op_context *c)
+{
+    struct node_record parent;
+    struct node_record node;
+    struct bytes path = c->op->path;
+
+    path_pop(&path);
+    int err = find(c, path, ACL_DELETE, &parent);
+    if (err != 0 || (err = zk_view_find(c->t, c->op->path, &node)) != 0)
+        return err;
+    if (parent.mode & S_ISVTX && node.acl.len == 0)
+        return -EACCES;
+    err = check_conditions(c, &node);
+    return err != 0 ? err : remove_if_empty(c->t, &node);
+}
+
+int op_zk(struct op_context *c)
+{
+    enum { ERRNO_END = 256 };
+    struct node_record node;
+
+    if (c->op->flags & ZK_OP_REFUSED)
+        return c->op->version > 0 && c->op->version < ERRNO_END ? -(int)c->op->version : -EINVAL;
+    switch (c->op->kind) {
+    case COORD_OP_CHECK:
+        return find_subject(c, ACL_READ, &node);
+    case COORD_OP_CREATE:
+        return create(c);
+    case COORD_OP_SET:
+        return set(c);
+    case COORD_OP_SET_ACL:
+        return set_acl(c);
+    case COORD_OP_REMOVE:
+        return delete_node(c);
+    default:
+        return -EINVAL;
+    }
+}

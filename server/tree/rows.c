@@ -1,0 +1,255 @@
+/* The tables, and the indexes and totals that follow from them. No index needs another row to
+ * exist, so rows may come and go in any order. */
+#include "server/tree/state.h"
+
+#include <stdlib.h>
+#include <xxhash.h>
+
+const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct bytes name)
+{
+    const struct directory *d = map_get(&t->directories, parent);
+    uint64_t id = d ? names_get(&d->children, name) : 0;
+    return id ? node_by_id(t, id) : NULL;
+}
+
+const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
+                                                     struct bytes name)
+{
+    const struct directory *d = map_get(&t->directories, parent);
+    uint64_t serial = d && d->reserved.judy ? names_get(&d->reserved, name) : 0;
+    return serial ? &row_by_key(t, RECORD_RESERVATION, serial)->reservation : NULL;
+}
+
+uint64_t lock_name_hash(uint64_t node, uint64_t session, uint64_t token)
+{
+    uint64_t name[] = {node, session, token};
+    return XXH3_64bits(name, sizeof name);
+}
+
+uint64_t due_key(int64_t from_ns, uint64_t after_ms)
+{
+    uint64_t from = (uint64_t)MAX(from_ns, 0);
+    return after_ms < (INT64_MAX - from) / NS_PER_MS ? from + after_ms * NS_PER_MS : INT64_MAX;
+}
+
+void *row_new(struct tree *t, const struct record *r)
+{
+    const struct record_schema *schema = &record_schema[r->table];
+    size_t size = sizeof *r;
+
+    if (r->table == RECORD_NODE)
+        return znode_pack(&t->attributes, &r->node, (struct bytes){0}, NULL);
+    for (size_t i = 0; i < schema->column_count; i++)
+        if (schema->columns[i].type != RECORD_NUMBER)
+            size += record_bytes(r, &schema->columns[i]).len;
+
+    struct record *row = allocated(malloc(size));
+    struct buffer rest = {.at = (uint8_t *)row, .len = sizeof *r, .capacity = size};
+    *row = *r;
+    for (size_t i = 0; i < schema->column_count; i++) {
+        if (schema->columns[i].type == RECORD_NUMBER)
+            continue;
+        struct bytes value = record_bytes(r, &schema->columns[i]);
+        record_set_bytes(row, &schema->columns[i], bytes_of(rest.at + rest.len, value.len));
+        buffer_put(&rest, value.at, value.len);
+    }
+    return row;
+}
+
+void row_free(struct tree *t, int table, void *row)
+{
+    if (row && table == RECORD_NODE)
+        znode_free(&t->attributes, row);
+    else
+        free(row);
+}
+
+void row_read(int table, const void *row, struct record *r)
+{
+    r->table = (uint8_t)table;
+    r->deleted = false;
+    if (table == RECORD_NODE)
+        znode_unpack(row, &r->node);
+    else if (table == RECORD_CLIENT)
+        client_read(row, r);
+    else
+        *r = *(const struct record *)row;
+}
+
+uint64_t record_hash(const struct record *r)
+{
+    const struct record_schema *schema = &record_schema[r->table];
+    uint64_t hash = r->table;
+
+    for (size_t i = 0; i < schema->column_count; i++) {
+        const struct record_column *column = &schema->columns[i];
+        uint64_t number = htole64(record_number(r, column));
+        struct bytes value = column->type == RECORD_NUMBER ? bytes_of(&number, sizeof number)
+                                                           : record_bytes(r, column);
+        hash = XXH3_64bits_withSeed(value.at, value.len, hash);
+    }
+    return hash;
+}
+
+uint64_t row_hash(int table, const void *row)
+{
+    struct node_record node;
+
+    if (!row)
+        return 0;
+    if (table != RECORD_NODE)
+        return record_hash(row);
+    znode_unpack(row, &node);
+    return znode_hash(row, &node);
+}
+
+static struct directory *directory_open(struct tree *t, uint64_t id)
+{
+    struct directory *d = map_get(&t->directories, id);
+
+    if (!d) {
+        d = allocated(calloc(1, sizeof *d));
+        map_put(&t->directories, id, d);
+    }
+    return d;
+}
+
+static void directory_free(void *directory)
+{
+    struct directory *d = directory;
+
+    names_free(&d->children);
+    names_free(&d->reserved);
+    free(d);
+}
+
+static void directory_close(struct tree *t, uint64_t id, const struct directory *d)
+{
+    if (!d->children.judy && !d->reserved.judy)
+        directory_free(map_put(&t->directories, id, NULL));
+}
+
+/* In these, `sign` is 1 for a row that comes and -1 for one that goes. */
+
+static void index_pair(struct pairs *p, uint64_t first, uint64_t second, int sign)
+{
+    if (sign > 0)
+        pairs_add(p, first, second);
+    else
+        pairs_remove(p, first, second);
+}
+
+static void index_name(struct tree *t, const struct znode *z, int sign)
+{
+    if (!z || z->parent == 0)
+        return;
+    struct directory *d = directory_open(t, z->parent);
+    names_put(&d->children, znode_name(z), sign > 0 ? z->id : 0);
+    d->child_count += (uint32_t)sign;
+    d->subdirectory_count += z->kind == COORD_DIRECTORY ? (uint32_t)sign : 0;
+    directory_close(t, z->parent, d);
+}
+
+static void index_life(struct tree *t, const struct znode *z, int sign)
+{
+    struct node_record n;
+
+    if (!z)
+        return;
+    size_t bytes = (size_t)TREE_ROW_BYTES + z->name_len + z->size + z->attributes->acl_len;
+    t->used_bytes += (uint64_t)sign * bytes;
+    if (z->life == COORD_PERSISTENT)
+        return;
+    znode_unpack(z, &n);
+    if (n.owner) {
+        index_pair(&t->ephemerals, n.owner, n.id, sign);
+        t->ephemeral_count += (uint64_t)sign;
+    } else if (n.life == COORD_TIMED && n.children == 0) {
+        index_pair(&t->due_nodes, due_key(n.written_ns, n.ttl_ms), n.id, sign);
+    } else if (n.life == COORD_CONTAINER && n.children == 0 && n.sequence > 0) {
+        index_pair(&t->due_nodes, due_key(n.ctime_ns, TREE_CONTAINER_PATIENCE_MS), n.id, sign);
+    }
+}
+
+static void index_node(struct tree *t, const struct znode *before, const struct znode *after)
+{
+    if (!before || !after || before->parent != after->parent || before->kind != after->kind ||
+        !bytes_equal(znode_name(before), znode_name(after))) {
+        index_name(t, before, -1);
+        index_name(t, after, 1);
+    }
+    index_life(t, before, -1);
+    index_life(t, after, 1);
+    if (after && after->parent) {
+        struct directory *d = map_get(&t->directories, after->parent);
+        uint64_t zxid = t->counters.zxid;
+        if (t->loading) {
+            struct node_record n;
+            znode_unpack(after, &n);
+            zxid = MAX(MAX(n.mzxid, n.pzxid), n.attribute_zxid);
+        }
+        d->changed_zxid = MAX(d->changed_zxid, zxid);
+    }
+}
+
+static void index_lock(struct tree *t, const struct lock_record *l, int sign)
+{
+    index_pair(l->fence ? &t->holders : &t->waiters, l->node, l->serial, sign);
+    index_pair(&t->lock_names, lock_name_hash(l->node, l->session, l->token), l->serial, sign);
+    index_pair(&t->session_locks, l->session, l->serial, sign);
+}
+
+static void index_reservation(struct tree *t, const struct reservation_record *r, int sign)
+{
+    struct directory *d = directory_open(t, r->parent);
+
+    names_put(&d->reserved, r->name, sign > 0 ? r->serial : 0);
+    directory_close(t, r->parent, d);
+    index_pair(&t->session_reservations, r->session, r->serial, sign);
+}
+
+static void index_record(struct tree *t, const struct record *r, int sign)
+{
+    if (!r)
+        return;
+    if (r->table == RECORD_LOCK)
+        index_lock(t, &r->lock, sign);
+    else if (r->table == RECORD_RESERVATION)
+        index_reservation(t, &r->reservation, sign);
+    else if (r->table == RECORD_SETTING && r->key == TREE_QUOTA)
+        t->quota_bytes = sign > 0 ? quota_from_text(r->setting.value) : TREE_QUOTA_BYTES_DEFAULT;
+}
+
+void *row_swap(struct tree *t, int table, uint64_t key, void *row)
+{
+    void *before = map_put(&t->rows[table], key, row);
+
+    t->row_count[table] += (uint64_t)((row != NULL) - (before != NULL));
+    if (table == RECORD_NODE) {
+        index_node(t, before, row);
+    } else {
+        index_record(t, before, -1);
+        index_record(t, row, 1);
+    }
+    return before;
+}
+
+void rows_free(struct tree *t)
+{
+    struct pairs *indexes[] = {
+        &t->ephemerals, &t->due_nodes,  &t->due_clients,   &t->holders,
+        &t->waiters,    &t->lock_names, &t->session_locks, &t->session_reservations};
+    struct znode *z;
+
+    for (uint64_t id = 0; (z = map_seek(&t->rows[RECORD_NODE], &id)); id++)
+        znode_free(&t->attributes, z);
+    map_free(&t->rows[RECORD_NODE], NULL);
+    map_free(&t->rows[RECORD_CLIENT], client_free);
+    for (int table = 0; table < RECORD_TABLES; table++) {
+        map_free(&t->rows[table], free);
+        set_free(&t->changed[table]);
+    }
+    map_free(&t->directories, directory_free);
+    for (size_t i = 0; i < COUNT(indexes); i++)
+        pairs_free(indexes[i]);
+}

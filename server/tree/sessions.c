@@ -1,0 +1,99 @@
+/* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
+#include "server/tree/edit.h"
+
+static uint64_t allowed_timeout(uint32_t timeout_ms)
+{
+    return MIN(MAX(timeout_ms, (uint32_t)COORD_SESSION_TIMEOUT_MS_MIN),
+               (uint32_t)COORD_SESSION_TIMEOUT_MS_MAX);
+}
+
+static void put_session(struct tree *t, const struct session_record *session)
+{
+    uint64_t id = session->id;
+
+    if (session->client)
+        client_begin_session(t, session->client, id);
+    journal_put(t, &(struct record){.table = RECORD_SESSION, .session = *session});
+    journal_commit(t);
+    if (t->observer.session_opened)
+        t->observer.session_opened(t->observer_context, tree_session(t, id));
+}
+
+int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session)
+{
+    *session = client_session(client_by_id(t, entry->client));
+    if (*session)
+        return 0;
+    if (t->row_count[RECORD_SESSION] >= TREE_SESSIONS_MAX)
+        return -EUSERS;
+    *session = t->counters.zxid;
+    put_session(
+        t, &(struct session_record){
+               .id = *session,
+               .client = entry->client,
+               .timeout_ms = allowed_timeout(entry->timeout_ms),
+               .moved_zxid = *session,
+               .opened_ns = t->now_ns,
+               .host = bytes_of(entry->host.at, MIN(entry->host.len, (size_t)TREE_HOST_BYTES_MAX)),
+               .password = entry->password,
+           });
+    return 0;
+}
+
+int session_move(struct tree *t, const struct tree_entry *entry)
+{
+    const struct session_record *present = tree_session(t, entry->session);
+
+    if (!present)
+        return -COORD_EEXPIRED;
+    if (present->client || !bytes_equal(present->password, entry->password))
+        return -EACCES;
+
+    struct session_record moved = *present;
+    moved.moved_zxid = t->counters.zxid;
+    if (entry->timeout_ms)
+        moved.timeout_ms = allowed_timeout(entry->timeout_ms);
+    put_session(t, &moved);
+    return 0;
+}
+
+int session_end(struct tree *t, uint64_t id, bool expired)
+{
+    const struct session_record *session = tree_session(t, id);
+    struct node_record node;
+
+    if (!session)
+        return -COORD_EEXPIRED;
+    if (t->observer.session_ended)
+        t->observer.session_ended(t->observer_context, session);
+    client_end_session(t, session->client, expired);
+    for (uint64_t serial; (serial = pairs_next(&t->session_reservations, id, 0));)
+        journal_remove(t, RECORD_RESERVATION, serial);
+    /* Nothing here can fail, so each node is committed by itself and the journal stays short. */
+    while (tree_next_ephemeral(t, id, 0, &node)) {
+        edit_remove(t, &node);
+        journal_commit(t);
+    }
+    /* Last, so that a lock's next holder hears first that this one's ephemerals are gone. */
+    locks_end_session(t, id);
+    journal_remove(t, RECORD_SESSION, id);
+    return 0;
+}
+
+const struct session_record *tree_session(const struct tree *t, uint64_t id)
+{
+    const struct record *row = row_by_key(t, RECORD_SESSION, id);
+    return row ? &row->session : NULL;
+}
+
+const struct session_record *tree_next_session(const struct tree *t, uint64_t after)
+{
+    const struct record *row = ++after ? map_seek(&t->rows[RECORD_SESSION], &after) : NULL;
+    return row ? &row->session : NULL;
+}
+
+bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
+                         struct node_record *node)
+{
+    return edit_read(t, pairs_next(&t->ephemerals, session, after), node);
+}

@@ -1,0 +1,154 @@
+/* state.h: the inside of a tree, for the files of this folder only.
+ *
+ * Nodes, sessions, locks, reservations and settings are rows that never change. rows.c swaps one
+ * version of a row for the next and keeps the indexes true. journal.c notes each swap, and then
+ * either undoes them all or commits them: only a commit reaches the observer, the digest and the
+ * cuts. Every other file changes the tree through the journal, and reads it directly. */
+#pragma once
+
+#include "lib/base.h"
+#include "server/tree/tree.h"
+#include "server/tree/znode.h"
+
+enum { NS_PER_MS = 1000000 };
+
+/* Exists while a node has children or reserved names. */
+struct directory {
+    struct names children; /* To ids. */
+    struct names reserved; /* To serial numbers. */
+    uint32_t child_count, subdirectory_count;
+    uint64_t changed_zxid; /* No child has changed since. */
+};
+
+struct tree {
+    struct counters_record counters;
+    int64_t now_ns; /* Of the entry that is being applied. Its zxid is in the counters. */
+
+    /* To a struct znode for nodes, a struct client for clients, and else a struct record. */
+    struct map rows[RECORD_TABLES];
+    uint64_t row_count[RECORD_TABLES];
+    uint64_t used_bytes, quota_bytes, ephemeral_count;
+
+    struct map attributes;
+    struct map directories;
+    struct pairs ephemerals;           /* (session, node) */
+    struct pairs due_nodes;            /* (time, node) */
+    struct pairs due_clients;          /* (time, client) */
+    struct pairs holders, waiters;     /* (node, serial) */
+    struct pairs lock_names;           /* (lock_name_hash(), serial) */
+    struct pairs session_locks;        /* (session, serial) */
+    struct pairs session_reservations; /* (session, serial) */
+
+    struct buffer journal;
+    uint32_t journal_op; /* The operation that is being journalled. */
+    struct counters_record committed_counters;
+
+    struct set changed[RECORD_TABLES];
+    struct tree_cut *cuts;
+    bool loading;
+
+    struct tree_observer observer;
+    void *observer_context;
+    struct buffer txn_scratch, result_scratch, encoded_result;
+};
+
+/* rows.c */
+
+static inline const struct znode *node_by_id(const struct tree *t, uint64_t id)
+{
+    return map_get(&t->rows[RECORD_NODE], id);
+}
+
+static inline const struct record *row_by_key(const struct tree *t, int table, uint64_t key)
+{
+    return map_get(&t->rows[table], key);
+}
+
+const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct bytes name);
+const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
+                                                     struct bytes name);
+uint64_t lock_name_hash(uint64_t node, uint64_t session, uint64_t token);
+/* Now plus some milliseconds, as a key that sorts like the time. */
+uint64_t due_key(int64_t from_ns, uint64_t after_ms);
+
+/* Copies a record of any table but the clients' and the counters'. */
+void *row_new(struct tree *t, const struct record *r);
+void row_free(struct tree *t, int table, void *row);
+void row_read(int table, const void *row, struct record *r);
+uint64_t row_hash(int table, const void *row);
+uint64_t record_hash(const struct record *r);
+/* Puts `row`, or nothing, in the place of what has the key, and returns that. */
+void *row_swap(struct tree *t, int table, uint64_t key, void *row);
+void rows_free(struct tree *t);
+
+/* journal.c */
+
+/* What the observer is told of a new version of a node: an enum coord_event_kind, and these. */
+enum {
+    TELL_KIND = 0xff,
+    TELL_NOTHING = 0xff,
+    TELL_RESHAPED = 1 << 8,
+    TELL_REWRITTEN = 1 << 9,
+};
+
+/* What they replace stays readable until the commit. A COORD_MOVED node replaces the one that was
+ * removed just before it with TELL_NOTHING. */
+void journal_put_node(struct tree *t, const struct node_record *node, struct bytes tail, int tell);
+void journal_remove_node(struct tree *t, uint64_t id, int tell);
+void journal_put(struct tree *t, const struct record *r);
+void journal_remove(struct tree *t, int table, uint64_t key);
+void journal_commit(struct tree *t);
+void journal_undo(struct tree *t);
+
+/* cut.c */
+
+/* The write barrier. `before` is the row's last committed version, or NULL. */
+void cuts_note_change(struct tree *t, int table, uint64_t key, const void *before);
+
+/* clients.c */
+
+struct client;
+
+struct client *client_by_id(const struct tree *t, uint64_t id);
+uint64_t client_session(const struct client *c);
+void client_begin_session(struct tree *t, uint64_t id, uint64_t session);
+/* For an expiry, call it while the session's ephemerals are still there. */
+void client_end_session(struct tree *t, uint64_t id, bool expired);
+void client_forget(struct tree *t, uint64_t id);
+/* Returns 0 if the transaction is to be applied now, 1 if *earlier is its result, or an error. */
+int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *earlier);
+void client_remember(struct tree *t, const struct tree_entry *entry, struct bytes result);
+bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node);
+/* After client_admit(). */
+void client_note_restored(struct tree *t, uint64_t id, uint64_t node);
+void client_read(const struct client *c, struct record *r);
+int client_load(struct tree *t, const struct record *r);
+void client_free(void *c);
+
+/* sessions.c */
+
+int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session);
+int session_move(struct tree *t, const struct tree_entry *entry);
+int session_end(struct tree *t, uint64_t session, bool expired);
+
+/* locks.c */
+
+int lock_join(struct tree *t, uint64_t session, uint64_t node, const struct coord_op *op,
+              uint64_t *fence);
+void lock_leave(struct tree *t, uint64_t session, uint64_t node, uint64_t token);
+void locks_end_session(struct tree *t, uint64_t session);
+bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
+
+/* upkeep.c */
+
+void upkeep_sweep(struct tree *t);
+int upkeep_set(struct tree *t, uint8_t setting, struct bytes value);
+int upkeep_restore(struct tree *t, uint64_t jump);
+int upkeep_import(struct tree *t, struct bytes nodes, uint32_t *failed);
+/* Returns 0 unless the text is a number above 0. */
+uint64_t quota_from_text(struct bytes text);
+
+/* txn.c */
+
+/* Applies all of the transaction or none, and leaves its result in t->encoded_result. */
+void txn_apply(struct tree *t, const struct tree_entry *entry);

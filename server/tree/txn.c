@@ -1,0 +1,149 @@
+/* A transaction: its operations in order, then a commit or an undo. */
+#include "server/tree/ops.h"
+
+#include <unistd.h>
+
+static int op_check(struct op_context *c)
+{
+    struct node_record node;
+    struct place p;
+
+    if (!(c->op->flags & COORD_IF_ABSENT))
+        return path_find_subject(c, &node);
+    int err = path_find_place(c, c->op->at, c->op->path, &p);
+    if (err == -ENOENT || err == -ENOTDIR)
+        return 0;
+    return err == 0 && p.taken ? -EEXIST : err;
+}
+
+/* A descriptor outlives its file's name, and can still be locked. */
+static int find_locked(struct op_context *c)
+{
+    const struct coord_op *op = c->op;
+    struct node_record node;
+
+    c->subject = op->at;
+    if (op->path.len == 0 && !node_by_id(c->t, op->at))
+        return op->at > 0 && op->at < c->t->counters.next_id ? 0 : -ENOENT;
+    int err = path_find_subject(c, &node);
+    if (err == 0 && op->kind == COORD_OP_LOCK && must_check(c) &&
+        !caller_may(c->caller, &node, R_OK) && !caller_may(c->caller, &node, W_OK))
+        return -EACCES;
+    return err;
+}
+
+static int op_lock(struct op_context *c)
+{
+    int err = find_locked(c);
+    return err != 0 ? err : lock_join(c->t, c->session, c->subject, c->op, &c->fence);
+}
+
+static int op_unlock(struct op_context *c)
+{
+    int err = find_locked(c);
+
+    if (err == 0)
+        lock_leave(c->t, c->session, c->subject, c->op->lock_token);
+    return err;
+}
+
+static int op_take_ids(struct op_context *c)
+{
+    c->subject = c->t->counters.next_id;
+    c->t->counters.next_id += COORD_ID_BLOCK;
+    return 0;
+}
+
+static int run_op(struct op_context *c)
+{
+    static int (*const ops[COORD_OP_SET_ACL + 1])(struct op_context *) = {
+        [COORD_OP_CHECK] = op_check,       [COORD_OP_CREATE] = op_create,
+        [COORD_OP_SET] = op_set,           [COORD_OP_SET_ATTRIBUTES] = op_set_attributes,
+        [COORD_OP_REMOVE] = op_remove,     [COORD_OP_RENAME] = op_rename,
+        [COORD_OP_RESERVE] = op_reserve,   [COORD_OP_UNRESERVE] = op_unreserve,
+        [COORD_OP_LOCK] = op_lock,         [COORD_OP_UNLOCK] = op_unlock,
+        [COORD_OP_TAKE_IDS] = op_take_ids,
+    };
+
+    if (c->t->counters.next_id > NODE_ID_END - COORD_ID_BLOCK)
+        return -ENOSPC;
+    if (c->caller->kind == COORD_CALLER_ZK)
+        return op_zk(c);
+    return ops[c->op->kind] && c->op->acl.len == 0 ? ops[c->op->kind](c) : -EINVAL;
+}
+
+static void report(const struct op_context *c, struct coord_op_result *result)
+{
+    struct node_record node;
+
+    *result = (struct coord_op_result){.fence = c->fence};
+    if (c->op->kind == COORD_OP_TAKE_IDS)
+        result->stat.id = c->subject;
+    if (!edit_read(c->t, c->subject, &node))
+        return;
+    result->stat = tree_entry_of(&node, false).stat;
+    if (c->op->kind == COORD_OP_CREATE)
+        result->name = node.name;
+    if (c->caller->kind == COORD_CALLER_ZK) {
+        result->stat.mtime_ns = node.written_ns;
+        result->fence = node.acl_version;
+    }
+}
+
+/* The quota is judged on the whole, so that a full tree takes a transaction that frees as much as
+ * it adds. The operation that is blamed is the last one that added. */
+static int run_ops(struct tree *t, const struct tree_entry *entry, const struct coord_txn *txn,
+                   struct coord_op_result *results, uint32_t *failed)
+{
+    uint64_t used_at_start = t->used_bytes;
+    bool grew = false;
+
+    for (uint32_t i = 0; i < txn->op_count; i++) {
+        struct op_context c = {t, &txn->caller, entry->session, entry->client, &txn->ops[i], 0, 0};
+        uint64_t used = t->used_bytes;
+
+        t->journal_op = i;
+        int err = run_op(&c);
+        if (err != 0 || (t->used_bytes > used && c.op->kind != COORD_OP_RENAME)) {
+            *failed = i;
+            grew = true;
+        }
+        if (err != 0)
+            return err;
+        report(&c, &results[i]);
+    }
+    return grew && t->used_bytes > MAX(used_at_start, t->quota_bytes) ? -ENOSPC : 0;
+}
+
+static void note_restores(struct tree *t, uint64_t client, const struct coord_txn *txn)
+{
+    for (uint32_t i = 0; client && i < txn->op_count; i++)
+        if (txn->ops[i].kind == COORD_OP_CREATE && txn->ops[i].flags & COORD_RESTORE)
+            client_note_restored(t, client, txn->ops[i].restores);
+}
+
+void txn_apply(struct tree *t, const struct tree_entry *entry)
+{
+    struct coord_txn txn;
+    struct coord_result result = {.zxid = t->counters.zxid};
+    uint32_t failed = 0;
+
+    result.error = coord_txn_decode(entry->txn, &t->txn_scratch, &txn);
+    if (result.error == 0) {
+        t->result_scratch.len = 0;
+        buffer_reserve(&t->result_scratch, txn.op_count * sizeof *result.ops);
+        struct coord_op_result *results = (void *)t->result_scratch.at;
+        result.error = run_ops(t, entry, &txn, results, &failed);
+        result.ops = results;
+    }
+    result.op_count = result.error == 0 ? txn.op_count : 0;
+    result.failed_op = result.error == 0 ? 0 : failed;
+    /* Now, since the names in it belong to versions that a commit may free. */
+    coord_result_encode(&t->encoded_result, &result);
+    if (result.error != 0) {
+        journal_undo(t);
+        return;
+    }
+    note_restores(t, entry->client, &txn);
+    journal_commit(t);
+}

@@ -1,0 +1,37 @@
+/* zk_view.h: the tree as clients of the ZooKeeper port may see and change it.
+ *   Z1  They reach only the subtree of TREE_ZK_ROOT, and follow no symlink.
+ *   Z2  A node that has an ACL is governed by it. To any other node they are "other" under its
+ *       mode, and they need what a mount would need on the way to it.
+ *   Z3  Nothing is reached through a directory without an ACL that "other" may not search.
+ *
+ * A COORD_CALLER_ZK transaction has CHECK, CREATE, SET, REMOVE and SET_ACL, with paths below the
+ * subtree's root and no `at`. It fails in ZooKeeper's order, with -ENOTDIR for an ephemeral parent.
+ * In its results mtime_ns is the time of the data and `fence` is the ACL's version. */
+#pragma once
+
+#include "server/tree/acl.h"
+#include "server/tree/tree.h"
+
+/* The port makes up this child of the root, so no node may have its name. */
+#define ZK_SYSTEM_NAME "zookeeper"
+
+enum zk_op_flag {
+    ZK_OP_NULL_DATA = 1 << 29,
+    ZK_OP_REFUSED = 1 << 30, /* The port found fault with it: fail with errno `version`. */
+};
+
+/* 0 until it is set. */
+uint64_t zk_view_root(const struct tree *t);
+
+/* Returns 0, -ENOENT, or -EACCES by Z3. */
+int zk_view_find(const struct tree *t, struct bytes path, struct node_record *node);
+
+/* Whether any of `perms` is granted. The node may have been removed, but not its parent. */
+bool zk_view_allows(const struct tree *t, const struct node_record *node, struct bytes identities,
+                    uint32_t perms);
+
+/* What the mode of a node without an ACL grants. */
+uint32_t zk_view_perms_of_mode(const struct node_record *node);
+
+/* Of all the descendants that Z3 does not hide. */
+uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node);

@@ -1,0 +1,48 @@
+/* znode.h: one version of a node, packed into one allocation. A version never changes: a write
+ * makes the next one, so undoing it is putting the old one back.
+ * A field that has its usual value takes no room. Owner, mode and ACL are shared between all nodes
+ * that agree on them, and a large value between the versions of its node. */
+#pragma once
+
+#include "server/tree/maps.h"
+#include "server/tree/record.h"
+
+struct znode_attributes {
+    struct znode_attributes *next; /* With the same hash. */
+    uint64_t hash, users;
+    uint64_t owner, ttl_ms;
+    uint32_t uid, gid, mode, acl_len;
+    uint8_t acl[];
+};
+
+struct znode {
+    uint64_t id : 56, name_len : 8;
+    uint64_t parent : 56, kind : 2, life : 3, flags : 3;
+    uint64_t czxid;
+    int64_t birth_ns;
+    struct znode_attributes *attributes;
+    uint32_t version;
+    uint32_t size : 21, unusual : 11; /* A bit for each field in `rest`. */
+    uint64_t rest[];                  /* The unusual fields, the data, the name. */
+};
+
+/* Whether a record from outside fits the fields above. */
+bool znode_can_hold(const struct node_record *record);
+
+/* The new version's data is the record's, then `tail`. If the record's data is that of `previous`,
+ * which must be the latest version, the cost is that of the tail. `pool` has the attributes. */
+struct znode *znode_pack(struct map *pool, const struct node_record *record, struct bytes tail,
+                         const struct znode *previous);
+void znode_free(struct map *pool, struct znode *z);
+
+/* The record borrows from z. */
+void znode_unpack(const struct znode *z, struct node_record *record);
+struct bytes znode_name(const struct znode *z);
+
+/* Of all that its record holds, in a time that does not depend on a large value's size. */
+uint64_t znode_hash(const struct znode *z, const struct node_record *unpacked);
+
+static inline struct bytes znode_acl(const struct znode *z)
+{
+    return bytes_of(z->attributes->acl, z->attributes->acl_len);
+}

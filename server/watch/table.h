@@ -1,0 +1,32 @@
+/* table.h: the inside of a watch table, for the files of this folder only. */
+#pragma once
+
+#include "server/tree/maps.h"
+#include "server/watch/watch.h"
+
+struct watcher {
+    struct watch_table *table;
+    uint64_t number; /* Unique. Watchers hear of a change in this order, so runs can be repeated. */
+    uint64_t session;
+    const struct watch_handlers *handlers;
+    void *context;
+    struct set nodes;
+    struct map paths; /* Each struct watched_path that it watches, by its address. */
+    size_t count, path_bytes;
+    uint64_t last_notice; /* Keeps it from hearing one thing twice. */
+};
+
+struct watch_table {
+    uint64_t last_number, last_notice;
+    size_t count;
+    struct map watchers;   /* By number. */
+    struct pairs sessions; /* (session, watcher) */
+    struct pairs nodes;    /* (node, watcher) */
+    struct map paths;      /* From a hash to a list of struct watched_path. */
+    size_t recursive_count;
+    struct buffer path;
+};
+
+void paths_notify(struct watch_table *table, const struct tree *t,
+                  const struct tree_change *change);
+void paths_forget(struct watcher *w);
