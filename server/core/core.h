@@ -20,10 +20,11 @@ struct core_options {
     /* From the command line, this server included, with `cluster` 0. They found a new cluster, or
      * say where to look for one; a stored list overrides them. */
     const struct members *members;
-    uint64_t seed; /* Random, and new at each start. */
+    bool joins_only; /* It founds no cluster: for one whose damaged database was set aside. */
+    uint64_t seed;   /* Random, and new at each start. */
     struct zab_driver driver;
-    const struct zab_tuning *tuning; /* NULL for the defaults. */
-    const struct service_options *service;
+    const struct zab_tuning *tuning;       /* NULL for the defaults. */
+    const struct service_options *service; /* Its strings must last until core_start(). */
 };
 
 struct core *core_new(const struct core_options *options);
@@ -76,7 +77,8 @@ void core_retire(struct core *c);
 int core_add_member(struct core *c, const struct member *member, const char **why);
 int core_remove_member(struct core *c, uint32_t id, const char **why);
 
-/* For a restore: turns a backup's position into that of a new cluster, with no members yet and
- * zxids past any that the old one handed out. Store the result as the checkpoint's, beside an empty
- * log. The backup may be restored on one of the new servers or on all. Returns 0 or -EBADMSG. */
+/* For a restore: turns a backup's zxid into the position of a new cluster, with no members yet and
+ * zxids past any that the old one handed out. On entry `meta` is empty, or any bytes that identify
+ * the backup. Store the result as the checkpoint's, beside an empty log. The backup may be restored
+ * on one of the new servers or on all. Returns 0 or -EBADMSG. */
 int core_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns);

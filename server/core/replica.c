@@ -1,0 +1,209 @@
+#include "server/core/replica_private.h"
+
+#include "lib/base.h"
+#include "server/tree/tree.h"
+
+static void apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry)
+{
+    struct replica *r = context;
+
+    r->hooks.apply(r->hooks.context, zxid, wall_ns, entry);
+}
+
+static uint64_t digest(void *context)
+{
+    return tree_digest(replica_tree(context));
+}
+
+static void *begin_cut(void *context, bool whole)
+{
+    struct tree *tree = replica_tree(context);
+
+    return whole ? tree_cut_all(tree) : tree_cut_changes(tree);
+}
+
+static bool step_cut(void *cut, struct buffer *run, size_t bytes)
+{
+    return tree_cut_step(cut, run, bytes);
+}
+
+static void end_cut(void *cut, bool stored)
+{
+    tree_cut_end(cut, stored);
+}
+
+static int load(void *context, struct bytes run)
+{
+    struct replica *r = context;
+
+    if (!r->incoming)
+        r->incoming = tree_new();
+    return tree_load_run(r->incoming, run);
+}
+
+static int install(void *context)
+{
+    struct replica *r = context;
+    struct tree *old = r->tree;
+    int error = tree_load_finish(r->incoming);
+
+    if (error != 0)
+        return error;
+    r->tree = r->incoming;
+    r->incoming = NULL;
+    r->hooks.installed(r->hooks.context);
+    tree_free(old);
+    return 0;
+}
+
+static void discard(void *context)
+{
+    struct replica *r = context;
+
+    if (r->incoming)
+        tree_free(r->incoming);
+    r->incoming = NULL;
+}
+
+static void serving_changed(void *context)
+{
+    struct replica *r = context;
+
+    r->hooks.serving_changed(r->hooks.context);
+}
+
+static void members_changed(void *context)
+{
+    struct replica *r = context;
+
+    r->hooks.members_changed(r->hooks.context);
+}
+
+static void message_for_leader(void *context, uint32_t from, struct bytes message)
+{
+    struct replica *r = context;
+
+    r->hooks.message_for_leader(r->hooks.context, from, message);
+}
+
+static void message_from_leader(void *context, struct bytes message)
+{
+    struct replica *r = context;
+
+    r->hooks.message_from_leader(r->hooks.context, message);
+}
+
+static void round_confirmed(void *context, uint64_t round)
+{
+    struct replica *r = context;
+
+    r->hooks.round_confirmed(r->hooks.context, round);
+}
+
+struct zab_machine replica_machine(struct replica *r)
+{
+    return (struct zab_machine){
+        .context = r,
+        .apply = apply,
+        .digest = digest,
+        .begin_cut = begin_cut,
+        .step_cut = step_cut,
+        .end_cut = end_cut,
+        .load = load,
+        .install = install,
+        .discard = discard,
+        .serving_changed = serving_changed,
+        .members_changed = members_changed,
+        .message_for_leader = message_for_leader,
+        .message_from_leader = message_from_leader,
+        .round_confirmed = round_confirmed,
+    };
+}
+
+void replica_set_hooks(struct replica *r, const struct replica_hooks *hooks)
+{
+    r->hooks = *hooks;
+}
+
+struct tree *replica_tree(const struct replica *r)
+{
+    return r->tree;
+}
+
+uint32_t replica_id(const struct replica *r)
+{
+    return r->id;
+}
+
+const struct members *replica_members(const struct replica *r)
+{
+    return zab_members(r->zab);
+}
+
+int64_t replica_now_ms(const struct replica *r)
+{
+    return zab_now_ms(r->zab);
+}
+
+int64_t replica_wall_ns(const struct replica *r)
+{
+    return zab_wall_ns(r->zab);
+}
+
+int64_t replica_awake_ms(const struct replica *r)
+{
+    return zab_awake_ms(r->zab);
+}
+
+uint64_t replica_applied_zxid(const struct replica *r)
+{
+    return zab_applied_zxid(r->zab);
+}
+
+bool replica_is_serving(const struct replica *r)
+{
+    return zab_is_serving(r->zab);
+}
+
+bool replica_is_leader(const struct replica *r)
+{
+    return zab_is_leader(r->zab);
+}
+
+bool replica_is_current(const struct replica *r)
+{
+    return zab_is_current(r->zab);
+}
+
+bool replica_is_congested(const struct replica *r)
+{
+    return zab_is_congested(r->zab);
+}
+
+void replica_submit(struct replica *r, struct bytes entry)
+{
+    INVARIANT(entry.len <= REPLICA_ENTRY_BYTES_MAX);
+    zab_submit(r->zab, entry);
+}
+
+void replica_tell_leader(struct replica *r, struct bytes message)
+{
+    INVARIANT(message.len <= REPLICA_MESSAGE_BYTES_MAX);
+    zab_tell_leader(r->zab, message);
+}
+
+void replica_tell_server(struct replica *r, uint32_t id, struct bytes message)
+{
+    INVARIANT(message.len <= REPLICA_MESSAGE_BYTES_MAX);
+    zab_tell_server(r->zab, id, message);
+}
+
+uint64_t replica_begin_round(struct replica *r)
+{
+    return zab_begin_round(r->zab);
+}
+
+uint64_t replica_barrier_zxid(const struct replica *r)
+{
+    return zab_barrier_zxid(r->zab);
+}

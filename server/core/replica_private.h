@@ -1,0 +1,16 @@
+/* replica_private.h: what core.c needs to make a replica. */
+#pragma once
+
+#include "server/core/replica.h"
+#include "server/zab/zab.h"
+
+struct replica {
+    uint32_t id;
+    struct zab *zab;
+    struct tree *tree;
+    struct tree *incoming; /* A snapshot that is arriving, or NULL. */
+    struct replica_hooks hooks;
+};
+
+/* The replica's tree and hooks, as the state machine of its zab. */
+struct zab_machine replica_machine(struct replica *r);

@@ -1,0 +1,142 @@
+/* feed.c: the leader's stream to one follower: a diff or a snapshot, then each new batch.
+ *   F1  The stream has no gap: catching up and broadcast are one cursor over the log.
+ *   F2  A slow follower costs a window of unacknowledged bytes and a bounded backlog of log. Past
+ *       that it starts again from a snapshot. */
+#include "server/zab/internal.h"
+
+enum { SILENCES_TO_LOSE = 2 };
+
+void feed_end(struct zab *z, struct zab_link *link)
+{
+    if (link->feed.cut)
+        z->machine.end_cut(link->feed.cut, false);
+    link->feed = (struct feed){0};
+}
+
+static bool is_founder(const struct zab *z, const struct feed *feed)
+{
+    return z->leader.unanimous && feed->asked.voted_for == z->id;
+}
+
+bool feed_is_live_vote(const struct zab *z, const struct zab_link *link)
+{
+    const struct feed *feed = &link->feed;
+
+    return (feed->asked.has_vote || feed->acked.has_vote || is_founder(z, feed)) &&
+           link_is_fresh(z, link, (int64_t)SILENCES_TO_LOSE * z->tuning.silence_ms);
+}
+
+static size_t bytes_in_flight(const struct zab *z, const struct feed *feed)
+{
+    return history_bytes_after(&z->history, MAX(feed->acked.durable, feed->sync.zxid)) -
+           history_bytes_after(&z->history, feed->sent);
+}
+
+bool feed_is_in_step(const struct zab *z, const struct zab_link *link)
+{
+    const struct feed *feed = &link->feed;
+
+    return feed->acked.has_vote && feed->acked.durable >= feed->sync.ready &&
+           history_bytes_after(&z->history, feed->sent) <= z->tuning.window_bytes &&
+           link_is_fresh(z, link, z->tuning.silence_ms);
+}
+
+uint64_t feeds_trim_limit(const struct zab *z)
+{
+    uint64_t limit = UINT64_MAX;
+
+    FOR_EACH_PEER (z, peer) {
+        const struct feed *feed = &peer->feed;
+        uint64_t needed = MAX(feed->acked.durable, feed->sync.zxid);
+
+        /* A larger snapshot takes longer to store, and so is allowed a longer backlog. */
+        if (feed->stage >= STAGE_SNAPSHOT && history_bytes_after(&z->history, needed) <=
+                                                 z->tuning.backlog_bytes + feed->snapshot_bytes)
+            limit = MIN(limit, needed);
+    }
+    return limit;
+}
+
+static void begin(struct zab *z, struct zab_link *link)
+{
+    struct feed *feed = &link->feed;
+    struct sync *sync = &feed->sync;
+
+    *sync = (struct sync){
+        .attempt = feed->asked.attempt,
+        .snapshot = feed->asked.last_zxid < z->history.base,
+        .ready = z->history.last,
+        .founder = is_founder(z, feed),
+    };
+    z->scratch.len = 0;
+    if (sync->snapshot) {
+        log_line("sending server %" PRIu32 " a snapshot", link->id);
+        z->snapshots_sent++;
+        sync->zxid = z->applied;
+        feed->cut = z->machine.begin_cut(z->machine.context, true);
+        members_encode(&z->scratch, &z->roster.applied);
+    } else {
+        sync->zxid = history_floor(&z->history, feed->asked.last_zxid);
+    }
+    feed->stage = sync->snapshot ? STAGE_SNAPSHOT : STAGE_STREAM;
+    feed->sent = sync->zxid;
+    link_send(z, link,
+              (struct message){MESSAGE_SYNC, .sync = *sync, .payload = buffer_bytes(&z->scratch)});
+}
+
+void feed_advance(struct zab *z, struct zab_link *link)
+{
+    struct feed *feed = &link->feed;
+
+    if (!roster_lists(z, link->id)) {
+        feed_end(z, link);
+    } else if (feed->stage == STAGE_ASKED && (feed->asked.has_vote || is_founder(z, feed))) {
+        leader_close_batch(z); /* All that it ever forwarded is within `ready`. */
+        begin(z, link);
+    } else if (feed->stage == STAGE_ASKED && z->serving) {
+        /* It may have voted and acknowledged, and forgotten. A new batch, committed without it,
+         * outdates every candidate that it can have voted for. */
+        leader_propose_members(z, &z->roster.latest);
+        begin(z, link);
+    } else if (feed->stage >= STAGE_SNAPSHOT && feed->sent < z->history.base) {
+        log_line("server %" PRIu32 " has fallen too far behind", link->id);
+        link_drop(z, link, NULL);
+    }
+}
+
+/* One chunk a turn, so that clients are served in between. */
+static void send_chunk(struct zab *z, struct zab_link *link)
+{
+    struct feed *feed = &link->feed;
+
+    if (feed->snapshot_bytes - feed->acked.snapshot_bytes >= z->tuning.window_bytes)
+        return;
+    z->scratch.len = 0;
+    struct chunk chunk = {z->machine.step_cut(feed->cut, &z->scratch, z->tuning.chunk_bytes)};
+    link_send(
+        z, link,
+        (struct message){MESSAGE_CHUNK, .chunk = chunk, .payload = buffer_bytes(&z->scratch)});
+    feed->snapshot_bytes += z->scratch.len;
+    if (chunk.is_last) {
+        z->machine.end_cut(feed->cut, false);
+        feed->cut = NULL;
+        feed->stage = STAGE_STREAM;
+    } else {
+        zab_want_turn(z);
+    }
+}
+
+void feed_flush(struct zab *z, struct zab_link *link)
+{
+    struct feed *feed = &link->feed;
+
+    if (feed->stage == STAGE_SNAPSHOT)
+        send_chunk(z, link);
+    while (feed->stage == STAGE_STREAM && feed->sent < z->history.last &&
+           feed->sent >= z->history.base && bytes_in_flight(z, feed) < z->tuning.window_bytes) {
+        const struct batch *b = history_after(&z->history, feed->sent);
+
+        link_send(z, link, (struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});
+        feed->sent = b->header.last;
+    }
+}

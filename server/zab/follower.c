@@ -1,0 +1,206 @@
+/* follower.c: following a leader, as a voter or not.
+ *   W1  It acknowledges only what is on its disk, and only once its log is a prefix of the
+ * leader's. W2  It serves only once it has applied all that the leader had when it began to follow.
+ *   W3  After an empty disk it earns its vote by storing a batch that was proposed after it came,
+ *       and committed without it. */
+#include "server/zab/internal.h"
+
+static void ask_to_follow(struct zab *z)
+{
+    struct follower *f = &z->follower;
+    const struct disk_promise *promise = &z->history.promise;
+    struct follow follow = {++f->attempt, z->history.last, promise->has_vote, promise->voted_for};
+
+    f->stage = STAGE_ASKED;
+    link_send(z, f->link, (struct message){MESSAGE_FOLLOW, .follow = follow});
+}
+
+void follower_begin(struct zab *z, struct zab_link *leader)
+{
+    log_line("following server %" PRIu32 " in epoch %" PRIu32, leader->id,
+             z->history.promise.epoch);
+    z->mode = MODE_FOLLOWING;
+    z->elections += zxid_epoch(z->history.last) != z->history.promise.epoch;
+    z->follower.link = leader;
+    ask_to_follow(z);
+}
+
+void follower_end(struct zab *z)
+{
+    if (z->follower.stage == STAGE_SNAPSHOT)
+        z->machine.discard(z->machine.context);
+    z->follower = (struct follower){.attempt = z->follower.attempt};
+}
+
+void follower_forward(struct zab *z)
+{
+    if (z->submitted.len == 0)
+        return;
+    link_send(z, z->follower.link,
+              (struct message){MESSAGE_FORWARD, .payload = buffer_bytes(&z->submitted)});
+    z->follower.forwarded_bytes += z->submitted.len;
+    z->submitted.len = 0;
+}
+
+static int on_sync(struct zab *z, const struct message *m)
+{
+    struct follower *f = &z->follower;
+    struct history *h = &z->history;
+
+    if (m->sync.zxid < z->committed || zxid_epoch(m->sync.zxid) > h->promise.epoch)
+        return -EBADMSG;
+    f->sync = m->sync;
+    h->promise.has_vote |= m->sync.founder != 0;
+    if (m->sync.snapshot) {
+        f->stage = STAGE_SNAPSHOT;
+        return members_decode(m->payload, &f->snapshot_members);
+    }
+    if (m->sync.zxid < h->last) {
+        log_line("dropping uncommitted entries past zxid 0x%" PRIx64, m->sync.zxid);
+        history_truncate(h, m->sync.zxid);
+        roster_update(z);
+    }
+    if (h->last == m->sync.zxid)
+        f->stage = STAGE_STREAM;
+    else /* The two logs part further back. */
+        ask_to_follow(z);
+    return 0;
+}
+
+static int on_chunk(struct zab *z, const struct message *m)
+{
+    struct follower *f = &z->follower;
+
+    if (f->stage != STAGE_SNAPSHOT || z->machine.load(z->machine.context, m->payload) != 0)
+        return -EBADMSG;
+    f->snapshot_bytes += m->payload.len;
+    if (!m->chunk.is_last)
+        return 0;
+    storage_abandon_checkpoint(z);
+    if (z->machine.install(z->machine.context) != 0)
+        return -EBADMSG;
+    log_line("installed a snapshot at zxid 0x%" PRIx64, f->sync.zxid);
+    z->snapshots_installed++;
+    f->stage = STAGE_STREAM;
+    z->applied = z->committed = f->sync.zxid;
+    storage_rebase(z, f->sync.zxid);
+    roster_apply(z, &f->snapshot_members);
+    return 0;
+}
+
+static int on_propose(struct zab *z, struct bytes encoded)
+{
+    struct batch *b = batch_decode(encoded);
+
+    if (!b)
+        return -EBADMSG;
+    if (z->follower.stage != STAGE_STREAM || b->header.previous != z->history.last ||
+        zxid_epoch(b->header.last) > z->history.promise.epoch) {
+        batch_release(b);
+        return -EBADMSG;
+    }
+    history_append(&z->history, b);
+    if (b->header.kind == BATCH_MEMBERS || z->roster.founding)
+        roster_update(z);
+    return 0;
+}
+
+void follower_check_digest(struct zab *z)
+{
+    struct follower *f = &z->follower;
+
+    if (f->check_zxid == 0 || f->check_zxid != z->applied)
+        return;
+    f->check_zxid = 0;
+    z->digests_compared++;
+    if (z->machine.digest(z->machine.context) != f->check_digest)
+        zab_fail(z, ZAB_DIVERGED);
+}
+
+static void on_commit(struct zab *z, const struct commit *commit)
+{
+    struct follower *f = &z->follower;
+
+    f->heard = *commit;
+    if (f->stage == STAGE_STREAM && f->check_zxid <= z->applied) {
+        f->check_zxid = commit->applied;
+        f->check_digest = commit->digest;
+        follower_check_digest(z);
+    }
+}
+
+int follower_on_message(struct zab *z, const struct message *m)
+{
+    struct follower *f = &z->follower;
+
+    if (f->stage == STAGE_ASKED) /* All else is left over from an earlier attempt. */
+        return m->kind == MESSAGE_SYNC && m->sync.attempt == f->attempt ? on_sync(z, m) : 0;
+    switch (m->kind) {
+    case MESSAGE_CHUNK:
+        return on_chunk(z, m);
+    case MESSAGE_PROPOSE:
+        return on_propose(z, m->payload);
+    case MESSAGE_COMMIT:
+        on_commit(z, &m->commit);
+        return 0;
+    case MESSAGE_TO_SERVER:
+        if (z->serving)
+            z->machine.message_from_leader(z->machine.context, m->payload);
+        return 0;
+    default:
+        return -EBADMSG;
+    }
+}
+
+void follower_commit(struct zab *z)
+{
+    const struct follower *f = &z->follower;
+    uint64_t completed = MIN(f->heard.offered, z->history.durable);
+
+    if (f->stage != STAGE_STREAM)
+        return;
+    /* This is the count that the leader would make on hearing our acknowledgement. */
+    if (zxid_epoch(completed) != z->history.promise.epoch)
+        completed = 0;
+    uint64_t committed = history_floor(&z->history, MAX(f->heard.committed, completed));
+    z->committed = MAX(z->committed, committed);
+}
+
+void follower_advance(struct zab *z)
+{
+    struct follower *f = &z->follower;
+
+    if (zab_is_due(z, f->link->heard_ms + z->tuning.silence_ms)) {
+        zab_look(z, "it fell silent");
+        zab_want_turn(z);
+        return;
+    }
+    if (f->stage != STAGE_STREAM)
+        return;
+    if (z->committed >= f->sync.ready && z->history.durable >= f->sync.ready)
+        z->history.promise.has_vote = true;
+    if (z->applied >= f->goal) {
+        f->goal = f->heard.committed;
+        f->goal_ms = z->awake_ms;
+    }
+    if (f->heard.serving && z->applied >= f->sync.ready)
+        zab_set_serving(z, true);
+}
+
+void follower_flush(struct zab *z)
+{
+    struct follower *f = &z->follower;
+    struct ack ack = {
+        .durable = f->stage == STAGE_STREAM ? z->history.durable : 0,
+        .has_vote = z->history.stored_promise.has_vote,
+        .round = f->heard.round,
+        .snapshot_bytes = f->snapshot_bytes,
+    };
+
+    if (f->stage == STAGE_ASKED)
+        return;
+    if (z->ticking || memcmp(&ack, &f->told, sizeof ack) != 0)
+        link_send(z, f->link, (struct message){MESSAGE_ACK, .ack = ack});
+    f->told = ack;
+    follower_forward(z);
+}

@@ -1,0 +1,243 @@
+/* internal.h: the state that the files of this directory share, and what each offers the others.
+ * Times are on the awake clock, which stands still while this process is stalled. */
+#pragma once
+
+#include "lib/base.h"
+#include "server/zab/history.h"
+#include "server/zab/message.h"
+#include "server/zab/zab.h"
+
+#include <inttypes.h>
+
+enum { LINKS_MAX = 4 * COORD_SERVERS_MAX, DIALS_MAX = 2 * COORD_SERVERS_MAX };
+
+enum stage {
+    STAGE_NONE,
+    STAGE_ASKED, /* FOLLOW has been said, and SYNC has not. */
+    STAGE_SNAPSHOT,
+    STAGE_STREAM, /* The follower's log is a prefix of the leader's. */
+};
+
+/* What a leader knows of one follower. */
+struct feed {
+    enum stage stage;
+    struct follow asked;
+    struct sync sync;
+    void *cut;
+    uint64_t snapshot_bytes;
+    uint64_t sent;
+    uint64_t forwarded_bytes;
+    struct ack acked;
+    struct commit told;
+};
+
+struct zab_link {
+    void *handle; /* NULL before it is dialled, and once the driver has closed it. */
+    uint32_t id;  /* Of the other end, if it was dialled or has greeted. */
+    uint64_t boot;
+    bool dialled, greeted, dropped;
+    int64_t heard_ms;
+    struct buffer in, out;
+    struct state state, told;
+    struct feed feed;
+};
+
+struct dial {
+    uint32_t id;
+    int64_t due_ms, pause_ms;
+};
+
+struct links {
+    struct zab_link *at[LINKS_MAX];
+    size_t count;
+    struct dial dials[DIALS_MAX];
+    size_t dial_count;
+    GPtrArray *refused; /* Links past the limit, until the next flush. */
+    int64_t complain_ms;
+};
+
+/* The member lists of the log. */
+struct roster {
+    struct members seeds;   /* From the command line. */
+    struct members applied; /* Empty until the cluster has formed. */
+    struct members latest;  /* In force: the log's last, or else the seeds. */
+    uint64_t latest_zxid;
+    uint64_t founding; /* As in struct state. */
+    bool joins_only;
+    bool may_stand;
+    bool was_listed;
+};
+
+struct election {
+    int64_t supported_ms; /* Since when a quorum would have voted for this server, or -1. */
+    int64_t patience_ms;
+    int64_t give_up_ms; /* A candidacy's end, once its promise is stored. Otherwise -1. */
+    uint32_t failures;
+};
+
+struct leader {
+    bool unanimous;
+    int64_t elected_ms;
+    uint64_t assigned; /* The last zxid, counting the entries that are not in a batch yet. */
+    bool round_wanted;
+    uint64_t round, confirmed_round;
+    struct buffer own_messages; /* To itself: a message kind and sized bytes, each. */
+};
+
+struct follower {
+    struct zab_link *link;
+    enum stage stage;
+    uint64_t attempt;
+    struct sync sync;
+    struct members snapshot_members;
+    uint64_t snapshot_bytes;
+    uint64_t forwarded_bytes;
+    struct commit heard;
+    struct ack told;
+    uint64_t check_zxid, check_digest; /* The leader's digest at a zxid that is yet to apply. */
+    uint64_t goal;                     /* What the leader had committed at goal_ms. */
+    int64_t goal_ms;
+};
+
+/* One of the disk's two lanes. */
+struct lane {
+    int error; /* Stays until the work has been repeated with success. */
+    int64_t began_ms, retry_ms;
+};
+
+struct checkpoint {
+    uint64_t zxid; /* The stored one. */
+    uint64_t trim_through;
+    bool wanted;
+    bool replacing;       /* Memory holds a snapshot that the disk does not. */
+    size_t applied_bytes; /* Since the last one began. */
+    void *cut;
+    uint64_t cut_zxid;
+    bool running;
+    struct disk_tree_job job;
+    struct buffer run, meta;
+};
+
+struct zab {
+    uint32_t id;
+    uint64_t boot, random;
+    struct zab_driver driver;
+    struct zab_tuning tuning;
+    struct zab_machine machine;
+
+    bool started;
+    int64_t now_ms, wall_ns, awake_ms;
+    int64_t due_ms; /* Of the next turn. */
+    int64_t tick_ms;
+    uint64_t ticks;
+    bool ticking; /* Heartbeats go out in this turn. */
+
+    enum mode mode;
+    bool serving;
+    enum zab_failure failure;
+    bool retiring;
+    int64_t retired_ms;
+
+    struct history history;
+    uint64_t committed, applied;
+    struct buffer submitted; /* Sized entries for the next batch, or the next FORWARD. */
+    struct buffer scratch;
+
+    struct links links;
+    struct roster roster;
+    struct election election;
+    struct leader leader;
+    struct follower follower;
+    struct lane log_lane, tree_lane;
+    struct checkpoint checkpoint;
+
+    uint64_t elections, snapshots_sent, snapshots_installed, digests_compared;
+};
+
+/* Visits the links that have greeted and are not dropped. */
+#define FOR_EACH_PEER(z, peer)                                                 \
+    for (struct zab_link * peer, *const *next_ = (z)->links.at;                \
+         next_ < (z)->links.at + (z)->links.count && (peer = *next_); next_++) \
+        if (peer->greeted && !peer->dropped)
+
+/* zab.c */
+uint64_t zab_random(struct zab *z);
+/* Whether the time has come. If not, it asks for a turn then. */
+bool zab_is_due(struct zab *z, int64_t awake_ms);
+void zab_want_turn(struct zab *z);
+void zab_set_serving(struct zab *z, bool serving);
+/* Stops standing, following or leading. `why` is for the log, and may be NULL. */
+void zab_look(struct zab *z, const char *why);
+void zab_fail(struct zab *z, enum zab_failure failure);
+/* Returns 0, or -EBADMSG for a message that breaks the protocol. */
+int zab_on_message(struct zab *z, struct zab_link *from, const struct message *m);
+
+/* links.c */
+struct zab_link *links_find(const struct zab *z, uint32_t id);
+bool link_is_fresh(const struct zab *z, const struct zab_link *link, int64_t within_ms);
+void link_send(struct zab *z, struct zab_link *link, struct message m);
+void link_drop(struct zab *z, struct zab_link *link, const char *why);
+/* Logs a refusal, but not at every redial. */
+void links_complain(struct zab *z, uint32_t id, const char *what);
+void links_advance(struct zab *z);
+void links_flush(struct zab *z);
+void links_free(struct zab *z);
+
+/* roster.c */
+/* After any change to the log other than new entries. */
+void roster_update(struct zab *z);
+void roster_apply(struct zab *z, const struct members *members);
+bool roster_is_voter(const struct zab *z, uint32_t id);
+bool roster_lists(const struct zab *z, uint32_t id);
+/* On the leader: promotes a learner that has caught up. */
+void roster_advance(struct zab *z);
+
+/* election.c */
+int election_on_state(struct zab *z, struct zab_link *from, const struct state *state);
+void election_reset(struct zab *z);
+void election_advance(struct zab *z);
+void election_flush(struct zab *z);
+
+/* leader.c */
+void leader_begin(struct zab *z, bool unanimous);
+void leader_end(struct zab *z);
+void leader_submit(struct zab *z, struct bytes entry);
+void leader_close_batch(struct zab *z);
+void leader_propose_members(struct zab *z, const struct members *members);
+void leader_tell_self(struct zab *z, enum message_kind kind, struct bytes message);
+bool leader_is_congested(const struct zab *z);
+int leader_on_message(struct zab *z, struct zab_link *from, const struct message *m);
+void leader_commit(struct zab *z);
+void leader_advance(struct zab *z);
+void leader_flush(struct zab *z);
+
+/* feed.c */
+void feed_end(struct zab *z, struct zab_link *link);
+/* Whether it follows, has been heard lately, and has or is about to have its vote. */
+bool feed_is_live_vote(const struct zab *z, const struct zab_link *link);
+bool feed_is_in_step(const struct zab *z, const struct zab_link *link);
+/* The last zxid that no follower within the backlog still needs. */
+uint64_t feeds_trim_limit(const struct zab *z);
+void feed_advance(struct zab *z, struct zab_link *link);
+void feed_flush(struct zab *z, struct zab_link *link);
+
+/* follower.c */
+void follower_begin(struct zab *z, struct zab_link *leader);
+void follower_end(struct zab *z);
+void follower_forward(struct zab *z);
+int follower_on_message(struct zab *z, const struct message *m);
+void follower_commit(struct zab *z);
+/* After each batch that is applied. */
+void follower_check_digest(struct zab *z);
+void follower_advance(struct zab *z);
+void follower_flush(struct zab *z);
+
+/* storage.c */
+int storage_error(const struct zab *z);
+bool storage_is_stalled(const struct zab *z);
+/* Gives up a checkpoint under way, as must be done before its state is replaced. */
+void storage_abandon_checkpoint(struct zab *z);
+/* The state has become that of a snapshot. */
+void storage_rebase(struct zab *z, uint64_t zxid);
+void storage_flush(struct zab *z);
+void storage_free(struct zab *z);
