@@ -13,6 +13,7 @@ enum {
     PATIENCE_MS_MAX = 1000, /* For one server, while there are others to try. */
     PATIENCE_WITHOUT_SESSION_MS_MAX = 5000,
     PROBE_AFTER_MS = 100, /* Silence with calls in flight, after which a ping tests the server. */
+    SLOW_BYTES_PER_MS = 1000, /* A ping may have to follow large writes over such a link. */
     LATE_MS = 50,
     REST_MS_MIN = 5,
     REST_MS_MAX = 500,
@@ -127,7 +128,9 @@ static int64_t patience_ms(const struct coord_session *s)
 
 static void await_server(struct coord_session *s)
 {
-    s->deadline_ms = s->now_ms + patience_ms(s);
+    size_t sending_ms = MIN(s->txns.flying_bytes / SLOW_BYTES_PER_MS, s->status.timeout_ms / 4);
+
+    s->deadline_ms = s->now_ms + patience_ms(s) + (int64_t)sending_ms;
     s->deadline_extended = false;
 }
 

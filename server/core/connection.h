@@ -16,6 +16,11 @@
 struct connection;
 struct service;
 
+enum {
+    CONNECTION_BACKLOG_BYTES_MAX = 64 << 20, /* Of output. */
+    CONNECTION_GREETING_MS = 10000,          /* From its start until connection_establish(). */
+};
+
 /* A protocol. */
 struct front_end {
     /* Returns the state of a new connection, which the other functions get. */
@@ -69,7 +74,7 @@ struct buffer *connection_writer(struct connection *c);
 bool connection_is_congested(const struct connection *c);
 /* Has `receive` called again in this turn. For a front end that stopped for reasons of its own. */
 void connection_wake(struct connection *c);
-/* A connection is dropped unless this is called within some seconds of its start. */
+/* A connection is dropped unless this is called in time. */
 void connection_establish(struct connection *c);
 /* Takes no more input, and finishes once the output so far has been sent. Safe anywhere. */
 void connection_finish(struct connection *c);

@@ -19,6 +19,7 @@ struct service_client; /* One connection's hold on a session. */
 
 enum {
     SERVICE_CONNECTIONS_MAX = 20000,
+    SERVICE_ADMIN_PLACES = 16,            /* Connections past the limit. */
     SERVICE_BUFFER_BYTES_MAX = 512 << 20, /* All connections' input and output together. */
     SERVICE_PENDING_MAX = 1024,           /* One client's transactions that have no result. */
     SERVICE_PENDING_BYTES_MAX = 1 << 20,

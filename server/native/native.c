@@ -1,0 +1,312 @@
+#include "server/native/native.h"
+
+#include "lib/base.h"
+#include "lib/node_codec.h"
+#include "server/core/core.h"
+#include "server/native/native_state.h"
+#include "server/watch/watch.h"
+
+#include <stdlib.h>
+
+static void commit_events(struct native *n)
+{
+    if (n->uncommitted_zxid != 0)
+        wire_put(connection_writer(n->connection),
+                 &(struct wire_frame){.type = WIRE_COMMIT, .zxid = n->uncommitted_zxid});
+    n->uncommitted_zxid = 0;
+}
+
+struct buffer *native_writer(struct native *n)
+{
+    commit_events(n);
+    return connection_writer(n->connection);
+}
+
+void native_send(struct native *n, const struct wire_frame *frame)
+{
+    wire_put(native_writer(n), frame);
+}
+
+void native_send_progress(struct native *n, struct wire_frame frame)
+{
+    struct tree_usage usage = tree_usage(service_tree(n->service));
+
+    frame.zxid = service_zxid(n->service);
+    frame.usage =
+        (struct wire_usage){usage.used_bytes, usage.quota_bytes, usage.nodes, usage.sessions};
+    native_send(n, &frame);
+}
+
+void native_send_members(struct native *n)
+{
+    const struct members *members = core_members(service_core(n->service));
+    struct buffer *out = native_writer(n);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_MEMBERS});
+
+    for (const struct member *m = members->at; m < members->at + members->count; m++)
+        wire_member_put(out, &(struct wire_member){.id = m->id,
+                                                   .observer = m->kind != MEMBER_VOTER,
+                                                   .address = bytes_of_text(m->address)});
+    buffer_close_sized(out, opened);
+}
+
+void native_refuse(struct native *n, int error, const char *why)
+{
+    native_send(n,
+                &(struct wire_frame){.type = WIRE_BYE, .error = error, .text = bytes_of_text(why)});
+    connection_finish(n->connection);
+}
+
+/* No other frame is made during an entry's events, so the next one, or the wake, ends the run. */
+static void on_event(void *context, const struct coord_event *event)
+{
+    struct native *n = context;
+    struct buffer *out = connection_writer(n->connection);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_EVENT});
+
+    coord_event_encode(out, event);
+    buffer_close_sized(out, opened);
+    n->uncommitted_zxid = event->zxid;
+    connection_wake(n->connection);
+}
+
+static bool refused_as_ahead(struct native *n)
+{
+    /* After a quorum round this server has all that its cluster ever committed. */
+    bool ahead = n->client_zxid > service_zxid(n->service);
+
+    if (ahead)
+        native_refuse(n, -ESTALE, "it is not the cluster that this client has used so far");
+    return ahead;
+}
+
+static void on_opened(void *context)
+{
+    static const struct watch_handlers handlers = {.node_event = on_event};
+    struct native *n = context;
+    uint64_t session = service_session(n->client);
+
+    if (refused_as_ahead(n))
+        return;
+    n->phase = NATIVE_OPEN;
+    n->watcher = watcher_new(service_watches(n->service), session, &handlers, n);
+    native_send_members(n);
+    native_send_progress(n, (struct wire_frame){.type = WIRE_OPENED, .session_id = session});
+}
+
+static void on_ended(void *context, int error)
+{
+    struct native *n = context;
+
+    if (error == -TREE_EMOVED)
+        native_refuse(n, error, "a newer connection has the session");
+    else if (error == -EUSERS)
+        native_refuse(n, error, "the cluster has too many sessions");
+    else if (!refused_as_ahead(n))
+        native_send(n, &(struct wire_frame){.type = WIRE_ENDED});
+}
+
+static void on_result(void *context, uint64_t number, const struct tree_outcome *outcome)
+{
+    native_send(context, &(struct wire_frame){
+                             .type = WIRE_RESULT, .number = number, .payload = outcome->encoded});
+}
+
+static void on_synced(void *context, uint64_t token)
+{
+    native_send_progress(context, (struct wire_frame){.type = WIRE_SYNCED, .number = token});
+}
+
+static void on_renewed(void *context, uint64_t token)
+{
+    native_send_progress(context, (struct wire_frame){.type = WIRE_PONG, .number = token});
+}
+
+static void on_waiting(void *context)
+{
+    native_send(context, &(struct wire_frame){.type = WIRE_WAITING});
+}
+
+static void on_members_changed(void *context)
+{
+    native_send_members(context);
+}
+
+static const struct service_handlers session_handlers = {
+    .opened = on_opened,
+    .ended = on_ended,
+    .result = on_result,
+    .synced = on_synced,
+    .renewed = on_renewed,
+    .waiting = on_waiting,
+    .members_changed = on_members_changed,
+};
+
+void native_refuse_frame(struct native *n)
+{
+    native_refuse(n, -EPROTO, "a request was malformed or out of place");
+}
+
+static void greet(struct native *n, const struct wire_frame *frame)
+{
+    if (frame->type != WIRE_HELLO)
+        native_refuse_frame(n);
+    else if (frame->version != WIRE_VERSION)
+        native_refuse(n, -EPROTONOSUPPORT,
+                      frame->version > WIRE_VERSION
+                          ? "the client's protocol is newer than the server's: upgrade the server"
+                          : "the client's protocol is older than the server's: upgrade the client");
+    else if (connection_is_admin(n->connection))
+        connection_establish(n->connection);
+    n->phase = NATIVE_GREETED;
+}
+
+static void open_session(struct native *n, const struct wire_open *open)
+{
+    if (open->client == 0 || open->host.len > TREE_HOST_BYTES_MAX ||
+        open->timeout_ms < COORD_SESSION_TIMEOUT_MS_MIN ||
+        open->timeout_ms > COORD_SESSION_TIMEOUT_MS_MAX) {
+        native_refuse_frame(n);
+        return;
+    }
+    n->phase = NATIVE_OPENING;
+    n->client_zxid = open->zxid;
+    n->client = service_attach(n->service, &(struct service_attachment){
+                                               .connection = n->connection,
+                                               .session = open->session,
+                                               .client = open->client,
+                                               .timeout_ms = open->timeout_ms,
+                                               .host = open->host,
+                                               .handlers = &session_handlers,
+                                               .context = n,
+                                           });
+    if (!service_is_serving(n->service))
+        on_waiting(n);
+}
+
+/* A client resends under its ended sessions, to learn their last results. */
+static bool may_name(const struct native *n, uint64_t session)
+{
+    uint64_t own = service_session(n->client);
+
+    return session == own || (session < own && !tree_session(service_tree(n->service), session));
+}
+
+static bool submit(struct native *n, const struct wire_frame *frame)
+{
+    if (frame->payload.len > COORD_TXN_BYTES_MAX || !may_name(n, frame->session_id))
+        native_refuse_frame(n);
+    else if (service_is_full(n->client))
+        return false;
+    else
+        service_submit(n->client, &(struct service_txn){.number = frame->number,
+                                                        .acknowledged = frame->acknowledged,
+                                                        .session = frame->session_id,
+                                                        .encoded = frame->payload});
+    return true;
+}
+
+static bool session_request(struct native *n, const struct wire_frame *frame)
+{
+    if (frame->type == WIRE_TXN)
+        return submit(n, frame);
+    if (frame->type == WIRE_QUERY)
+        native_answer(n, &frame->query);
+    else if (frame->type == WIRE_UNSUBSCRIBE)
+        unwatch_node(n->watcher, frame->number);
+    else if (frame->type == WIRE_SYNC && frame->number != 0)
+        service_sync(n->client, frame->number);
+    else if (frame->type == WIRE_PING && n->scanned == 0)
+        service_renew(n->client, frame->number);
+    else if (frame->type == WIRE_CLOSE)
+        service_close(n->client);
+    else if (frame->type != WIRE_PING)
+        native_refuse_frame(n);
+    return true;
+}
+
+/* Returns false if the request must wait. */
+static bool request(struct native *n, const struct wire_frame *frame)
+{
+    if (n->phase == NATIVE_OPEN)
+        return session_request(n, frame);
+    if (n->phase == NATIVE_NEW)
+        greet(n, frame);
+    else if (n->phase == NATIVE_GREETED && frame->type == WIRE_OPEN)
+        open_session(n, &frame->open);
+    else if (n->phase == NATIVE_OPENING)
+        native_refuse_frame(n);
+    else
+        return native_admin_request(n, frame);
+    return true;
+}
+
+/* A heartbeat passes the requests that wait, so that a busy client keeps its session. */
+static void take_pings_early(struct native *n, struct bytes waiting)
+{
+    struct bytes rest = bytes_of(waiting.at + n->scanned, waiting.len - n->scanned);
+    struct wire_frame frame;
+
+    while (wire_take(&rest, &frame) == 0) {
+        n->scanned = waiting.len - rest.len;
+        if (frame.type == WIRE_PING)
+            service_renew(n->client, frame.number);
+    }
+}
+
+static size_t receive(void *state, struct bytes input)
+{
+    struct native *n = state;
+    struct bytes rest = input;
+
+    commit_events(n);
+    if (n->job)
+        native_admin_continue(n);
+    while (!connection_is_congested(n->connection)) {
+        struct bytes after = rest;
+        struct wire_frame frame;
+        int error = wire_take(&after, &frame);
+
+        if (error == -EAGAIN)
+            return input.len - rest.len;
+        if (error == -EMSGSIZE)
+            native_refuse(n, error, "a frame was too large, or this is another protocol");
+        else if (error != 0)
+            native_refuse_frame(n);
+        else if (!request(n, &frame))
+            break;
+        n->scanned -= MIN(n->scanned, rest.len - after.len);
+        rest = after;
+    }
+    if (n->phase == NATIVE_OPEN && rest.len > n->scanned)
+        take_pings_early(n, rest);
+    return input.len - rest.len;
+}
+
+static void *open_connection(const struct front_end *self, struct connection *c)
+{
+    struct native *n = allocated(malloc(sizeof *n));
+
+    (void)self;
+    *n = (struct native){.service = connection_service(c), .connection = c};
+    return n;
+}
+
+static void close_connection(void *state)
+{
+    struct native *n = state;
+
+    if (n->cut)
+        tree_cut_end(n->cut, false);
+    if (n->watcher)
+        watcher_free(n->watcher);
+    if (n->client)
+        service_detach(n->client);
+    free(n);
+}
+
+const struct front_end native_front_end = {
+    .open = open_connection,
+    .receive = receive,
+    .close = close_connection,
+};
