@@ -54,7 +54,7 @@ static const unsigned fields_of[] = {
     [WIRE_STATUS] = ZXID | USAGE | STATUS,
     [WIRE_SESSION] = SESSION,
     [WIRE_CHUNK] = PAYLOAD,
-    [WIRE_DONE] = ERROR | ZXID | TEXT,
+    [WIRE_DONE] = ERROR | NUMBER | ZXID | TEXT,
 };
 
 void wire_error_put(struct buffer *out, int error)

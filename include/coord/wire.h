@@ -55,7 +55,7 @@ enum wire_type {
     WIRE_STATUS,  /* status, zxid, usage */
     WIRE_SESSION, /* session */
     WIRE_CHUNK,   /* payload */
-    WIRE_DONE,    /* error, text (the cause of an error), zxid (of a backup or an entry) */
+    WIRE_DONE,    /* error, text (its cause), number (an entry's failed_op), zxid (a backup's) */
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };

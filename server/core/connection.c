@@ -265,7 +265,8 @@ struct connection *connection_next_changed(struct service *s)
 
 bool connection_wants_input(const struct connection *c)
 {
-    return !c->finishing && unread(c) < (c->established ? INPUT_BYTES_MAX : GREETING_BYTES_MAX);
+    return !c->finishing &&
+           unread(c) < (c->established || c->admin ? INPUT_BYTES_MAX : GREETING_BYTES_MAX);
 }
 
 bool connection_is_finished(const struct connection *c)

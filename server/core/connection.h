@@ -37,7 +37,7 @@ struct front_end {
 
 struct connection_options {
     const struct front_end *front_end;
-    bool admin;         /* It came in on the servers' port or the Unix socket. */
+    bool admin;         /* It has the server key, or came where no key is asked for. */
     const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
     void *owner;        /* The driver's. */
 };

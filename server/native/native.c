@@ -149,15 +149,16 @@ void native_refuse_frame(struct native *n)
 
 static void greet(struct native *n, const struct wire_frame *frame)
 {
-    if (frame->type != WIRE_HELLO)
+    if (frame->type != WIRE_HELLO) {
         native_refuse_frame(n);
-    else if (frame->version != WIRE_VERSION)
+    } else if (frame->version != WIRE_VERSION) {
+        log_line("refused the client at %s: its protocol is version %u, and this server's is %d",
+                 connection_remote(n->connection), frame->version, WIRE_VERSION);
         native_refuse(n, -EPROTONOSUPPORT,
                       frame->version > WIRE_VERSION
                           ? "the client's protocol is newer than the server's: upgrade the server"
                           : "the client's protocol is older than the server's: upgrade the client");
-    else if (connection_is_admin(n->connection))
-        connection_establish(n->connection);
+    }
     n->phase = NATIVE_GREETED;
 }
 

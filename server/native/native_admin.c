@@ -111,9 +111,12 @@ static void on_result(void *context, uint64_t request, const struct tree_outcome
     struct native *n = context;
     int error = outcome->result.error;
     bool unknown_session = request == WIRE_EXPIRE && error == -COORD_EEXPIRED;
+    const char *why = unknown_session ? "there is no such session" : strerror(-error);
 
-    done(n, error, unknown_session ? "there is no such session" : strerror(-error),
-         outcome->result.zxid);
+    native_send(n, &(struct wire_frame){.type = WIRE_DONE,
+                                        .error = error,
+                                        .number = outcome->result.failed_op,
+                                        .text = bytes_of_text(error ? why : "")});
     if (--n->proposed == 0)
         connection_wake(n->connection);
 }
@@ -169,6 +172,7 @@ static void change_members(struct native *n, const struct wire_frame *frame)
     const char *why = "a member needs an id and an address";
     int error = -EINVAL;
 
+    connection_establish(n->connection);
     if (frame->type == WIRE_MEMBER_REMOVE) {
         error = core_remove_member(service_core(n->service), member.id, &why);
     } else if (member.id != 0 && address.len > 0 && address.len <= MEMBER_ADDRESS_BYTES_MAX &&
@@ -189,9 +193,9 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     } else if (frame->type == WIRE_ASK_STATUS) {
         send_status(n);
     } else if (!connection_is_admin(n->connection)) {
-        log_line("refused an administrative request from %s: it came to the clients' port",
+        log_line("refused an administrative request from %s: it needs the server key",
                  connection_remote(n->connection));
-        done(n, -EACCES, "that needs the server key, on the servers' port", 0);
+        done(n, -EACCES, "that needs the server key", 0);
         connection_finish(n->connection);
     } else if (frame->type == WIRE_PROPOSE) {
         return propose(n, frame->payload);
