@@ -5,7 +5,6 @@
 #include "server/tree/state.h"
 
 #define NODE_ID_END (UINT64_C(1) << COORD_ID_BITS)
-#define NODE_TTL_MS_MAX ((UINT64_C(1) << 40) - 1) /* As ZooKeeper's. */
 
 static inline bool life_is_ephemeral(uint64_t life)
 {

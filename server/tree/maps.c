@@ -165,6 +165,15 @@ void names_put(struct names *n, struct bytes name, uint64_t value)
         changed(JudySLDel(&n->judy, key.text, PJE0));
 }
 
+void names_each(const struct names *n, void (*visit)(void *context, struct bytes name),
+                void *context)
+{
+    struct name_key key = {0};
+
+    while (JudySLNext(n->judy, key.text, PJE0))
+        visit(context, bytes_of_text((const char *)key.text));
+}
+
 void names_free(struct names *n)
 {
     JudySLFreeArray(&n->judy, PJE0);

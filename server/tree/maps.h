@@ -51,4 +51,6 @@ struct names {
 uint64_t names_get(const struct names *n, struct bytes name);
 uint64_t names_next(const struct names *n, struct bytes after);
 void names_put(struct names *n, struct bytes name, uint64_t value);
+void names_each(const struct names *n, void (*visit)(void *context, struct bytes name),
+                void *context);
 void names_free(struct names *n);

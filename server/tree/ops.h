@@ -3,6 +3,7 @@
 #pragma once
 
 #include "server/tree/edit.h"
+#include "server/tree/path.h"
 
 struct op_context {
     struct tree *t;
@@ -13,22 +14,7 @@ struct op_context {
     uint64_t subject, fence;
 };
 
-/* paths.c */
-
-struct path_walk {
-    struct bytes rest;
-    bool done;
-};
-
-static inline struct path_walk path_walk_of(struct bytes path)
-{
-    return (struct path_walk){path, path.len == 0};
-}
-
-/* Gives the names in turn, empty ones too. */
-bool path_walk_next(struct path_walk *walk, struct bytes *name);
-/* Returns the last name, and leaves the rest in *path. */
-struct bytes path_pop(struct bytes *path);
+/* lookup.c */
 
 /* A name in a directory, which may be free. */
 struct place {
@@ -81,8 +67,6 @@ enum {
 int op_create(struct op_context *c);
 int op_reserve(struct op_context *c);
 int op_unreserve(struct op_context *c);
-/* Whether the life goes with the time to live. */
-bool life_is_valid(uint8_t life, uint64_t ttl_ms);
 
 /* ops_change.c */
 

@@ -4,11 +4,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-bool life_is_valid(uint8_t life, uint64_t ttl_ms)
-{
-    return life == COORD_TIMED ? ttl_ms > 0 && ttl_ms <= NODE_TTL_MS_MAX : life <= COORD_CONTAINER;
-}
-
 static int check_request(const struct op_context *c)
 {
     const struct coord_op *op = c->op;

@@ -8,8 +8,7 @@
 static int find(const struct op_context *c, struct bytes path, uint32_t perm,
                 struct node_record *node)
 {
-    int err = zk_view_find(c->t, path, node);
-    return err == 0 && !zk_view_allows(c->t, node, c->caller->identities, perm) ? -EACCES : err;
+    return zk_view_find(c->t, path, c->caller->identities, perm, node);
 }
 
 static int find_subject(struct op_context *c, uint32_t perm, struct node_record *node)
@@ -128,7 +127,7 @@ static int delete_node(struct op_context *c)
 
     path_pop(&path);
     int err = find(c, path, ACL_DELETE, &parent);
-    if (err != 0 || (err = zk_view_find(c->t, c->op->path, &node)) != 0)
+    if (err != 0 || (err = find(c, c->op->path, 0, &node)) != 0)
         return err;
     if (parent.mode & S_ISVTX && node.acl.len == 0)
         return -EACCES;

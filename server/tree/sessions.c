@@ -1,7 +1,7 @@
 /* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
 #include "server/tree/edit.h"
 
-static uint64_t allowed_timeout(uint32_t timeout_ms)
+uint32_t tree_allowed_timeout(uint32_t timeout_ms)
 {
     return MIN(MAX(timeout_ms, (uint32_t)COORD_SESSION_TIMEOUT_MS_MIN),
                (uint32_t)COORD_SESSION_TIMEOUT_MS_MAX);
@@ -31,7 +31,7 @@ int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *sessi
         t, &(struct session_record){
                .id = *session,
                .client = entry->client,
-               .timeout_ms = allowed_timeout(entry->timeout_ms),
+               .timeout_ms = tree_allowed_timeout(entry->timeout_ms),
                .moved_zxid = *session,
                .opened_ns = t->now_ns,
                .host = bytes_of(entry->host.at, MIN(entry->host.len, (size_t)TREE_HOST_BYTES_MAX)),
@@ -52,7 +52,7 @@ int session_move(struct tree *t, const struct tree_entry *entry)
     struct session_record moved = *present;
     moved.moved_zxid = t->counters.zxid;
     if (entry->timeout_ms)
-        moved.timeout_ms = allowed_timeout(entry->timeout_ms);
+        moved.timeout_ms = tree_allowed_timeout(entry->timeout_ms);
     put_session(t, &moved);
     return 0;
 }

@@ -151,6 +151,15 @@ bool tree_next_child(const struct tree *t, uint64_t parent, struct bytes after,
     return d && edit_read(t, names_next(&d->children, after), child);
 }
 
+void tree_each_child_name(const struct tree *t, uint64_t parent,
+                          void (*visit)(void *context, struct bytes name), void *context)
+{
+    const struct directory *d = map_get(&t->directories, parent);
+
+    if (d)
+        names_each(&d->children, visit, context);
+}
+
 struct coord_entry tree_entry_of(const struct node_record *n, bool with_data)
 {
     with_data |= n->kind == COORD_SYMLINK || n->data.len <= COORD_INLINE_DATA_BYTES_MAX;

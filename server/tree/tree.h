@@ -11,6 +11,7 @@
 #include "server/tree/record.h"
 
 #define TREE_QUOTA_BYTES_DEFAULT (UINT64_C(2) << 30)
+#define TREE_TTL_MS_MAX ((UINT64_C(1) << 40) - 1) /* As ZooKeeper's. */
 
 enum {
     TREE_ROW_BYTES = 128, /* What the quota counts for a node, besides name, data and ACL. */
@@ -22,6 +23,14 @@ enum {
     TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
     TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */
 };
+
+static inline bool life_is_valid(uint8_t life, uint64_t ttl_ms)
+{
+    return life == COORD_TIMED ? ttl_ms > 0 && ttl_ms <= TREE_TTL_MS_MAX : life <= COORD_CONTAINER;
+}
+
+/* The timeout that a session gets when it asks for this one. */
+uint32_t tree_allowed_timeout(uint32_t timeout_ms);
 
 struct tree_change {
     /* Its entry always has data: all of it, or the tail of a COORD_APPENDED. */
@@ -92,6 +101,10 @@ int tree_resolve(const struct tree *t, uint64_t at, struct bytes path, struct no
  * So a name is a cursor that survives any change, on any server. False at the end. */
 bool tree_next_child(const struct tree *t, uint64_t parent, struct bytes after,
                      struct node_record *child);
+
+/* All the names of its children, in that order and at a fraction of the cost. */
+void tree_each_child_name(const struct tree *t, uint64_t parent,
+                          void (*visit)(void *context, struct bytes name), void *context);
 
 /* The node as clients see it. It has data if with_data, or if that is small or a link's target. */
 struct coord_entry tree_entry_of(const struct node_record *node, bool with_data);

@@ -15,7 +15,8 @@ static bool is_searchable(const struct znode *z)
            z->attributes->mode & S_IXOTH;
 }
 
-int zk_view_find(const struct tree *t, struct bytes path, struct node_record *node)
+int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
+                 struct node_record *node)
 {
     const struct znode *z = node_by_id(t, t->counters.zk_root);
     struct path_walk walk = path_walk_of(path);
@@ -34,7 +35,12 @@ int zk_view_find(const struct tree *t, struct bytes path, struct node_record *no
     if (!z)
         return -ENOENT;
     znode_unpack(z, node);
-    return 0;
+    if (perms == 0)
+        return 0;
+    /* For a node with an ACL, the walk has checked all of the way that matters. */
+    bool allowed = node->acl.len > 0 ? acl_allows(node->acl, identities, perms)
+                                     : zk_view_allows(t, node, identities, perms);
+    return allowed ? 0 : -EACCES;
 }
 
 uint32_t zk_view_perms_of_mode(const struct node_record *node)

@@ -23,8 +23,9 @@ enum zk_op_flag {
 /* 0 until it is set. */
 uint64_t zk_view_root(const struct tree *t);
 
-/* Returns 0, -ENOENT, or -EACCES by Z3. */
-int zk_view_find(const struct tree *t, struct bytes path, struct node_record *node);
+/* Also checks that any of `perms` is granted, unless that is 0. Returns 0, -ENOENT or -EACCES. */
+int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
+                 struct node_record *node);
 
 /* Whether any of `perms` is granted. The node may have been removed, but not its parent. */
 bool zk_view_allows(const struct tree *t, const struct node_record *node, struct bytes identities,

@@ -6,27 +6,6 @@
 #include <stdio.h>
 #include <unistd.h>
 
-bool path_walk_next(struct path_walk *walk, struct bytes *name)
-{
-    if (walk->done)
-        return false;
-    const uint8_t *slash = memchr(walk->rest.at, '/', walk->rest.len);
-    *name = slash ? bytes_of(walk->rest.at, (size_t)(slash - walk->rest.at)) : walk->rest;
-    walk->done = !slash;
-    if (slash)
-        walk->rest = bytes_of(slash + 1, walk->rest.len - name->len - 1);
-    return true;
-}
-
-struct bytes path_pop(struct bytes *path)
-{
-    struct bytes whole = *path;
-    const uint8_t *slash = whole.len > 0 ? memrchr(whole.at, '/', whole.len) : NULL;
-
-    path->len = slash ? (size_t)(slash - whole.at) : 0;
-    return slash ? bytes_of(slash + 1, whole.len - path->len - 1) : whole;
-}
-
 /* `searcher` is NULL if no permission is to be checked. */
 static int check_search(const struct znode *z, const struct coord_caller *searcher)
 {

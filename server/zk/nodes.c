@@ -1,0 +1,112 @@
+/* The nodes that clients see: those of the subtree, and /zookeeper, which is made up here. Its
+ * config is empty, as a single ZooKeeper's is, so that clients keep the servers they were given. */
+#include "server/zk/link.h"
+
+#include "lib/base.h"
+
+#define SYSTEM_PATH "/" ZK_SYSTEM_NAME
+#define ANYONE(perms) "\0\0\0" perms "\0\0\0\5world\0\0\0\6anyone"
+
+/* An id that no node of the tree has. */
+#define SYSTEM_ID UINT64_MAX
+
+static const char *const system_children[] = {"config", "quota"};
+
+bool zk_path_below_root(struct bytes path, struct bytes *below)
+{
+    *below = path.len > 0 ? bytes_of(path.at + 1, path.len - 1) : path;
+    return path.len == 0 || path.at[0] == '/';
+}
+
+bool zk_path_is_system(struct bytes path)
+{
+    size_t len = strlen(SYSTEM_PATH);
+    return path.len >= len && memcmp(path.at, SYSTEM_PATH, len) == 0 &&
+           (path.len == len || path.at[len] == '/');
+}
+
+static bool find_system_node(struct bytes path, struct node_record *node)
+{
+    static const char open[] = ANYONE("\37");
+    static const char readable[] = ANYONE("\1");
+
+    *node = (struct node_record){.id = SYSTEM_ID, .acl = bytes_of(open, sizeof open - 1)};
+    if (bytes_equal(path, bytes_of_text(SYSTEM_PATH))) {
+        node->children = COUNT(system_children);
+        node->cversion = (uint32_t)-node->children;
+        return true;
+    }
+    if (bytes_equal(path, bytes_of_text(SYSTEM_PATH "/config"))) {
+        node->acl = bytes_of(readable, sizeof readable - 1);
+        node->acl_version = UINT32_MAX;
+        return true;
+    }
+    return bytes_equal(path, bytes_of_text(SYSTEM_PATH "/quota"));
+}
+
+bool zk_path_is_system_node(struct bytes path)
+{
+    struct node_record node;
+    return zk_path_is_system(path) && find_system_node(path, &node);
+}
+
+bool zk_may(const struct zk_link *l, const struct node_record *node, uint32_t perms)
+{
+    return zk_view_allows(service_tree(l->service), node, buffer_bytes(&l->identities), perms);
+}
+
+enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms,
+                      struct node_record *node)
+{
+    struct bytes below;
+
+    if (zk_path_is_system(path))
+        return find_system_node(path, node) ? ZK_OK : ZK_NO_NODE;
+    if (!zk_path_below_root(path, &below))
+        return ZK_NO_NODE;
+    return zk_error_of(
+        zk_view_find(service_tree(l->service), below, buffer_bytes(&l->identities), perms, node));
+}
+
+struct listing {
+    struct buffer *out;
+    bool of_root;
+    uint32_t count;
+};
+
+static void put_name(struct listing *listing, struct bytes name)
+{
+    buffer_sized(listing->out, name);
+    listing->count++;
+}
+
+/* A name that clients could not ask for was made before the directory joined the subtree. */
+static void put_child(void *context, struct bytes name)
+{
+    struct listing *listing = context;
+
+    if (coord_name_check_zk(name) == 0 &&
+        !(listing->of_root && bytes_equal(name, bytes_of_text(ZK_SYSTEM_NAME))))
+        put_name(listing, name);
+}
+
+void zk_put_children(const struct zk_link *l, const struct node_record *node, struct buffer *out)
+{
+    const struct tree *t = service_tree(l->service);
+    struct listing listing = {out, node->id == zk_view_root(t), 0};
+    size_t count = buffer_open_sized(out);
+
+    tree_each_child_name(t, node->id, put_child, &listing);
+    for (size_t i = 0; node->id == SYSTEM_ID && i < node->children; i++)
+        put_name(&listing, bytes_of_text(system_children[i]));
+    if (listing.of_root)
+        put_name(&listing, bytes_of_text(ZK_SYSTEM_NAME));
+    zk_close_count(out, count, listing.count);
+}
+
+uint64_t zk_count_below(const struct zk_link *l, const struct node_record *node)
+{
+    const struct tree *t = service_tree(l->service);
+    return zk_view_count_below(t, node) +
+           (node->id == zk_view_root(t) ? 1 + COUNT(system_children) : 0);
+}

@@ -1,0 +1,129 @@
+/* The requests about watches, and the events that they send. */
+#include "server/zk/link.h"
+
+#include "lib/base.h"
+
+static void send_event(struct zk_link *l, enum watch_event event, struct bytes path)
+{
+    struct zk_reply reply = zk_reply_begin(l, ZK_XID_EVENT);
+
+    zk_put_int(reply.out, event);
+    zk_put_int(reply.out, ZK_STATE_CONNECTED);
+    buffer_sized(reply.out, path);
+    zk_reply_end(reply, ZK_OK);
+}
+
+/* Even a name can be a secret, so only those who may read a node hear of it. */
+static void on_event(void *context, enum watch_event event, struct bytes path,
+                     const struct node_record *node)
+{
+    struct zk_link *l = context;
+
+    if (l->state != ZK_LINK_OVER && zk_may(l, node, ACL_READ))
+        send_event(l, event, path);
+}
+
+const struct watch_handlers zk_watch_handlers = {.path_event = on_event};
+
+enum zk_error zk_watch(struct zk_link *l, struct bytes path, enum watch_mode mode)
+{
+    return zk_error_of(watch_path(l->watcher, path, mode));
+}
+
+/* A file of a mount also changes by a rename, which leaves mzxid as it was. */
+static uint64_t data_zxid(const struct node_record *node)
+{
+    return node->acl.len > 0 ? node->mzxid : MAX(node->mzxid, node->attribute_zxid);
+}
+
+enum watch_list { DATA_LIST, EXIST_LIST, CHILD_LIST, PERSISTENT_LIST, RECURSIVE_LIST, LISTS };
+
+/* The event that the watch missed after zxid, or 0. */
+static enum watch_event missed(enum watch_list list, const struct node_record *node, uint64_t zxid)
+{
+    if (list == EXIST_LIST)
+        return node ? WATCH_CREATED : 0;
+    if (!node)
+        return WATCH_DELETED;
+    if (list == DATA_LIST)
+        return data_zxid(node) > zxid ? WATCH_WRITTEN : 0;
+    return node->pzxid > zxid ? WATCH_CHILDREN_CHANGED : 0;
+}
+
+static enum zk_error restore(struct zk_link *l, enum watch_list list, struct bytes path,
+                             uint64_t zxid)
+{
+    static const enum watch_mode modes[LISTS] = {WATCH_DATA, WATCH_DATA, WATCH_CHILDREN,
+                                                 WATCH_PERSISTENT, WATCH_RECURSIVE};
+    struct node_record node;
+
+    if (list < PERSISTENT_LIST) {
+        /* No ACL is asked: `exists` tells as much, and clients send their credentials late. */
+        enum zk_error found = zk_find(l, path, 0, &node);
+        enum watch_event event = missed(list, found == ZK_OK ? &node : NULL, zxid);
+        if (event && found != ZK_NO_AUTH) {
+            send_event(l, event, path);
+            return ZK_OK;
+        }
+    }
+    return zk_watch(l, path, modes[list]);
+}
+
+enum zk_error zk_set_watches(struct zk_link *l, struct zk_request *request)
+{
+    struct reader *r = &request->body;
+    uint64_t zxid = reader_u64(r);
+    enum watch_list end = request->opcode == ZK_SET_WATCHES ? PERSISTENT_LIST : LISTS;
+
+    for (enum watch_list list = DATA_LIST; list < end; list++) {
+        for (uint32_t left = zk_take_count(r); left > 0; left--) {
+            struct bytes path = zk_take_bytes(r, NULL);
+            enum zk_error error = r->failed ? ZK_MARSHALLING_ERROR : restore(l, list, path, zxid);
+            if (error != ZK_OK)
+                return error;
+        }
+    }
+    return r->failed ? ZK_MARSHALLING_ERROR : ZK_OK;
+}
+
+enum zk_error zk_add_watch(struct zk_link *l, struct reader *body, struct buffer *out)
+{
+    struct bytes path = zk_take_bytes(body, NULL);
+    uint32_t mode = reader_u32(body);
+
+    if (body->failed || mode > 1)
+        return ZK_MARSHALLING_ERROR;
+    zk_put_int(out, ZK_OK);
+    return zk_watch(l, path, mode == 0 ? WATCH_PERSISTENT : WATCH_RECURSIVE);
+}
+
+static enum zk_error select_watches(struct zk_link *l, struct reader *body, bool remove)
+{
+    static const unsigned modes_of_type[] = {
+        [1] = WATCH_CHILDREN,
+        [2] = WATCH_DATA,
+        [3] = WATCH_CHILDREN | WATCH_DATA | WATCH_PERSISTENT | WATCH_RECURSIVE,
+        [4] = WATCH_PERSISTENT,
+        [5] = WATCH_RECURSIVE,
+    };
+    struct bytes path = zk_take_bytes(body, NULL);
+    uint32_t type = reader_u32(body);
+
+    if (type == 0 || type >= COUNT(modes_of_type))
+        return ZK_MARSHALLING_ERROR;
+    unsigned had = remove ? unwatch_path(l->watcher, path, modes_of_type[type])
+                          : watched_path(l->watcher, path, modes_of_type[type]);
+    return had ? ZK_OK : ZK_NO_WATCHER;
+}
+
+enum zk_error zk_check_watches(struct zk_link *l, struct reader *body, struct buffer *out)
+{
+    (void)out;
+    return select_watches(l, body, false);
+}
+
+enum zk_error zk_remove_watches(struct zk_link *l, struct reader *body, struct buffer *out)
+{
+    (void)out;
+    return select_watches(l, body, true);
+}

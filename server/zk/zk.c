@@ -1,0 +1,350 @@
+/* A connection's life and the order of its requests.
+ *   O1  Replies come in the order of the requests. Pings and credentials may overtake.
+ *   O2  A read sees the connection's earlier writes and none of its later ones: it waits in the
+ *       queue, and is answered as soon as the write before it has applied. Writes do not wait. */
+#include "server/zk/zk.h"
+
+#include "lib/base.h"
+#include "server/zk/link.h"
+
+#include <stdlib.h>
+#include <sys/random.h>
+
+enum {
+    CONNECT_BYTES_MAX = 1024,
+    REQUEST_HEAD_BYTES = 8,
+    /* By O2 these are answered even if the client is not reading, so they must be few. */
+    QUEUED_READS_MAX = 16,
+    SCRATCH_KEPT_BYTES_MAX = 64 << 10,
+};
+
+/* Marks the made-up session of a read-only client. No zxid is that high. */
+#define READ_ONLY_SESSION (UINT64_C(0x7f) << 56)
+
+enum queued_kind { QUEUED_READ, QUEUED_WRITE, QUEUED_BARRIER };
+
+static struct zk_request request_of(struct bytes frame)
+{
+    struct zk_request request = {.body = reader_of(frame)};
+
+    request.xid = zk_take_int(&request.body);
+    request.opcode = zk_take_int(&request.body);
+    return request;
+}
+
+static void finish(struct zk_link *l)
+{
+    l->state = ZK_LINK_OVER;
+    connection_finish(l->connection);
+}
+
+static void trim(struct buffer *b)
+{
+    if (b->capacity > SCRATCH_KEPT_BYTES_MAX)
+        buffer_free(b);
+}
+
+static void enqueue(struct zk_link *l, enum queued_kind kind, struct bytes frame)
+{
+    if (l->queue_start > l->queue.len / 2) {
+        buffer_consume(&l->queue, l->queue_start);
+        l->queue_start = 0;
+    }
+    buffer_u8(&l->queue, (uint8_t)kind);
+    buffer_sized(&l->queue, frame);
+    l->queued_reads += kind == QUEUED_READ;
+}
+
+static bool queue_is_empty(const struct zk_link *l)
+{
+    return l->queue_start == l->queue.len;
+}
+
+static bool next_is(const struct zk_link *l, enum queued_kind kind)
+{
+    return !queue_is_empty(l) && l->queue.at[l->queue_start] == kind;
+}
+
+/* The request is valid until the next enqueue(). */
+static struct zk_request dequeue(struct zk_link *l, enum queued_kind kind)
+{
+    INVARIANT(next_is(l, kind));
+    size_t start = l->queue_start + 1;
+    struct reader r = reader_of(bytes_of(l->queue.at + start, l->queue.len - start));
+    struct bytes frame = reader_sized(&r);
+
+    l->queue_start = l->queue.len - r.rest.len;
+    l->queued_reads -= kind == QUEUED_READ;
+    return request_of(frame);
+}
+
+static void answer_connect(struct zk_link *l, struct zk_connect answer)
+{
+    static const uint8_t no_password[ZK_PASSWORD_BYTES];
+
+    if (answer.password.len == 0)
+        answer.password = bytes_of(no_password, sizeof no_password);
+    answer.has_read_only = l->knows_read_only;
+    zk_put_connect(connection_writer(l->connection), &answer, false);
+}
+
+static void begin(struct zk_link *l, struct zk_connect answer)
+{
+    l->state = answer.read_only ? ZK_LINK_READ_ONLY : ZK_LINK_OPEN;
+    l->session = answer.session;
+    l->watcher = watcher_new(service_watches(l->service), l->session, &zk_watch_handlers, l);
+    answer_connect(l, answer);
+}
+
+static void on_opened(void *context)
+{
+    struct zk_link *l = context;
+    const struct session_record *session =
+        tree_session(service_tree(l->service), service_session(l->client));
+
+    begin(l, (struct zk_connect){.timeout_ms = (uint32_t)session->timeout_ms,
+                                 .session = session->id,
+                                 .password = session->password});
+    connection_wake(l->connection);
+}
+
+/* A client learns of an expiry when it connects again: a timeout of 0 says so. */
+static void on_ended(void *context, int error)
+{
+    struct zk_link *l = context;
+
+    if (l->state == ZK_LINK_OPENING && (error == -COORD_EEXPIRED || error == -EACCES))
+        answer_connect(l, (struct zk_connect){0});
+    if (l->state == ZK_LINK_CLOSING && error == 0 && next_is(l, QUEUED_BARRIER))
+        zk_reply_bare(l, dequeue(l, QUEUED_BARRIER).xid, ZK_OK);
+    finish(l);
+}
+
+static void on_result(void *context, uint64_t number, const struct tree_outcome *outcome)
+{
+    struct zk_link *l = context;
+
+    (void)number;
+    if (l->state == ZK_LINK_OVER)
+        return;
+    zk_write_reply(l, dequeue(l, QUEUED_WRITE), &outcome->result);
+    while (next_is(l, QUEUED_READ)) {
+        struct zk_request read = dequeue(l, QUEUED_READ);
+        zk_answer(l, &read);
+    }
+    if (l->awaits_results) {
+        l->awaits_results = false;
+        connection_wake(l->connection);
+    }
+}
+
+static void on_synced(void *context, uint64_t token)
+{
+    struct zk_link *l = context;
+
+    if (l->state != ZK_LINK_SYNCING || token != l->syncs)
+        return;
+    struct zk_request sync = dequeue(l, QUEUED_BARRIER);
+    zk_answer(l, &sync);
+    l->state = ZK_LINK_OPEN;
+    connection_wake(l->connection);
+}
+
+static const struct service_handlers handlers = {
+    .opened = on_opened,
+    .ended = on_ended,
+    .result = on_result,
+    .synced = on_synced,
+};
+
+/* Without a leader nothing is known to have expired, so a doubtful client is only sent away. */
+static void connect_read_only(struct zk_link *l, struct zk_connect connect, uint64_t random)
+{
+    const struct tree *t = service_tree(l->service);
+    const struct session_record *known = tree_session(t, connect.session);
+
+    if (connect.session == 0)
+        connect.session = READ_ONLY_SESSION | random >> 8;
+    bool is_made_up = (connect.session & READ_ONLY_SESSION) == READ_ONLY_SESSION;
+    bool is_known = known && known->client == 0 && bytes_equal(known->password, connect.password);
+    if (connect.last_zxid > tree_zxid(t) || zk_view_root(t) == 0 || !(is_made_up || is_known)) {
+        finish(l);
+        return;
+    }
+    connect.timeout_ms = tree_allowed_timeout(connect.timeout_ms);
+    connection_establish(l->connection);
+    begin(l, connect);
+}
+
+static void take_connect(struct zk_link *l, struct bytes frame)
+{
+    struct zk_connect connect;
+    uint64_t random[ZK_PASSWORD_BYTES / sizeof(uint64_t)];
+
+    if (zk_take_connect(frame, &connect, true) != 0) {
+        finish(l);
+        return;
+    }
+    INVARIANT(getrandom(random, sizeof random, 0) == sizeof random);
+    l->knows_read_only = connect.has_read_only;
+    connect.password.len = MIN(connect.password.len, (size_t)ZK_PASSWORD_BYTES);
+    if (connect.read_only && !service_is_serving(l->service)) {
+        connect_read_only(l, connect, random[0]);
+        return;
+    }
+    struct service_attachment how = {
+        .connection = l->connection,
+        .session = connect.session,
+        .timeout_ms = tree_allowed_timeout(connect.timeout_ms),
+        .host = bytes_of_text(connection_remote(l->connection)),
+        .password = connect.session ? connect.password : bytes_of(random, sizeof random),
+        .handlers = &handlers,
+        .context = l,
+    };
+    l->state = ZK_LINK_OPENING;
+    l->client = service_attach(l->service, &how);
+}
+
+/* These return false if the request must wait. The connection is woken when it need not. */
+
+static bool wait_for_results(struct zk_link *l)
+{
+    l->awaits_results = true;
+    return false;
+}
+
+static bool take_read(struct zk_link *l, struct zk_request *request, struct bytes frame)
+{
+    if (queue_is_empty(l))
+        zk_answer(l, request);
+    else if (l->queued_reads < QUEUED_READS_MAX && frame.len <= COORD_PATH_BYTES_MAX)
+        enqueue(l, QUEUED_READ, frame);
+    else
+        return wait_for_results(l);
+    return true;
+}
+
+static bool take_write(struct zk_link *l, struct zk_request *request, struct bytes frame)
+{
+    if (service_is_full(l->client))
+        return false;
+    if (!queue_is_empty(l) && l->queue.len - l->queue_start > SERVICE_PENDING_BYTES_MAX)
+        return wait_for_results(l);
+    if (!zk_write_encode(l, *request))
+        return take_read(l, request, frame);
+    if (!zk_write_reply_needs_body(request->opcode))
+        frame.len = REQUEST_HEAD_BYTES;
+    enqueue(l, QUEUED_WRITE, frame);
+    service_submit(l->client, &(struct service_txn){.encoded = buffer_bytes(&l->txn)});
+    return true;
+}
+
+static bool take_barrier(struct zk_link *l, const struct zk_request *request, struct bytes frame)
+{
+    if (!queue_is_empty(l))
+        return wait_for_results(l);
+    enqueue(l, QUEUED_BARRIER, frame);
+    l->state = request->opcode == ZK_SYNC ? ZK_LINK_SYNCING : ZK_LINK_CLOSING;
+    if (request->opcode == ZK_SYNC)
+        service_sync(l->client, ++l->syncs);
+    else
+        service_close(l->client);
+    return true;
+}
+
+static bool take_request(struct zk_link *l, struct bytes frame)
+{
+    struct zk_request request = request_of(frame);
+    bool read_only = l->state == ZK_LINK_READ_ONLY;
+
+    if (request.body.failed) {
+        finish(l);
+    } else if (request.opcode == ZK_PING) {
+        zk_reply_bare(l, ZK_XID_PING, ZK_OK);
+    } else if (request.opcode == ZK_AUTH) {
+        bool accepted = zk_authenticate(l, &request.body);
+        zk_reply_bare(l, request.xid, accepted ? ZK_OK : ZK_AUTH_FAILED);
+        if (!accepted)
+            finish(l);
+    } else if (read_only && request.opcode == ZK_CLOSE_SESSION) {
+        zk_reply_bare(l, request.xid, ZK_OK);
+        finish(l);
+    } else if (!read_only && zk_is_write(request.opcode)) {
+        return take_write(l, &request, frame);
+    } else if (!read_only && (request.opcode == ZK_SYNC || request.opcode == ZK_CLOSE_SESSION)) {
+        return take_barrier(l, &request, frame);
+    } else {
+        return take_read(l, &request, frame);
+    }
+    return true;
+}
+
+static bool takes_requests(struct zk_link *l)
+{
+    bool serving = service_is_serving(l->service);
+
+    /* It must connect again, to get a real session. */
+    if (l->state == ZK_LINK_READ_ONLY && serving)
+        finish(l);
+    return (l->state == ZK_LINK_NEW || l->state == ZK_LINK_READ_ONLY ||
+            (l->state == ZK_LINK_OPEN && serving)) &&
+           !connection_is_congested(l->connection);
+}
+
+static size_t receive(void *state, struct bytes input)
+{
+    struct zk_link *l = state;
+    struct bytes rest = input;
+    struct bytes frame;
+
+    if (l->state == ZK_LINK_NEW && input.len >= ZK_WORD_BYTES &&
+        zk_answer_word(l, bytes_of(input.at, ZK_WORD_BYTES)))
+        finish(l);
+    if (l->state == ZK_LINK_OPEN && input.len > 0)
+        service_touch(l->client);
+    for (struct bytes next = rest; takes_requests(l); rest = next) {
+        bool is_first = l->state == ZK_LINK_NEW;
+        int err = zk_take_frame(&next, is_first ? CONNECT_BYTES_MAX : COORD_TXN_BYTES_MAX, &frame);
+        if (err == -EMSGSIZE)
+            finish(l);
+        if (err == 0 && is_first)
+            take_connect(l, frame);
+        else if (err != 0 || !take_request(l, frame))
+            break;
+    }
+    trim(&l->ops);
+    trim(&l->acls);
+    trim(&l->txn);
+    if (queue_is_empty(l)) {
+        l->queue.len = l->queue_start = 0;
+        trim(&l->queue);
+    }
+    return input.len - rest.len;
+}
+
+static void *open_link(const struct front_end *self, struct connection *c)
+{
+    struct zk_link *l = allocated(malloc(sizeof *l));
+
+    (void)self;
+    *l = (struct zk_link){.connection = c, .service = connection_service(c)};
+    acl_put_identity(&l->identities, "ip", bytes_of_text(connection_remote(c)));
+    return l;
+}
+
+static void close_link(void *state)
+{
+    struct zk_link *l = state;
+
+    watcher_free(l->watcher);
+    if (l->client)
+        service_detach(l->client);
+    buffer_free(&l->identities);
+    buffer_free(&l->queue);
+    buffer_free(&l->ops);
+    buffer_free(&l->acls);
+    buffer_free(&l->txn);
+    free(l);
+}
+
+const struct front_end zk_front_end = {.open = open_link, .receive = receive, .close = close_link};
