@@ -1,0 +1,83 @@
+/* args.h: coord's verbs and options, and the parser of a command line or a transaction's line.
+ * Bad usage is reported here, and ends the process. */
+#pragma once
+
+#include <coord/bytes.h>
+
+enum option_id {
+    OPTION_EPHEMERAL,
+    OPTION_SEQUENTIAL,
+    OPTION_TTL,
+    OPTION_PARENTS,
+    OPTION_CREATE,
+    OPTION_IF_VERSION,
+    OPTION_FIELD,
+    OPTION_GONE,
+    OPTION_COUNT,
+    OPTION_EMPTY,
+    OPTION_CHANGED,
+    OPTION_FROM_VERSION,
+    OPTION_OR,
+    OPTION_RECURSIVE,
+    OPTION_EXIT_ON_ERROR,
+    OPTION_SHARED,
+    OPTION_NO_WAIT,
+    OPTION_SLOTS,
+    OPTION_NAME,
+    OPTION_MAX_ATTEMPTS,
+    OPTION_JSON,
+    OPTION_TIMEOUT,
+    OPTION_FAIL_STATUS,
+    OPTION_QUIET,
+    OPTION_HELP,
+    OPTION_VERSION,
+    OPTION_IDS,
+};
+
+#define TAKES(option) (1U << OPTION_##option)
+#define TAKES_COMMON (TAKES(FAIL_STATUS) | TAKES(QUIET) | TAKES(HELP))
+
+struct args;
+
+struct verb {
+    const char *name;                    /* One word or two. */
+    int (*run)(const struct args *args); /* Returns the exit status. */
+    const char *synopsis;
+    unsigned options;
+    int operands_min, operands_max;
+    enum { COMMAND_NONE, COMMAND_OPTIONAL, COMMAND_REQUIRED } command;
+    bool options_first; /* Whatever follows an operand is one too. */
+    const char *summary, *details, *example;
+};
+
+struct args {
+    const struct verb *verb;
+    const char *options[OPTION_IDS]; /* The argument, "" for a flag, or NULL if not given. */
+    char **operands;                 /* Ends with NULL. */
+    int operand_count;
+    char **command; /* Or NULL. */
+};
+
+/* Reads the options that come before a verb. Returns the index of the first other word. */
+int args_parse_leading(struct args *args, int argc, char **argv);
+
+/* Reads what follows the verb, which is argv[0], and moves the operands to the front of that. */
+void args_parse(struct args *args, const struct verb *verb, int argc, char **argv);
+
+/* Prints a line of help for each of those options. */
+void args_describe(unsigned options);
+
+/* Refuses more than one of those options. */
+void args_exclude(const struct args *args, unsigned options);
+
+uint64_t args_number(const char *what, const char *text, uint64_t min, uint64_t max);
+uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t min, uint64_t max);
+
+/* For an option in seconds, which may have a fraction. */
+int64_t args_option_ms(const struct args *args, enum option_id id);
+
+/* The value of a DATA operand, which may be NULL, or "-" for stdin. */
+struct bytes args_data(const char *operand);
+
+/* Refuses a NAME that would not be one line. */
+void args_check_name(const char *name);

@@ -1,0 +1,36 @@
+/* batch.h: a transaction being put together, and its way through a mount (see fs/control.h). */
+#pragma once
+
+#include <coord/txn.h>
+
+/* All zeroes is an empty one. */
+struct batch {
+    struct buffer ops, copies;
+    struct buffer reply, scratch;
+    struct coord_result result; /* After a commit. */
+};
+
+struct coord_op *batch_ops(const struct batch *batch);
+size_t batch_count(const struct batch *batch);
+
+/* Returns a copy that lasts as long as the batch. */
+struct bytes batch_keep(struct batch *batch, struct bytes value);
+
+/* Copies its path and data. The result is valid until the next operation is added. */
+struct coord_op *batch_add(struct batch *batch, uint8_t kind, const char *path, struct bytes data);
+
+/* Adds an operation that fails unless `path` is still node `id`. */
+struct coord_op *batch_add_same(struct batch *batch, uint8_t kind, const char *path, uint64_t id);
+
+/* Adds the exclusive creation of a persistent node, with the mode that the umask leaves. */
+struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char *path,
+                              struct bytes data);
+
+/* Commits it with paths relative to the directory of that @status. Returns the error of the call
+ * or else of the transaction; for the latter result.error is set too. */
+int batch_commit(struct batch *batch, int status_fd);
+
+/* Commits it with paths relative to dir, and frees it. */
+int batch_finish(struct batch *batch, int dir);
+
+void batch_free(struct batch *batch);

@@ -1,0 +1,366 @@
+#include "fs/cli/change.h"
+
+#include "fs/cli/entry.h"
+#include "fs/cli/node.h"
+#include "fs/cli/report.h"
+#include "fs/cli/verbs.h"
+#include "fs/cli/waiter.h"
+#include "lib/base.h"
+#include "lib/text.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+struct request {
+    const char *path; /* As the user wrote it. */
+    unsigned line;
+    bool prints_path;
+};
+
+static struct request *last_request(const struct change *change)
+{
+    return (struct request *)(void *)(change->requests.at + change->requests.len) - 1;
+}
+
+/* Anchors on one mount are its root, or the working directory and its ancestors, so the one with
+ * the shortest path lies above all of the change. */
+static int take_anchor(struct change *change, struct place *place)
+{
+    if (change->status_fd > 0 && place->mount_id != change->mount_id)
+        return -EXDEV;
+    if (change->status_fd > 0 && place->anchor_len >= change->anchor_len)
+        return 0;
+    if (change->status_fd > 0)
+        node_close(&change->status_fd);
+    change->status_fd = place->status_fd;
+    change->mount_id = place->mount_id;
+    change->anchor_len = place->anchor_len;
+    place->status_fd = -1;
+    return 0;
+}
+
+/* Gives the absolute path of `path`, with `tail` after it. */
+static int resolve(struct change *change, const char *path, unsigned flags, const char *tail,
+                   struct bytes *absolute)
+{
+    struct place place;
+    int error = place_find(&place, path, flags, NULL);
+
+    if (error == 0)
+        error = take_anchor(change, &place);
+    place_close(&place);
+    if (error == -EXDEV)
+        report_usage("%s: not on the same mount as the paths before it", path);
+    if (error != 0)
+        return error;
+
+    char *whole = text_format("%s%s", place.path, tail), *name = strrchr(whole, '/');
+    if ((flags & PLACE_FOLLOW) && !*tail && name && strcmp(name + 1, COORD_NAME_DATA) == 0)
+        *name = '\0';
+    *absolute = batch_keep(&change->batch, bytes_of_text(whole));
+    free(whole);
+    return 0;
+}
+
+static const char *keep_text(struct change *change, const char *text)
+{
+    return (const char *)batch_keep(&change->batch, bytes_of_text(text)).at;
+}
+
+static void add_request(struct change *change, const char *path)
+{
+    struct request request = {.path = keep_text(change, path), .line = report_options.line};
+
+    buffer_put(&change->requests, &request, sizeof request);
+}
+
+static int aim(struct change *change, struct coord_op *op, const char *path, unsigned flags)
+{
+    add_request(change, path);
+    return resolve(change, path, flags, "", &op->path);
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+
+    return slash ? slash + 1 : path;
+}
+
+/* The last name of a sequential path is only a prefix: it may be empty, and is not looked up. */
+static int aim_at_sequence(struct change *change, struct coord_op *op, const char *path,
+                           bool make_parents)
+{
+    const char *prefix = last_name(path);
+    char *directory = text_format("%.*s", (int)(prefix - path), path);
+    char *tail = text_format("/%s", prefix);
+
+    op->flags |= COORD_SEQUENTIAL;
+    add_request(change, path);
+    int error = resolve(change, *directory || !*path ? directory : ".",
+                        make_parents ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW, tail, &op->path);
+    free(directory);
+    free(tail);
+    return error;
+}
+
+static void set_condition(struct coord_op *op, const struct args *args)
+{
+    if (!args->options[OPTION_IF_VERSION])
+        return;
+    op->flags |= COORD_IF_VERSION;
+    op->version = (uint32_t)args_option_number(args, OPTION_IF_VERSION, 0, UINT32_MAX);
+}
+
+int change_create(struct change *change, const struct args *args, struct bytes data)
+{
+    const char *path = args->operands[0];
+    bool make_parents = args->options[OPTION_PARENTS];
+    struct coord_op *op = batch_create(&change->batch, COORD_FILE, "", data);
+
+    args_exclude(args, TAKES(EPHEMERAL) | TAKES(TTL));
+    if (args->options[OPTION_EPHEMERAL])
+        op->life = COORD_CLAIM;
+    if (args->options[OPTION_TTL]) {
+        op->life = COORD_TIMED;
+        op->ttl_ms = (uint64_t)args_option_ms(args, OPTION_TTL);
+        if (op->ttl_ms == 0)
+            report_usage("--ttl must be more than 0");
+    }
+    int error = args->options[OPTION_SEQUENTIAL]
+                    ? aim_at_sequence(change, op, path, make_parents)
+                    : aim(change, op, path, make_parents ? PLACE_MAKE_PARENTS : 0);
+    last_request(change)->prints_path = true;
+    return error;
+}
+
+int change_set(struct change *change, const struct args *args, struct bytes data)
+{
+    struct coord_op *op;
+
+    args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
+    if (args->options[OPTION_CREATE]) {
+        op = batch_create(&change->batch, COORD_FILE, "", data);
+        op->flags = COORD_OPEN_EXISTING;
+    } else {
+        op = batch_add(&change->batch, COORD_OP_SET, "", data);
+    }
+    set_condition(op, args);
+    return aim(change, op, args->operands[0], PLACE_FOLLOW);
+}
+
+int change_rm(struct change *change, const struct args *args, struct bytes data)
+{
+    struct coord_op *op = batch_add(&change->batch, COORD_OP_REMOVE, "", data);
+
+    set_condition(op, args);
+    return aim(change, op, args->operands[0], 0);
+}
+
+int change_mkdir(struct change *change, const struct args *args, struct bytes data)
+{
+    return aim(change, batch_create(&change->batch, COORD_DIRECTORY, "", data), args->operands[0],
+               0);
+}
+
+int change_symlink(struct change *change, const struct args *args, struct bytes data)
+{
+    data = bytes_of_text(args->operands[0]);
+    return aim(change, batch_create(&change->batch, COORD_SYMLINK, "", data), args->operands[1], 0);
+}
+
+int change_mv(struct change *change, const struct args *args, struct bytes data)
+{
+    struct coord_op *op = batch_add(&change->batch, COORD_OP_RENAME, "", data);
+    int error = aim(change, op, args->operands[0], 0);
+    char *both = text_format("%s -> %s", args->operands[0], args->operands[1]);
+
+    last_request(change)->path = keep_text(change, both);
+    free(both);
+    return error != 0 ? error : resolve(change, args->operands[1], 0, "", &op->to_path);
+}
+
+/* An election's fence is that of its leader's entry. No lower entry can appear meanwhile. */
+static int aim_at_fence(struct change *change, struct coord_op *op, const char *path)
+{
+    struct numbers line = {0};
+    struct place place;
+    int error = place_find(&place, path, PLACE_FOLLOW, NULL);
+
+    if (error == 0 && S_ISDIR(place.type) && (error = waiter_sync(&place)) == 0)
+        error = numbers_list(&line, place.node, CANDIDATE_PREFIX);
+    place_close(&place);
+    struct numbered_name tail = {""};
+    if (line.count > 0)
+        tail = numbered_name("/" CANDIDATE_PREFIX, line.at[0]);
+    buffer_free(&line.store);
+    add_request(change, path);
+    return error != 0 ? error : resolve(change, path, PLACE_FOLLOW, tail.text, &op->path);
+}
+
+int change_check(struct change *change, const struct args *args, struct bytes data)
+{
+    const char *path = args->operands[0], *test = args->operands[1], *number = args->operands[2];
+    struct coord_op *op = batch_add(&change->batch, COORD_OP_CHECK, "", data);
+
+    if (number && strcmp(test, "fence") == 0) {
+        op->flags = COORD_IF_FENCE;
+        op->fence = args_number("a fence", number, 1, UINT64_MAX);
+        return aim_at_fence(change, op, path);
+    }
+    if (number && strcmp(test, "version") == 0) {
+        op->flags = COORD_IF_VERSION;
+        op->version = (uint32_t)args_number("a version", number, 0, UINT32_MAX);
+    } else if (!number && strcmp(test, "absent") == 0) {
+        op->flags = COORD_IF_ABSENT;
+    } else if (number || strcmp(test, "exists") != 0) {
+        report_usage("unknown check; usage: check %s", args->verb->synopsis);
+    }
+    return aim(change, op, path, op->flags == COORD_IF_ABSENT ? 0 : PLACE_FOLLOW);
+}
+
+static struct bytes below_anchor(const struct change *change, struct bytes absolute)
+{
+    size_t skip = MIN(change->anchor_len + 1, absolute.len);
+
+    return skip == 0 ? absolute : bytes_of(absolute.at + skip, absolute.len - skip);
+}
+
+static int report_failure(const struct change *change, int error)
+{
+    const struct coord_result *result = &change->batch.result;
+    size_t failed = result->failed_op < batch_count(&change->batch) ? result->failed_op : 0;
+    const struct request *request = (const struct request *)(void *)change->requests.at + failed;
+    const struct coord_op *op = &batch_ops(&change->batch)[failed];
+
+    if (error == -E2BIG)
+        report_usage("a transaction holds at most %d MiB", COORD_TXN_BYTES_MAX >> 20);
+    report_options.line = result->error == 0 || error_is_outage(error) ? 0 : request->line;
+    if (error == -COORD_ECHANGED && (op->flags & COORD_IF_FENCE))
+        return report_unmet("%s: fence %" PRIu64 " is not a holder's", request->path, op->fence);
+    if (error == -COORD_ECHANGED)
+        return report_unmet("%s: its version is not %" PRIu32, request->path, op->version);
+    return report_error(error, request->path);
+}
+
+static int commit(struct change *change)
+{
+    struct coord_op *ops = batch_ops(&change->batch);
+    const struct request *requests = (const void *)change->requests.at;
+
+    for (size_t i = 0; i < batch_count(&change->batch); i++) {
+        ops[i].path = below_anchor(change, ops[i].path);
+        ops[i].to_path = below_anchor(change, ops[i].to_path);
+    }
+    int error = batch_commit(&change->batch, change->status_fd);
+    if (error != 0)
+        return report_failure(change, error);
+
+    for (size_t i = 0; i < change->batch.result.op_count; i++) {
+        const char *path = requests[i].path;
+        struct bytes name = change->batch.result.ops[i].name;
+        if (ops[i].flags & COORD_SEQUENTIAL && requests[i].prints_path)
+            printf("%.*s%.*s\n", (int)(last_name(path) - path), path, (int)name.len, name.at);
+        else if (requests[i].prints_path)
+            puts(path);
+    }
+    return EXIT_SUCCESS;
+}
+
+int change_finish(struct change *change, int error)
+{
+    int status = EXIT_SUCCESS;
+
+    if (error != 0)
+        status = report_error(error, last_request(change)->path);
+    else if (batch_count(&change->batch) > 0)
+        status = commit(change);
+    if (change->status_fd > 0)
+        node_close(&change->status_fd);
+    buffer_free(&change->requests);
+    batch_free(&change->batch);
+    return status;
+}
+
+static int change_one(change_adder *add, const struct args *args)
+{
+    struct change change = {0};
+
+    return change_finish(&change, add(&change, args, args_data(args->operands[1])));
+}
+
+static int run_create(const struct args *args)
+{
+    return change_one(change_create, args);
+}
+
+static int run_set(const struct args *args)
+{
+    return change_one(change_set, args);
+}
+
+static int run_rm(const struct args *args)
+{
+    return change_one(change_rm, args);
+}
+
+static int run_queue_put(const struct args *args)
+{
+    char *prefix = text_format("%s%s", args->operands[0], *args->operands[0] ? "/item-" : "");
+    struct change change = {0};
+    struct coord_op *op = batch_create(&change.batch, COORD_FILE, "", args_data(args->operands[1]));
+    int error = aim_at_sequence(&change, op, prefix, true);
+
+    free(prefix);
+    return change_finish(&change, error);
+}
+
+const struct verb verb_create = {
+    .name = "create",
+    .run = run_create,
+    .synopsis = "[-e] [-s] [-p] [--ttl SECONDS] PATH [DATA]",
+    .options = TAKES_COMMON | TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(PARENTS) | TAKES(TTL),
+    .operands_min = 1,
+    .operands_max = 2,
+    .summary = "Create a file that must not exist yet, and print its path",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord create -p --ttl 86400 \"/coord/ran/backup-$(date +%F)\" && ./backup.sh",
+};
+
+const struct verb verb_set = {
+    .name = "set",
+    .run = run_set,
+    .synopsis = "[--if-version N | --create] PATH DATA",
+    .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE),
+    .operands_min = 2,
+    .operands_max = 2,
+    .summary = "Replace a value, or compare and set it",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord set --if-version \"$(coord stat -f version /coord/mode)\" /coord/mode blue",
+};
+
+const struct verb verb_rm = {
+    .name = "rm",
+    .run = run_rm,
+    .synopsis = "[--if-version N] PATH",
+    .options = TAKES_COMMON | TAKES(IF_VERSION),
+    .operands_min = 1,
+    .operands_max = 1,
+    .summary = "Remove a file, or a directory without children",
+    .details = "A symlink is removed itself.",
+    .example = "coord rm --if-version 3 /coord/mode",
+};
+
+const struct verb verb_queue_put = {
+    .name = "queue put",
+    .run = run_queue_put,
+    .synopsis = "DIR DATA",
+    .options = TAKES_COMMON,
+    .operands_min = 2,
+    .operands_max = 2,
+    .summary = "Add an item to the end of a queue",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord queue put /coord/jobs 'resize 17.jpg'",
+};

@@ -1,0 +1,20 @@
+/* deadline.h: the process's one deadline, from --timeout, and the alarm that holds blocking calls
+ * to it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A recipe's own waits all end at the clock_now_ms() that they find in this variable. */
+#define DEADLINE_VARIABLE "COORD_DEADLINE"
+
+#define DEADLINE_NEVER INT64_MAX
+
+extern int64_t deadline_ms;
+
+/* For poll(2): the time until extra_ms after the deadline, at least 0, or -1 if there is none. */
+int deadline_left_ms(int extra_ms);
+
+/* From extra_ms after the deadline on, blocking calls fail with EINTR. */
+void deadline_set_alarm(int extra_ms);
+void deadline_clear_alarm(void);

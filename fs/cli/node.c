@@ -1,0 +1,157 @@
+#include "fs/cli/node.h"
+
+#include "lib/text.h"
+
+#include <coord/limits.h>
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+enum { READ_BYTES_MIN = 4096, NUMBER_BYTES_MAX = 32 };
+
+const char *node_path(int fd, const char *name)
+{
+    static char path[PATH_MAX];
+
+    snprintf(path, sizeof path, "/proc/self/fd/%d%s%s", fd, *name ? "/" : "", name);
+    return path;
+}
+
+int node_open(int dir, const char *name)
+{
+    int fd = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+
+    return fd < 0 ? -errno : fd;
+}
+
+void node_close(int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+int node_id(int dir, const char *name, uint64_t *id)
+{
+    struct statx about;
+
+    if (statx(dir, name, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_STATX_DONT_SYNC, STATX_INO,
+              &about) != 0)
+        return -errno;
+    *id = about.stx_ino;
+    return 0;
+}
+
+static ssize_t read_attribute(int fd, const char *field, void *to, size_t size)
+{
+    char name[XATTR_NAME_MAX];
+
+    snprintf(name, sizeof name, "user.coord.%s", field);
+    ssize_t len = getxattr(node_path(fd, ""), name, to, size);
+    return len < 0 ? -errno : len;
+}
+
+int node_text(int fd, const char *field, struct buffer *text)
+{
+    text->len = 0;
+    buffer_reserve(text, XATTR_SIZE_MAX + 1);
+    ssize_t len = read_attribute(fd, field, text->at, XATTR_SIZE_MAX);
+    text->len = len < 0 ? 0 : (size_t)len;
+    text->at[text->len] = '\0';
+    return len < 0 ? (int)len : 0;
+}
+
+int node_number(int fd, const char *field, uint64_t *number)
+{
+    char text[NUMBER_BYTES_MAX] = "";
+    ssize_t len = read_attribute(fd, field, text, sizeof text - 1);
+
+    if (len < 0)
+        return (int)len;
+    return text_to_number(text, 0, UINT64_MAX, number) ? 0 : -EBADMSG;
+}
+
+bool node_is_published(int fd)
+{
+    struct stat about;
+    uint64_t czxid = 0;
+
+    if (fstat(fd, &about) != 0 || !S_ISREG(about.st_mode))
+        return true;
+    int error = node_number(fd, "czxid", &czxid);
+    return error == 0 ? czxid != 0 : error != -ENODATA;
+}
+
+int stream_read(int fd, size_t limit, struct buffer *value)
+{
+    for (value->len = 0; value->len <= limit;) {
+        buffer_reserve(value, READ_BYTES_MIN);
+        value->at[value->len] = '\0';
+        ssize_t len = read(fd, value->at + value->len, value->capacity - value->len);
+        if (len <= 0)
+            return len < 0 ? -errno : 0;
+        value->len += (size_t)len;
+    }
+    return -EFBIG;
+}
+
+int stream_write(int fd, struct bytes value)
+{
+    for (size_t done = 0; done < value.len;) {
+        ssize_t len = write(fd, value.at + done, value.len - done);
+        if (len < 0)
+            return -errno;
+        done += (size_t)len;
+    }
+    return 0;
+}
+
+int node_read(int dir, const char *name, struct buffer *value, uint64_t *id)
+{
+    int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+    if (fd < 0)
+        return -errno;
+    int error = stream_read(fd, COORD_DATA_BYTES_MAX, value);
+    if (error == 0 && id)
+        error = node_id(fd, "", id);
+    close(fd);
+    return error;
+}
+
+void listing_open(struct listing *listing, int dir)
+{
+    listing->fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    listing->error = listing->fd < 0 ? -errno : 0;
+    listing->at = listing->len = 0;
+}
+
+const struct dirent64 *listing_next(struct listing *listing)
+{
+    while (listing->error == 0) {
+        if (listing->at == listing->len) {
+            ssize_t len = getdents64(listing->fd, listing->entries, sizeof listing->entries);
+            if (len <= 0) {
+                listing->error = len < 0 ? -errno : 0;
+                break;
+            }
+            listing->at = 0;
+            listing->len = (size_t)len;
+        }
+        const struct dirent64 *child = (const void *)(listing->entries + listing->at);
+        const char *name = child->d_name;
+        listing->at += child->d_reclen;
+        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, COORD_NAME_DATA) != 0)
+            return child;
+    }
+    return NULL;
+}
+
+int listing_close(struct listing *listing)
+{
+    node_close(&listing->fd);
+    return listing->error;
+}

@@ -1,0 +1,49 @@
+/* node.h: reading a node through the mount: its attributes, its value and its children.
+ * The descriptors that these take may be O_PATH ones. */
+#pragma once
+
+#include <coord/bytes.h>
+
+#include <dirent.h>
+#include <limits.h>
+
+/* A path to `name` in the directory fd, or with "" to fd itself, for calls that take no descriptor.
+ * It is valid until the next call. */
+const char *node_path(int fd, const char *name);
+
+/* Returns an O_PATH descriptor. A final symlink is not followed. */
+int node_open(int dir, const char *name);
+
+/* Closes *fd if it is open, and leaves it -1. */
+void node_close(int *fd);
+
+/* Gives the inode number of `name`, or with "" of dir itself. */
+int node_id(int dir, const char *name, uint64_t *id);
+
+/* Reads user.coord.FIELD, replacing text's content. A NUL follows it. */
+int node_text(int fd, const char *field, struct buffer *text);
+int node_number(int fd, const char *field, uint64_t *number);
+
+/* Whether other hosts can see it. A writer's own mount lists a new file before that. */
+bool node_is_published(int fd);
+
+/* Reads one whole version, replacing value's content. A NUL follows it. `id` may be NULL. */
+int node_read(int dir, const char *name, struct buffer *value, uint64_t *id);
+
+/* The same for all that is left of any stream; -EFBIG past `limit` bytes. */
+int stream_read(int fd, size_t limit, struct buffer *value);
+int stream_write(int fd, struct bytes value);
+
+/* Children in the order of their names, without ".", ".." and @data. It reads a few at a time, so
+ * the head of a huge directory is cheap. */
+struct listing {
+    int fd, error;
+    size_t at, len;
+    _Alignas(struct dirent64) char entries[2048];
+};
+
+void listing_open(struct listing *listing, int dir);
+/* NULL at the end, or after an error. */
+const struct dirent64 *listing_next(struct listing *listing);
+/* Returns the error that cut the listing short, or 0. */
+int listing_close(struct listing *listing);

@@ -1,0 +1,43 @@
+/* place.h: where a user's path leads. It is walked a name at a time, as the kernel would, because
+ * coord needs what the kernel does not tell: which mount a missing file would be on, its path
+ * without symlinks, and every directory on the way, to watch them. */
+#pragma once
+
+#include "fs/cli/status.h"
+
+#include <limits.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum place_flag {
+    PLACE_FOLLOW = 1 << 0, /* A symlink at the end. */
+    PLACE_MAKE_PARENTS = 1 << 1,
+    PLACE_MAKE_LAST = 1 << 2,
+    PLACE_MAKE_DIRECTORY = PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_MAKE_LAST,
+};
+
+struct place {
+    int node;   /* An O_PATH descriptor, or -1 if nothing is there. */
+    int absent; /* Then -ENOENT, or -ENOTDIR if a file is in the way. */
+    int dir;    /* The last directory in which a name was looked up, or -1. */
+    mode_t type;
+
+    /* The anchor is the topmost directory of the mount that the walk passed. */
+    int status_fd; /* The anchor's @status. */
+    struct status status;
+    uint64_t mount_id;
+    size_t anchor_len;   /* Of its path, which starts this one. */
+    char path[PATH_MAX]; /* Absolute, without symlinks or dots. The root's is "". */
+};
+
+/* Runs before `name` is looked up in `dir`, if that is on a mount or the name is a symlink. */
+typedef void place_on_step(int dir, const char *name, bool is_last);
+
+/* Succeeds if the path is on a mount, whether or not anything is there. Close the place either way:
+ * after -EHOSTDOWN it has the status of the mount that is cut off. on_step may be NULL. */
+int place_find(struct place *place, const char *path, unsigned flags, place_on_step *on_step);
+
+void place_close(struct place *place);
+
+/* Returns 0 if a directory is there, else why not. */
+int place_check_directory(const struct place *place);

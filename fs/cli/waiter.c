@@ -1,0 +1,300 @@
+#include "fs/cli/waiter.h"
+
+#include "fs/cli/deadline.h"
+#include "fs/cli/node.h"
+#include "fs/cli/report.h"
+#include "lib/base.h"
+
+#include <fcntl.h>
+#include <sys/epoll.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    /* How far past the deadline an election, or a commit that is under way, may take. */
+    GRACE_MS = 2000,
+    /* A call can fail for an outage that @status never shows. */
+    RETRY_MS = 100,
+    EVENT_BYTES = 16384,
+};
+
+struct interest {
+    int watch;
+    char name[NAME_MAX + 1]; /* The only child that matters, or "" for all. */
+};
+
+static struct {
+    int epoll, inotify, status_fd;
+    bool armed; /* Looks set their watches. */
+    int blind;  /* Why this look could not watch the end of its path, or 0. */
+    uint64_t mount_id;
+    struct status status;
+    struct buffer interests;
+} waiter = {.epoll = -1, .inotify = -1, .status_fd = -1};
+
+static void add_source(int fd, uint32_t events)
+{
+    struct epoll_event event = {.events = events, .data.fd = fd};
+
+    epoll_ctl(waiter.epoll, EPOLL_CTL_ADD, fd, &event);
+}
+
+int waiter_descriptor(void)
+{
+    if (waiter.epoll < 0) {
+        waiter.epoll = epoll_create1(EPOLL_CLOEXEC);
+        add_source(waiter.status_fd, EPOLLPRI);
+    }
+    return waiter.epoll;
+}
+
+void waiter_add_source(int fd)
+{
+    waiter_descriptor();
+    add_source(fd, EPOLLIN | EPOLLET);
+}
+
+const struct status *waiter_status(void)
+{
+    return &waiter.status;
+}
+
+static int refresh_status(void)
+{
+    return waiter.status_fd < 0 ? 0 : status_read(waiter.status_fd, &waiter.status);
+}
+
+bool waiter_is_connected(void)
+{
+    return refresh_status() == 0 && waiter.status.connected;
+}
+
+static int add_interest(const char *path, uint32_t events, const char *child)
+{
+    struct interest interest = {0};
+
+    if (!waiter.armed)
+        return 0;
+    if (waiter.inotify < 0) {
+        waiter.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+        if (waiter.inotify < 0)
+            return -errno;
+        waiter_add_source(waiter.inotify);
+    }
+    interest.watch = inotify_add_watch(waiter.inotify, path, events | IN_MASK_ADD);
+    if (interest.watch < 0)
+        return -errno;
+    strncpy(interest.name, child, NAME_MAX);
+    buffer_put(&waiter.interests, &interest, sizeof interest);
+    return 0;
+}
+
+/* Finds an interest in that watch's child, or with "" any interest in that watch. */
+static bool is_interesting(int watch, const char *child)
+{
+    const struct interest *all = (const void *)waiter.interests.at;
+
+    for (size_t i = 0; i < waiter.interests.len / sizeof *all; i++) {
+        if (all[i].watch == watch && (!*child || !*all[i].name || strcmp(all[i].name, child) == 0))
+            return true;
+    }
+    return false;
+}
+
+int waiter_watch(int dir, const char *name, uint32_t events)
+{
+    return add_interest(node_path(dir, name), events, "");
+}
+
+static void watch_step(int dir, const char *name, bool is_last)
+{
+    uint32_t events = EVENTS_OF_NAMES | EVENTS_OF_REMOVAL | (is_last ? EVENTS_OF_DATA : 0);
+
+    /* A directory that we may not read can be passed: the next step sees its child go. */
+    if (waiter.blind == 0 || waiter.blind == -EACCES)
+        waiter.blind = add_interest(node_path(dir, ""), events, name);
+}
+
+int waiter_find(struct place *place, const char *path, unsigned flags)
+{
+    int blind_before = waiter.blind;
+
+    waiter.blind = 0;
+    int error = place_find(place, path, flags, watch_step);
+    if (waiter.blind == -EACCES && error == 0 && place->node >= 0)
+        waiter.blind = waiter_watch(place->node, "", EVENTS_OF_REMOVAL | EVENTS_OF_DATA);
+    if (blind_before != 0)
+        waiter.blind = blind_before;
+    if (place->status_fd < 0)
+        return error;
+
+    if (place->mount_id != waiter.mount_id) {
+        node_close(&waiter.status_fd);
+        waiter.status_fd = fcntl(place->status_fd, F_DUPFD_CLOEXEC, 0);
+        waiter.mount_id = place->mount_id;
+        if (waiter.epoll >= 0)
+            add_source(waiter.status_fd, EPOLLPRI);
+    }
+    waiter.status = place->status;
+    return place->status.connected ? error : -EHOSTDOWN;
+}
+
+/* Empties the queue of events, and says whether any of them mattered. */
+static bool take_events(void)
+{
+    _Alignas(struct inotify_event) char events[EVENT_BYTES];
+    bool mattered = false;
+
+    for (ssize_t len; (len = read(waiter.inotify, events, sizeof events)) > 0;) {
+        for (const char *at = events; at < events + len;) {
+            const struct inotify_event *event = (const void *)at;
+            mattered |= (event->mask & IN_Q_OVERFLOW) ||
+                        is_interesting(event->wd, event->len > 0 ? event->name : "");
+            at += sizeof *event + event->len;
+        }
+    }
+    return mattered;
+}
+
+/* Returns once a look is due, or after wait_ms. */
+static void sleep_for(int wait_ms)
+{
+    int64_t until = clock_now_ms() + wait_ms;
+    struct epoll_event ready;
+
+    while (epoll_wait(waiter_descriptor(), &ready, 1, wait_ms) == 1 &&
+           ready.data.fd == waiter.inotify && !take_events()) {
+        int64_t left = until - clock_now_ms();
+        if (wait_ms >= 0)
+            wait_ms = (int)MAX(left, 0);
+    }
+}
+
+/* Runs the look, and drops the watches that it no longer asks for. */
+static int take_look(waiter_look *look, void *context)
+{
+    struct buffer before = waiter.interests;
+    const struct interest *old = (const void *)before.at;
+
+    waiter.interests = (struct buffer){0};
+    waiter.blind = 0;
+    int result = look(context);
+    for (size_t i = 0; i < before.len / sizeof *old; i++) {
+        if (!is_interesting(old[i].watch, ""))
+            inotify_rm_watch(waiter.inotify, old[i].watch);
+    }
+    buffer_free(&before);
+    return result == LOOK_LATER && waiter.blind != 0 ? waiter.blind : result;
+}
+
+int waiter_check(waiter_look *look, void *context)
+{
+    struct epoll_event ready[3];
+
+    waiter.armed = true;
+    epoll_wait(waiter_descriptor(), ready, COUNT(ready), 0);
+    if (waiter.inotify >= 0)
+        take_events();
+    int error = refresh_status();
+    return error != 0 ? error : take_look(look, context);
+}
+
+/* Returns LOOK_AGAIN, or why the wait is over. */
+static int sit_out_outage(void)
+{
+    int error = refresh_status();
+    int left_ms = deadline_left_ms(waiter.status.serving ? GRACE_MS : 0);
+
+    if (error != 0 || left_ms == 0 || waiter.status_fd < 0)
+        return error != 0 ? error : -EHOSTDOWN;
+    sleep_for(waiter.status.connected ? RETRY_MS : left_ms);
+    return LOOK_AGAIN;
+}
+
+/* Returns LOOK_AGAIN, or why the wait is over. */
+static int sit_out_change(void)
+{
+    int left_ms = deadline_left_ms(0);
+
+    if (left_ms == 0)
+        return -EDEADLINE;
+    if (waiter.armed)
+        sleep_for(left_ms);
+    waiter.armed = true;
+    return LOOK_AGAIN;
+}
+
+int waiter_await(waiter_look *look, void *context)
+{
+    int result;
+
+    deadline_set_alarm(GRACE_MS);
+    do {
+        result = refresh_status();
+        if (result == 0 && waiter.status_fd >= 0 && !waiter.status.connected)
+            result = -EHOSTDOWN;
+        if (result == 0)
+            result = take_look(look, context);
+        if (result == LOOK_LATER)
+            result = sit_out_change();
+        else if (error_is_outage(result))
+            result = sit_out_outage();
+    } while (result == LOOK_AGAIN);
+    deadline_clear_alarm();
+    return result;
+}
+
+int waiter_flock(int fd, int operation)
+{
+    if (deadline_left_ms(0) == 0)
+        operation |= LOCK_NB;
+    else
+        deadline_set_alarm(0);
+    int error = flock(fd, operation) == 0 ? 0 : -errno;
+    deadline_set_alarm(GRACE_MS);
+    if (error == -EWOULDBLOCK)
+        return -EDEADLINE;
+    if (error == -EINTR)
+        return waiter_is_connected() && !(operation & LOCK_NB) ? -EDEADLINE : -EHOSTDOWN;
+    return error;
+}
+
+int waiter_sync(const struct place *place)
+{
+    int dir = S_ISDIR(place->type) ? place->node : place->dir;
+    int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_is_outage(-errno) ? -errno : 0; /* There is no way to ask. */
+    int error = fsync(fd) == 0 ? 0 : -errno;
+    close(fd);
+    return error;
+}
+
+struct opening {
+    const char *path;
+    int fd;
+};
+
+static int look_to_open(void *context)
+{
+    struct opening *opening = context;
+    struct place place;
+    int error = waiter_find(&place, opening->path, PLACE_MAKE_DIRECTORY);
+
+    if (error == 0 && (error = place_check_directory(&place)) == 0) {
+        opening->fd = place.node;
+        place.node = -1;
+    }
+    place_close(&place);
+    return error;
+}
+
+int waiter_open_directory(const char *path)
+{
+    struct opening opening = {.path = path};
+    int error = waiter_await(look_to_open, &opening);
+
+    return error != 0 ? error : opening.fd;
+}
