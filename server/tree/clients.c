@@ -179,10 +179,7 @@ int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *e
         return 1;
     if (c->numbers.session == 0 || entry->session != c->numbers.session)
         return -COORD_EEXPIRED;
-    if (passed)
-        return -ECANCELED;
-    return entry->follows > MAX(c->numbers.last_number, c->numbers.forgotten_number) ? -TREE_EEARLY
-                                                                                     : 0;
+    return passed ? -ECANCELED : 0;
 }
 
 void client_remember(struct tree *t, const struct tree_entry *entry, struct bytes result)

@@ -16,7 +16,6 @@ void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
         break;
     case TREE_TXN:
         buffer_varint(out, entry->number);
-        buffer_varint(out, entry->follows);
         buffer_varint(out, entry->acked);
         buffer_put(out, entry->txn.at, entry->txn.len);
         break;
@@ -54,7 +53,6 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
         break;
     case TREE_TXN:
         entry->number = reader_varint(&r);
-        entry->follows = reader_varint(&r);
         entry->acked = reader_varint(&r);
         entry->txn = reader_take(&r, r.rest.len);
         break;

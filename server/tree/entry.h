@@ -22,13 +22,13 @@ enum tree_entry_kind {
      * connection, whose transactions give this entry's zxid as their number. -COORD_EEXPIRED or
      * -EACCES. */
     TREE_MOVE_SESSION,
-    TREE_TXN, /* session, client, number, follows, acked, txn. See below. */
+    TREE_TXN, /* session, client, number, acked, txn. See below. */
     /* Removes some timed nodes and containers, and forgets some clients, whose time has come.
      * A leader proposes one whenever tree_sweep_due_ns() has passed. */
     TREE_SWEEP,
     TREE_SET, /* setting, value. */
-    /* jump. Turns a backup into a new cluster's tree: ends all sessions, forgets all clients and
-     * the members, and moves every sequence counter on by jump, and the node ids by far more. */
+    /* jump. Turns a backup into a new cluster's tree: ends all sessions, forgets all clients,
+     * and moves every sequence counter on by jump, and the node ids by far more. */
     TREE_RESTORE,
     /* value: the output of tree_import_encode(), end to end. Makes or updates those nodes of the
      * ZooKeeper subtree, all or none, and may be resent. failed_op counts nodes. */
@@ -37,7 +37,6 @@ enum tree_entry_kind {
 
 enum tree_setting {
     TREE_QUOTA = 1, /* Bytes, in decimal. TREE_QUOTA_BYTES_DEFAULT until it is set. */
-    TREE_MEMBERS,   /* Text that the tree does not read. */
     TREE_ZK_ROOT,   /* An absolute path. Setting it makes the directories that are missing. */
     TREE_SETTING_END,
 };
@@ -53,25 +52,20 @@ struct tree_import {
     int64_t birth_ns, written_ns;
 };
 
-/* At most once, and in order. A client numbers its transactions upwards from 1, across sessions.
- *   follows  the latest earlier one of the same session whose result it still wants, or 0
- *   acked    it wants no result up to this number, and those not applied by now never will be
- * Both may differ between sendings: that is how an abandoned number is passed over. The answer is
- *   the first result again  if the number was applied before;
- *   -COORD_EEXPIRED         if it was not, and the session has ended;
- *   -TREE_EEARLY            if `follows` has not been applied: send both again, in order;
- *   -ECANCELED              if a later number has overtaken it: it will never apply;
- *   -COORD_EUNKNOWN         if the result or the client has been forgotten.
- * Number 0 only acknowledges.
- * Client 0 is a ZooKeeper client, which never resends. Its number is the zxid that opened or last
- * moved its session, and any other gives -TREE_EMOVED. */
-enum { TREE_EEARLY = EINPROGRESS, TREE_EMOVED = EREMCHG };
+/* At most once, and in order. A client numbers its transactions upwards from 1, across sessions,
+ * and an abandoned one leaves a gap. It wants no result up to `acked`. The answer is the first
+ * result again  if the number was applied before; -COORD_EEXPIRED         if it was not, and the
+ * session has ended; -ECANCELED              if a later number has overtaken it: it will never
+ * apply; -COORD_EUNKNOWN         if the result or the client has been forgotten. Client 0 is a
+ * ZooKeeper client, which never resends. Its number is the zxid that opened or last moved its
+ * session, and any other gives -TREE_EMOVED. */
+enum { TREE_EMOVED = EREMCHG };
 
 struct tree_entry {
     uint8_t kind;
     uint64_t session;
     uint64_t client; /* An incarnation: random, and new at each start of a client. */
-    uint64_t number, follows, acked;
+    uint64_t number, acked;
     struct bytes txn; /* From coord_txn_encode(). It comes last, so it may be appended instead. */
     uint32_t timeout_ms;
     struct bytes host, password;

@@ -138,8 +138,6 @@ int upkeep_restore(struct tree *t, uint64_t jump)
     }
     for (uint64_t id = 0; map_seek(&t->rows[RECORD_CLIENT], &id);)
         client_forget(t, id);
-    if (row_by_key(t, RECORD_SETTING, TREE_MEMBERS))
-        journal_remove(t, RECORD_SETTING, TREE_MEMBERS);
     t->counters.next_id = next_id;
     t->counters.jump += jump;
     t->counters.jump_zxid = t->counters.zxid;
