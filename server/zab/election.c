@@ -54,7 +54,7 @@ void election_flush(struct zab *z)
         if (z->mode == MODE_LEADING && !roster_lists(z, peer->id))
             state.unlisted_at = z->ticking ? MAX(z->applied, 1) : MAX(peer->told.unlisted_at, 1);
         if (pings || memcmp(&state, &peer->told, sizeof state) != 0)
-            link_send(z, peer, (struct message){MESSAGE_STATE, .state = state});
+            links_send(z, peer, (struct message){MESSAGE_STATE, .state = state});
         peer->told = state;
     }
 }
@@ -72,7 +72,7 @@ int election_on_state(struct zab *z, struct zab_link *from, const struct state *
         return -EBADMSG;
     if (is_foreign(z, state)) {
         links_complain(z, from->id, "it belongs to another cluster");
-        link_drop(z, from, "it belongs to another cluster");
+        links_drop(z, from, "it belongs to another cluster");
         return 0;
     }
     if (state->founding && z->roster.founding && state->founding != z->roster.founding)
@@ -127,7 +127,7 @@ static void follow_any_leader(struct zab *z)
         /* A vote for a loser is withdrawn, lest it count once this server has earned its vote. */
         if (peer->state.epoch != own->epoch || own->voted_for != peer->id)
             promise(z, peer->state.epoch, 0);
-        follower_begin(z, peer);
+        following_begin(z, peer);
     }
 }
 
@@ -241,7 +241,7 @@ static void count_votes(struct zab *z)
         if (peer->state.epoch == epoch && peer->state.voted_for == z->id)
             count(z, &tally, peer->id, peer->state.has_vote, peer->state.founding);
     if (wins(z, tally)) {
-        leader_begin(z, is_unanimous(z, tally));
+        leading_begin(z, is_unanimous(z, tally));
     } else if (zab_is_due(z, e->give_up_ms)) {
         e->failures++;
         zab_look(z, NULL);

@@ -80,8 +80,8 @@ static void begin(struct zab *z, struct zab_link *link)
     }
     feed->stage = sync->snapshot ? STAGE_SNAPSHOT : STAGE_STREAM;
     feed->sent = sync->zxid;
-    link_send(z, link,
-              (struct message){MESSAGE_SYNC, .sync = *sync, .payload = buffer_bytes(&z->scratch)});
+    links_send(z, link,
+               (struct message){MESSAGE_SYNC, .sync = *sync, .payload = buffer_bytes(&z->scratch)});
 }
 
 void feed_advance(struct zab *z, struct zab_link *link)
@@ -91,16 +91,16 @@ void feed_advance(struct zab *z, struct zab_link *link)
     if (!roster_lists(z, link->id)) {
         feed_end(z, link);
     } else if (feed->stage == STAGE_ASKED && (feed->asked.has_vote || is_founder(z, feed))) {
-        leader_close_batch(z); /* All that it ever forwarded is within `ready`. */
+        leading_close_batch(z); /* All that it ever forwarded is within `ready`. */
         begin(z, link);
     } else if (feed->stage == STAGE_ASKED && z->serving) {
         /* It may have voted and acknowledged, and forgotten. A new batch, committed without it,
          * outdates every candidate that it can have voted for. */
-        leader_propose_members(z, &z->roster.latest);
+        leading_propose_members(z, &z->roster.latest);
         begin(z, link);
     } else if (feed->stage >= STAGE_SNAPSHOT && feed->sent < z->history.base) {
         log_line("server %" PRIu32 " has fallen too far behind", link->id);
-        link_drop(z, link, NULL);
+        links_drop(z, link, NULL);
     }
 }
 
@@ -113,7 +113,7 @@ static void send_chunk(struct zab *z, struct zab_link *link)
         return;
     z->scratch.len = 0;
     struct chunk chunk = {z->machine.step_cut(feed->cut, &z->scratch, z->tuning.chunk_bytes)};
-    link_send(
+    links_send(
         z, link,
         (struct message){MESSAGE_CHUNK, .chunk = chunk, .payload = buffer_bytes(&z->scratch)});
     feed->snapshot_bytes += z->scratch.len;
@@ -136,7 +136,7 @@ void feed_flush(struct zab *z, struct zab_link *link)
            feed->sent >= z->history.base && bytes_in_flight(z, feed) < z->tuning.window_bytes) {
         const struct batch *b = history_after(&z->history, feed->sent);
 
-        link_send(z, link, (struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});
+        links_send(z, link, (struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});
         feed->sent = b->header.last;
     }
 }

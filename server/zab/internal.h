@@ -175,8 +175,8 @@ int zab_on_message(struct zab *z, struct zab_link *from, const struct message *m
 /* links.c */
 struct zab_link *links_find(const struct zab *z, uint32_t id);
 bool link_is_fresh(const struct zab *z, const struct zab_link *link, int64_t within_ms);
-void link_send(struct zab *z, struct zab_link *link, struct message m);
-void link_drop(struct zab *z, struct zab_link *link, const char *why);
+void links_send(struct zab *z, struct zab_link *link, struct message m);
+void links_drop(struct zab *z, struct zab_link *link, const char *why);
 /* Logs a refusal, but not at every redial. */
 void links_complain(struct zab *z, uint32_t id, const char *what);
 void links_advance(struct zab *z);
@@ -198,18 +198,18 @@ void election_reset(struct zab *z);
 void election_advance(struct zab *z);
 void election_flush(struct zab *z);
 
-/* leader.c */
-void leader_begin(struct zab *z, bool unanimous);
-void leader_end(struct zab *z);
-void leader_submit(struct zab *z, struct bytes entry);
-void leader_close_batch(struct zab *z);
-void leader_propose_members(struct zab *z, const struct members *members);
-void leader_tell_self(struct zab *z, enum message_kind kind, struct bytes message);
-bool leader_is_congested(const struct zab *z);
-int leader_on_message(struct zab *z, struct zab_link *from, const struct message *m);
-void leader_commit(struct zab *z);
-void leader_advance(struct zab *z);
-void leader_flush(struct zab *z);
+/* leading.c */
+void leading_begin(struct zab *z, bool unanimous);
+void leading_end(struct zab *z);
+void leading_submit(struct zab *z, struct bytes entry);
+void leading_close_batch(struct zab *z);
+void leading_propose_members(struct zab *z, const struct members *members);
+void leading_tell_self(struct zab *z, enum message_kind kind, struct bytes message);
+bool leading_is_congested(const struct zab *z);
+int leading_on_message(struct zab *z, struct zab_link *from, const struct message *m);
+void leading_commit(struct zab *z);
+void leading_advance(struct zab *z);
+void leading_flush(struct zab *z);
 
 /* feed.c */
 void feed_end(struct zab *z, struct zab_link *link);
@@ -221,16 +221,16 @@ uint64_t feeds_trim_limit(const struct zab *z);
 void feed_advance(struct zab *z, struct zab_link *link);
 void feed_flush(struct zab *z, struct zab_link *link);
 
-/* follower.c */
-void follower_begin(struct zab *z, struct zab_link *leader);
-void follower_end(struct zab *z);
-void follower_forward(struct zab *z);
-int follower_on_message(struct zab *z, const struct message *m);
-void follower_commit(struct zab *z);
+/* following.c */
+void following_begin(struct zab *z, struct zab_link *leader);
+void following_end(struct zab *z);
+void following_forward(struct zab *z);
+int following_on_message(struct zab *z, const struct message *m);
+void following_commit(struct zab *z);
 /* After each batch that is applied. */
-void follower_check_digest(struct zab *z);
-void follower_advance(struct zab *z);
-void follower_flush(struct zab *z);
+void following_check_digest(struct zab *z);
+void following_advance(struct zab *z);
+void following_flush(struct zab *z);
 
 /* storage.c */
 int storage_error(const struct zab *z);

@@ -27,13 +27,13 @@ bool link_is_fresh(const struct zab *z, const struct zab_link *link, int64_t wit
     return z->awake_ms - link->heard_ms < within_ms;
 }
 
-void link_send(struct zab *z, struct zab_link *link, struct message m)
+void links_send(struct zab *z, struct zab_link *link, struct message m)
 {
     m.epoch = z->history.promise.epoch;
     message_encode(&link->out, &m);
 }
 
-void link_drop(struct zab *z, struct zab_link *link, const char *why)
+void links_drop(struct zab *z, struct zab_link *link, const char *why)
 {
     link->dropped = true;
     feed_end(z, link);
@@ -52,7 +52,7 @@ void links_complain(struct zab *z, uint32_t id, const char *what)
 static void refuse(struct zab *z, struct zab_link *link, const char *why)
 {
     links_complain(z, link->id, why);
-    link_drop(z, link, why);
+    links_drop(z, link, why);
 }
 
 static struct zab_link *link_new(struct zab *z)
@@ -61,7 +61,7 @@ static struct zab_link *link_new(struct zab *z)
     struct hello hello = {MESSAGE_MAGIC, MESSAGE_VERSION, z->id, z->boot};
 
     link->heard_ms = z->awake_ms;
-    link_send(z, link, (struct message){MESSAGE_HELLO, .hello = hello});
+    links_send(z, link, (struct message){MESSAGE_HELLO, .hello = hello});
     link->dropped = z->links.count == LINKS_MAX;
     if (link->dropped)
         g_ptr_array_add(z->links.refused, link);
@@ -88,7 +88,7 @@ struct zab_link *zab_link_accepted(struct zab *z, void *handle)
 void zab_link_closed(struct zab *z, struct zab_link *link)
 {
     link->handle = NULL;
-    link_drop(z, link, "the link to it closed");
+    links_drop(z, link, "the link to it closed");
 }
 
 /* Both ends must choose alike: when they dial at once, the higher id's link stays. */
@@ -113,10 +113,10 @@ static void on_hello(struct zab *z, struct zab_link *link, const struct hello *h
     } else if (link->id == 0 || link->id == z->id) {
         refuse(z, link, "its id is 0 or this server's");
     } else if (old && !supersedes(z, link, old)) {
-        link_drop(z, link, NULL);
+        links_drop(z, link, NULL);
     } else {
         if (old)
-            link_drop(z, old, "the link to it was replaced");
+            links_drop(z, old, "the link to it was replaced");
         link->greeted = true;
     }
 }
@@ -185,7 +185,7 @@ void links_advance(struct zab *z)
         struct zab_link *link = z->links.at[i];
 
         if (!link_is_fresh(z, link, (int64_t)SILENCES_PER_TIMEOUT * z->tuning.silence_ms))
-            link_drop(z, link, "the link to it timed out");
+            links_drop(z, link, "the link to it timed out");
         shrink_if_idle(&link->in);
         shrink_if_idle(&link->out);
     }

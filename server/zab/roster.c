@@ -115,7 +115,7 @@ void roster_advance(struct zab *z)
 
         voter.kind = MEMBER_VOTER;
         members_put(&members, &voter);
-        leader_propose_members(z, &members);
+        leading_propose_members(z, &members);
     }
 }
 
@@ -136,7 +136,7 @@ static int check_turn(const struct zab *z, const char **why)
 
 static int propose(struct zab *z, const struct members *members, const char **why)
 {
-    leader_propose_members(z, members);
+    leading_propose_members(z, members);
     return answer(-EINPROGRESS, "the change has yet to commit", why);
 }
 

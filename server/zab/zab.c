@@ -43,7 +43,7 @@ struct zab *zab_new(const struct zab_options *options)
 
 void zab_free(struct zab *z)
 {
-    follower_end(z);
+    following_end(z);
     links_free(z);
     storage_free(z);
     history_free(&z->history);
@@ -126,10 +126,10 @@ void zab_look(struct zab *z, const char *why)
 {
     if (z->mode == MODE_LEADING) {
         log_line("stepping down: %s", why);
-        leader_end(z);
+        leading_end(z);
     } else if (z->mode == MODE_FOLLOWING) {
         log_line("leaving leader %" PRIu32 ": %s", z->follower.link->id, why);
-        follower_end(z);
+        following_end(z);
     }
     z->mode = z->failure != ZAB_SOUND || storage_error(z) ? MODE_ASIDE : MODE_LOOKING;
     z->submitted.len = 0;
@@ -161,8 +161,8 @@ int zab_on_message(struct zab *z, struct zab_link *from, const struct message *m
     if (m->epoch != z->history.promise.epoch)
         return 0;
     if (m->kind < MESSAGE_SYNC)
-        return z->mode == MODE_LEADING ? leader_on_message(z, from, m) : 0;
-    return from == z->follower.link ? follower_on_message(z, m) : 0;
+        return z->mode == MODE_LEADING ? leading_on_message(z, from, m) : 0;
+    return from == z->follower.link ? following_on_message(z, m) : 0;
 }
 
 static void apply_batch(struct zab *z, const struct batch *b)
@@ -196,7 +196,7 @@ static void apply_committed(struct zab *z)
         }
         apply_batch(z, b);
         bytes += sizeof *b + b->len;
-        follower_check_digest(z);
+        following_check_digest(z);
     }
     z->checkpoint.applied_bytes += bytes;
 }
@@ -221,14 +221,14 @@ void zab_advance(struct zab *z)
     links_advance(z);
     election_advance(z);
     if (z->mode == MODE_LEADING)
-        leader_commit(z);
+        leading_commit(z);
     else if (z->mode == MODE_FOLLOWING)
-        follower_commit(z);
+        following_commit(z);
     apply_committed(z);
     if (z->mode == MODE_LEADING)
-        leader_advance(z);
+        leading_advance(z);
     else if (z->mode == MODE_FOLLOWING)
-        follower_advance(z);
+        following_advance(z);
     check(z);
 }
 
@@ -241,9 +241,9 @@ int64_t zab_flush(struct zab *z)
 {
     election_flush(z);
     if (z->mode == MODE_LEADING)
-        leader_flush(z);
+        leading_flush(z);
     else if (z->mode == MODE_FOLLOWING)
-        follower_flush(z);
+        following_flush(z);
     links_flush(z);
     storage_flush(z);
 
@@ -280,7 +280,7 @@ bool zab_is_congested(const struct zab *z)
     const struct follower *f = &z->follower;
 
     if (z->mode == MODE_LEADING)
-        return leader_is_congested(z);
+        return leading_is_congested(z);
     return f->heard.congested ||
            f->forwarded_bytes - f->heard.forwarded_bytes > z->tuning.window_bytes;
 }
@@ -288,21 +288,21 @@ bool zab_is_congested(const struct zab *z)
 void zab_submit(struct zab *z, struct bytes entry)
 {
     if (zab_is_leader(z)) {
-        leader_submit(z, entry);
+        leading_submit(z, entry);
     } else if (z->serving) {
         buffer_sized(&z->submitted, entry);
         if (z->submitted.len >= z->tuning.batch_bytes)
-            follower_forward(z);
+            following_forward(z);
     }
 }
 
 void zab_tell_leader(struct zab *z, struct bytes message)
 {
     if (zab_is_leader(z)) {
-        leader_tell_self(z, MESSAGE_TO_LEADER, message);
+        leading_tell_self(z, MESSAGE_TO_LEADER, message);
     } else if (z->serving) {
-        follower_forward(z);
-        link_send(z, z->follower.link, (struct message){MESSAGE_TO_LEADER, .payload = message});
+        following_forward(z);
+        links_send(z, z->follower.link, (struct message){MESSAGE_TO_LEADER, .payload = message});
     }
 }
 
@@ -311,9 +311,9 @@ void zab_tell_server(struct zab *z, uint32_t id, struct bytes message)
     struct zab_link *link = links_find(z, id);
 
     if (zab_is_leader(z) && id == z->id)
-        leader_tell_self(z, MESSAGE_TO_SERVER, message);
+        leading_tell_self(z, MESSAGE_TO_SERVER, message);
     else if (link && link->feed.stage == STAGE_STREAM)
-        link_send(z, link, (struct message){MESSAGE_TO_SERVER, .payload = message});
+        links_send(z, link, (struct message){MESSAGE_TO_SERVER, .payload = message});
 }
 
 uint64_t zab_begin_round(struct zab *z)

@@ -1,4 +1,4 @@
-/* leader.c: proposing, committing and quorum rounds.
+/* leading.c: proposing, committing and quorum rounds.
  *   P1  Nothing commits until the epoch's own first batch is on a quorum's disks. That commits the
  *       whole inherited history; counting copies of older batches would not be safe.
  *   P2  Only voters of the latest member list count, and only while they have their vote. */
@@ -22,7 +22,7 @@ static void append_members(struct zab *z, const struct members *members)
     roster_update(z);
 }
 
-void leader_begin(struct zab *z, bool unanimous)
+void leading_begin(struct zab *z, bool unanimous)
 {
     struct members members = z->roster.latest;
     uint32_t epoch = z->history.promise.epoch;
@@ -34,7 +34,7 @@ void leader_begin(struct zab *z, bool unanimous)
     z->leader.unanimous = unanimous;
     z->leader.elected_ms = z->awake_ms;
     z->leader.assigned = zxid_of(epoch, 0);
-    z->leader.confirmed_round = z->leader.round;
+    z->leading.confirmed_round = z->leader.round;
     while (members.cluster == 0)
         members.cluster = zab_random(z);
     /* A server on its own is free to move. */
@@ -43,7 +43,7 @@ void leader_begin(struct zab *z, bool unanimous)
     append_members(z, &members);
 }
 
-void leader_end(struct zab *z)
+void leading_end(struct zab *z)
 {
     FOR_EACH_PEER (z, peer)
         feed_end(z, peer);
@@ -51,7 +51,7 @@ void leader_end(struct zab *z)
     z->leader.own_messages.len = 0;
 }
 
-void leader_close_batch(struct zab *z)
+void leading_close_batch(struct zab *z)
 {
     if (z->submitted.len == 0)
         return;
@@ -66,30 +66,30 @@ static bool is_epoch_spent(const struct zab *z)
     return zxid_counter(z->leader.assigned) >= z->tuning.counter_max;
 }
 
-void leader_submit(struct zab *z, struct bytes entry)
+void leading_submit(struct zab *z, struct bytes entry)
 {
     if (is_epoch_spent(z)) /* The spell is about to end. */
         return;
     buffer_sized(&z->submitted, entry);
     z->leader.assigned++;
     if (z->submitted.len >= z->tuning.batch_bytes)
-        leader_close_batch(z);
+        leading_close_batch(z);
 }
 
-void leader_propose_members(struct zab *z, const struct members *members)
+void leading_propose_members(struct zab *z, const struct members *members)
 {
-    leader_close_batch(z);
+    leading_close_batch(z);
     z->leader.assigned++;
     append_members(z, members);
 }
 
-void leader_tell_self(struct zab *z, enum message_kind kind, struct bytes message)
+void leading_tell_self(struct zab *z, enum message_kind kind, struct bytes message)
 {
     buffer_u8(&z->leader.own_messages, kind);
     buffer_sized(&z->leader.own_messages, message);
 }
 
-bool leader_is_congested(const struct zab *z)
+bool leading_is_congested(const struct zab *z)
 {
     return history_bytes_after(&z->history, z->applied) > z->tuning.window_bytes ||
            history_bytes_after(&z->history, z->history.durable) > z->tuning.backlog_bytes;
@@ -109,12 +109,12 @@ static int on_forward(struct zab *z, struct feed *feed, struct bytes entries)
     if (batch_count_entries(entries) < 0)
         return -EBADMSG;
     for (struct reader r = reader_of(entries); reader_has_more(&r);)
-        leader_submit(z, reader_sized(&r));
+        leading_submit(z, reader_sized(&r));
     feed->forwarded_bytes += entries.len;
     return 0;
 }
 
-int leader_on_message(struct zab *z, struct zab_link *from, const struct message *m)
+int leading_on_message(struct zab *z, struct zab_link *from, const struct message *m)
 {
     if (m->kind == MESSAGE_FOLLOW) {
         feed_end(z, from);
@@ -176,7 +176,7 @@ static uint64_t commit_point(const struct zab *z, const struct zab_link *hoped)
     return zxid_epoch(zxid) == z->history.promise.epoch ? zxid : 0;
 }
 
-void leader_commit(struct zab *z)
+void leading_commit(struct zab *z)
 {
     z->committed = MAX(z->committed, commit_point(z, NULL));
 }
@@ -244,7 +244,7 @@ static const char *reason_to_step_down(const struct zab *z)
     return NULL;
 }
 
-void leader_advance(struct zab *z)
+void leading_advance(struct zab *z)
 {
     if (z->applied >= zxid_of(z->history.promise.epoch, 0))
         zab_set_serving(z, true);
@@ -284,24 +284,24 @@ static void tell_commit(struct zab *z, struct zab_link *peer, struct commit comm
     commit.forwarded_bytes = feed->forwarded_bytes;
     if (!z->ticking && !is_news(z, &commit, &feed->told))
         return;
-    link_send(z, peer, (struct message){MESSAGE_COMMIT, .commit = commit});
+    links_send(z, peer, (struct message){MESSAGE_COMMIT, .commit = commit});
     feed->told = commit;
 }
 
-void leader_flush(struct zab *z)
+void leading_flush(struct zab *z)
 {
     struct commit commit = {
         .committed = z->committed,
         .round = z->leader.round,
         .serving = z->serving,
-        .congested = leader_is_congested(z),
+        .congested = leading_is_congested(z),
         .applied = z->applied,
         .digest = z->machine.digest(z->machine.context),
     };
 
     /* While the disks are busy with the last batch, the next one may as well grow. */
     if (!z->history.writing || z->committed == z->history.last)
-        leader_close_batch(z);
+        leading_close_batch(z);
     if (is_epoch_spent(z))
         zab_want_turn(z);
     FOR_EACH_PEER (z, peer) {

@@ -1,4 +1,4 @@
-/* follower.c: following a leader, as a voter or not.
+/* following.c: following a leader, as a voter or not.
  *   W1  It acknowledges only what is on its disk, and only once its log is a prefix of the
  * leader's. W2  It serves only once it has applied all that the leader had when it began to follow.
  *   W3  After an empty disk it earns its vote by storing a batch that was proposed after it came,
@@ -12,10 +12,10 @@ static void ask_to_follow(struct zab *z)
     struct follow follow = {++f->attempt, z->history.last, promise->has_vote, promise->voted_for};
 
     f->stage = STAGE_ASKED;
-    link_send(z, f->link, (struct message){MESSAGE_FOLLOW, .follow = follow});
+    links_send(z, f->link, (struct message){MESSAGE_FOLLOW, .follow = follow});
 }
 
-void follower_begin(struct zab *z, struct zab_link *leader)
+void following_begin(struct zab *z, struct zab_link *leader)
 {
     log_line("following server %" PRIu32 " in epoch %" PRIu32, leader->id,
              z->history.promise.epoch);
@@ -25,19 +25,19 @@ void follower_begin(struct zab *z, struct zab_link *leader)
     ask_to_follow(z);
 }
 
-void follower_end(struct zab *z)
+void following_end(struct zab *z)
 {
     if (z->follower.stage == STAGE_SNAPSHOT)
         z->machine.discard(z->machine.context);
     z->follower = (struct follower){.attempt = z->follower.attempt};
 }
 
-void follower_forward(struct zab *z)
+void following_forward(struct zab *z)
 {
     if (z->submitted.len == 0)
         return;
-    link_send(z, z->follower.link,
-              (struct message){MESSAGE_FORWARD, .payload = buffer_bytes(&z->submitted)});
+    links_send(z, z->follower.link,
+               (struct message){MESSAGE_FORWARD, .payload = buffer_bytes(&z->submitted)});
     z->follower.forwarded_bytes += z->submitted.len;
     z->submitted.len = 0;
 }
@@ -105,7 +105,7 @@ static int on_propose(struct zab *z, struct bytes encoded)
     return 0;
 }
 
-void follower_check_digest(struct zab *z)
+void following_check_digest(struct zab *z)
 {
     struct follower *f = &z->follower;
 
@@ -125,11 +125,11 @@ static void on_commit(struct zab *z, const struct commit *commit)
     if (f->stage == STAGE_STREAM && f->check_zxid <= z->applied) {
         f->check_zxid = commit->applied;
         f->check_digest = commit->digest;
-        follower_check_digest(z);
+        following_check_digest(z);
     }
 }
 
-int follower_on_message(struct zab *z, const struct message *m)
+int following_on_message(struct zab *z, const struct message *m)
 {
     struct follower *f = &z->follower;
 
@@ -152,7 +152,7 @@ int follower_on_message(struct zab *z, const struct message *m)
     }
 }
 
-void follower_commit(struct zab *z)
+void following_commit(struct zab *z)
 {
     const struct follower *f = &z->follower;
     uint64_t completed = MIN(f->heard.offered, z->history.durable);
@@ -166,7 +166,7 @@ void follower_commit(struct zab *z)
     z->committed = MAX(z->committed, committed);
 }
 
-void follower_advance(struct zab *z)
+void following_advance(struct zab *z)
 {
     struct follower *f = &z->follower;
 
@@ -187,7 +187,7 @@ void follower_advance(struct zab *z)
         zab_set_serving(z, true);
 }
 
-void follower_flush(struct zab *z)
+void following_flush(struct zab *z)
 {
     struct follower *f = &z->follower;
     struct ack ack = {
@@ -200,7 +200,7 @@ void follower_flush(struct zab *z)
     if (f->stage == STAGE_ASKED)
         return;
     if (z->ticking || memcmp(&ack, &f->told, sizeof ack) != 0)
-        link_send(z, f->link, (struct message){MESSAGE_ACK, .ack = ack});
+        links_send(z, f->link, (struct message){MESSAGE_ACK, .ack = ack});
     f->told = ack;
-    follower_forward(z);
+    following_forward(z);
 }
