@@ -34,7 +34,7 @@ void leading_begin(struct zab *z, bool unanimous)
     z->leader.unanimous = unanimous;
     z->leader.elected_ms = z->awake_ms;
     z->leader.assigned = zxid_of(epoch, 0);
-    z->leading.confirmed_round = z->leader.round;
+    z->leader.confirmed_round = z->leader.round;
     while (members.cluster == 0)
         members.cluster = zab_random(z);
     /* A server on its own is free to move. */
