@@ -1,0 +1,136 @@
+/* versions: rewrites a file, or checks that every read of it gets one whole version.
+ * A version is one byte value repeated, and that value fixes its size, from 1 byte to 1 MiB.
+ *
+ *   versions write FILE FIRST LAST            writes versions FIRST to LAST, in pieces
+ *   versions read|sendfile|mmap FILE LAST     reads until it meets LAST; prints each version met */
+#include "lib/base.h"
+
+#include <err.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SIZE_MAX_BYTES = 1 << 20, PIECE_BYTES = 50000, PAGE_CACHE_PROMISE_MS = 50 };
+
+static const size_t sizes[] = {1, SIZE_MAX_BYTES, 100, 4097, 300000, 4096, 257, 70000, 70000};
+static unsigned char bytes[SIZE_MAX_BYTES + PIECE_BYTES];
+
+static size_t size_of(int version)
+{
+    return sizes[(size_t)version % COUNT(sizes)];
+}
+
+static long checked(long result, const char *call)
+{
+    if (result < 0)
+        err(1, "%s", call);
+    return result;
+}
+
+static void write_version(const char *path, int version)
+{
+    int fd = (int)checked(open(path, O_WRONLY | O_CREAT | O_TRUNC, 0666), "open");
+
+    memset(bytes, version, PIECE_BYTES);
+    for (size_t left = size_of(version); left > 0;)
+        left -= (size_t)checked(write(fd, bytes, MIN(left, PIECE_BYTES)), "write");
+    checked(close(fd), "close");
+}
+
+static size_t by_read(int fd)
+{
+    size_t len = 0, got = 1;
+
+    for (; got > 0 && len <= SIZE_MAX_BYTES; len += got)
+        got = (size_t)checked(read(fd, bytes + len, PIECE_BYTES), "read");
+    return len;
+}
+
+static size_t by_sendfile(int fd)
+{
+    int copy = (int)checked(memfd_create("copy", 0), "memfd_create");
+    size_t len;
+
+    while (checked(sendfile(copy, fd, NULL, SIZE_MAX_BYTES), "sendfile") > 0)
+        continue;
+    len = (size_t)checked(pread(copy, bytes, sizeof bytes, 0), "pread");
+    close(copy);
+    return len;
+}
+
+/* The kernel does the copying, so a page that has gone shortens the result instead of raising
+ * SIGBUS. */
+static size_t by_mmap(int fd)
+{
+    int copy = (int)checked(memfd_create("copy", 0), "memfd_create");
+    struct stat st;
+    ssize_t len;
+    void *map;
+
+    checked(fstat(fd, &st), "fstat");
+    map = mmap(NULL, (size_t)st.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (map == MAP_FAILED)
+        err(1, "mmap");
+    len = write(copy, map, (size_t)st.st_size);
+    munmap(map, (size_t)st.st_size);
+    len = checked(pread(copy, bytes, (size_t)MAX(len, 0), 0), "pread");
+    close(copy);
+    return (size_t)len;
+}
+
+/* Returns the version, or 0 if the read took longer than is promised for its way of reading. */
+static int read_version(const char *path, size_t (*reader)(int fd))
+{
+    int64_t start_ms = clock_now_ms();
+    int fd = (int)checked(open(path, O_RDONLY), "open");
+    size_t len = reader(fd);
+    struct stat st;
+
+    checked(fstat(fd, &st), "fstat");
+    close(fd);
+    if (reader != by_read && clock_now_ms() - start_ms >= PAGE_CACHE_PROMISE_MS)
+        return 0;
+    if (len != size_of(bytes[0]))
+        errx(1, "read %zu bytes of version %d, which has %zu", len, bytes[0], size_of(bytes[0]));
+    if (memcmp(bytes, bytes + 1, len - 1) != 0)
+        errx(1, "version %d is mixed with another", bytes[0]);
+    if ((size_t)st.st_size != len)
+        errx(1, "fstat says %lld for version %d of %zu", (long long)st.st_size, bytes[0], len);
+    return bytes[0];
+}
+
+static void read_until(const char *path, int last, size_t (*reader)(int fd))
+{
+    for (int newest = 0; newest != last;) {
+        int version = read_version(path, reader);
+
+        if (version != 0 && version < newest)
+            errx(1, "went back from version %d to %d", newest, version);
+        if (version > newest)
+            printf("%d\n", newest = version);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    setlinebuf(stdout);
+    if (argc == 5 && strcmp(argv[1], "write") == 0) {
+        for (int version = atoi(argv[3]); version <= atoi(argv[4]); version++)
+            write_version(argv[2], version);
+    } else if (argc == 4 && strcmp(argv[1], "read") == 0) {
+        read_until(argv[2], atoi(argv[3]), by_read);
+    } else if (argc == 4 && strcmp(argv[1], "sendfile") == 0) {
+        read_until(argv[2], atoi(argv[3]), by_sendfile);
+    } else if (argc == 4 && strcmp(argv[1], "mmap") == 0) {
+        read_until(argv[2], atoi(argv[3]), by_mmap);
+    } else {
+        errx(2, "usage: write FILE FIRST LAST, or read|sendfile|mmap FILE LAST");
+    }
+    return 0;
+}
