@@ -1,0 +1,333 @@
+#include "tests/sim/oracle.h"
+
+#include "server/core/service.h"
+#include "server/tree/tree.h"
+#include "server/zab/batch.h"
+
+#include <xxhash.h>
+
+struct step {
+    uint64_t zxid, entry_hash, digest;
+};
+
+struct file_change {
+    uint64_t zxid;
+    int directory, name;
+    struct file file;
+};
+
+struct write {
+    unsigned writer;
+    uint64_t zxid; /* Once it has applied. */
+    bool refused;
+};
+
+struct lease {
+    uint64_t session;
+    int64_t until_ms;
+};
+
+struct ending {
+    uint64_t session;
+    int64_t client_ms[CLIENTS_MAX]; /* What each client's clock showed. */
+};
+
+struct oracle {
+    struct sim *sim;
+    struct tree *tree;
+    GArray *history, *changes, *writes, *endings;
+    GHashTable *leaders;   /* By epoch. */
+    GHashTable *last_tags; /* By writer. */
+    uint64_t directory_ids[DIRECTORIES];
+    struct view now;
+    struct lease leases[CLIENTS_MAX];
+    bool knows_quorum;
+    const struct host *to_corrupt;
+};
+
+/* The linker sends the service's calls of tree_apply() to the wrapper, which has no context. */
+static struct oracle *the_oracle;
+
+typeof(tree_apply) __real_tree_apply, __wrap_tree_apply;
+
+static uint32_t tag_at(const uint8_t *at)
+{
+    uint32_t tag;
+
+    memcpy(&tag, at, sizeof tag);
+    return tag;
+}
+
+static void note_write(struct oracle *o, uint32_t tag, uint64_t zxid)
+{
+    struct write *write = &g_array_index(o->writes, struct write, tag);
+    void *writer = GUINT_TO_POINTER(write->writer);
+
+    CHECK(o->sim, write->zxid == 0, "write %u was applied twice", tag);
+    CHECK(o->sim, !write->refused, "write %u was applied after its refusal", tag);
+    CHECK(o->sim, tag >= GPOINTER_TO_UINT(g_hash_table_lookup(o->last_tags, writer)),
+          "write %u was applied after a later one of its client", tag);
+    write->zxid = zxid;
+    g_hash_table_insert(o->last_tags, writer, GUINT_TO_POINTER(tag));
+}
+
+static void note_file(struct oracle *o, uint64_t zxid, uint64_t parent, struct bytes name,
+                      struct file file)
+{
+    struct file_change change = {zxid, parent == o->directory_ids[1], name.at[0] - '0', file};
+
+    g_array_append_val(o->changes, change);
+    oracle_advance_view(o, &o->now, zxid);
+}
+
+static void on_change(void *context, const struct tree_change *change)
+{
+    struct oracle *o = context;
+    const struct coord_event *event = &change->event;
+    const struct node_record *node = change->node;
+
+    if (!node || event->kind == COORD_TOUCHED)
+        return;
+    if (node->parent == COORD_ROOT_ID) {
+        if (node->kind == COORD_DIRECTORY)
+            o->directory_ids[node->name.at[0] - 'a'] = node->id;
+        return;
+    }
+    struct file file = {
+        .id = node->id,
+        .mzxid = node->mzxid,
+        .owner = node->owner,
+        .size = (uint32_t)node->data.len,
+        .head = tag_at(node->data.at),
+        .tail = tag_at(node->data.at + node->data.len - sizeof(uint32_t)),
+    };
+    if (event->kind == COORD_CREATED || event->kind == COORD_WRITTEN ||
+        event->kind == COORD_APPENDED)
+        note_write(o, file.tail, event->zxid);
+    if (event->kind == COORD_MOVED)
+        note_file(o, event->zxid, event->from_parent, event->from_name, (struct file){0});
+    note_file(o, event->zxid, node->parent, node->name,
+              event->kind == COORD_REMOVED ? (struct file){0} : file);
+}
+
+static void check_lease(struct oracle *o, unsigned client, const struct ending *ending)
+{
+    const struct lease *lease = &o->leases[client];
+
+    CHECK(o->sim, lease->session != ending->session || lease->until_ms <= ending->client_ms[client],
+          "session %" PRIx64 " expired %" PRId64 " ms before its lease ran out", lease->session,
+          lease->until_ms - ending->client_ms[client]);
+}
+
+static void on_session_ended(void *context, const struct session_record *session)
+{
+    struct oracle *o = context;
+    struct ending ending = {.session = session->id};
+
+    sim_trace(o->sim, "session %" PRIx64 " ends", session->id);
+    o->sim->tallies[TALLY_EXPIRIES]++;
+    for (unsigned i = 0; i < o->sim->options.clients; i++) {
+        ending.client_ms[i] = host_now_ms(client_host(o->sim->clients[i]));
+        check_lease(o, i, &ending);
+    }
+    g_array_append_val(o->endings, ending);
+}
+
+void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t session,
+                     int64_t until_ms)
+{
+    unsigned index = client->index - SERVERS_MAX;
+
+    if (o->leases[index].session == session && o->leases[index].until_ms == until_ms)
+        return;
+    o->leases[index] = (struct lease){session, until_ms};
+    for (unsigned i = 0; i < o->endings->len; i++)
+        check_lease(o, index, &g_array_index(o->endings, struct ending, i));
+}
+
+static void check_ephemerals(struct oracle *o)
+{
+    for (int i = 0; i < DIRECTORIES * NAMES; i++) {
+        uint64_t owner = o->now.files[i / NAMES][i % NAMES].owner;
+
+        CHECK(o->sim, owner == 0 || tree_session(o->tree, owner),
+              "an ephemeral file outlives session %" PRIx64, owner);
+    }
+}
+
+static void check_stored(struct oracle *o, uint64_t zxid)
+{
+    struct sim *sim = o->sim;
+    unsigned copies = 0;
+
+    for (unsigned i = 0; i < sim->options.servers; i++)
+        copies += disk_holds(&sim->servers[i].disk, zxid);
+    CHECK(sim, copies > sim->options.servers / 2,
+          "entry %" PRIx64 " was applied with %u copies on disk", zxid, copies);
+}
+
+static void extend_history(struct oracle *o, struct step step, int64_t wall_ns, struct bytes entry)
+{
+    struct tree_outcome outcome;
+    unsigned endings = o->endings->len;
+
+    if (o->knows_quorum)
+        check_stored(o, step.zxid);
+    __real_tree_apply(o->tree, step.zxid, wall_ns, entry, &outcome);
+    step.digest = tree_digest(o->tree);
+    g_array_append_val(o->history, step);
+    if (o->endings->len > endings)
+        check_ephemerals(o);
+}
+
+static const struct step *first_step_after(const struct oracle *o, uint64_t zxid)
+{
+    const struct step *steps = (void *)o->history->data;
+    unsigned low = 0, high = o->history->len;
+
+    while (low < high) {
+        unsigned middle = (low + high) / 2;
+
+        if (steps[middle].zxid <= zxid)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low < o->history->len ? &steps[low] : NULL;
+}
+
+int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes entry,
+                      struct tree_outcome *outcome)
+{
+    struct oracle *o = the_oracle;
+    const struct host *host = o ? o->sim->running : NULL;
+    struct step step = {zxid, XXH3_64bits_withSeed(entry.at, entry.len, (uint64_t)wall_ns), 0};
+
+    if (!host || host == o->to_corrupt)
+        return __real_tree_apply(t, zxid, wall_ns + (host != NULL), entry, outcome);
+    if (tree_zxid(t) == oracle_zxid(o) && zxid > tree_zxid(t))
+        extend_history(o, step, wall_ns, entry);
+
+    const struct step *expected = first_step_after(o, tree_zxid(t));
+    CHECK(o->sim, expected && expected->zxid == zxid && expected->entry_hash == step.entry_hash,
+          "two histories: after %" PRIx64 ", %s applied %" PRIx64 " and another server %" PRIx64,
+          tree_zxid(t), host->name, zxid, expected ? expected->zxid : 0);
+    int error = __real_tree_apply(t, zxid, wall_ns, entry, outcome);
+    CHECK(o->sim, tree_digest(t) == expected->digest, "the tree of %s differs at %" PRIx64,
+          host->name, zxid);
+    return error;
+}
+
+struct oracle *oracle_new(struct sim *sim)
+{
+    static const struct tree_observer observer = {.changed = on_change,
+                                                  .session_ended = on_session_ended};
+    struct oracle *o = the_oracle = g_new(struct oracle, 1);
+
+    *o = (struct oracle){
+        .sim = sim,
+        .tree = tree_new(),
+        .history = g_array_new(false, false, sizeof(struct step)),
+        .changes = g_array_new(false, false, sizeof(struct file_change)),
+        .writes = g_array_new(false, false, sizeof(struct write)),
+        .endings = g_array_new(false, false, sizeof(struct ending)),
+        .leaders = g_hash_table_new(NULL, NULL),
+        .last_tags = g_hash_table_new(NULL, NULL),
+        .knows_quorum = true,
+    };
+    tree_observe(o->tree, &observer, o);
+    return o;
+}
+
+void oracle_free(struct oracle *o)
+{
+    tree_free(o->tree);
+    g_array_unref(o->history);
+    g_array_unref(o->changes);
+    g_array_unref(o->writes);
+    g_array_unref(o->endings);
+    g_hash_table_unref(o->leaders);
+    g_hash_table_unref(o->last_tags);
+    g_free(o);
+    the_oracle = NULL;
+}
+
+uint64_t oracle_zxid(const struct oracle *o)
+{
+    return tree_zxid(o->tree);
+}
+
+uint64_t oracle_session_count(const struct oracle *o)
+{
+    return tree_usage(o->tree).sessions;
+}
+
+void oracle_advance_view(const struct oracle *o, struct view *view, uint64_t zxid)
+{
+    for (; view->changes_seen < o->changes->len; view->changes_seen++) {
+        const struct file_change *change =
+            &g_array_index(o->changes, struct file_change, view->changes_seen);
+
+        if (change->zxid > zxid)
+            break;
+        view->files[change->directory][change->name] = change->file;
+    }
+}
+
+uint32_t oracle_new_tag(struct oracle *o, unsigned writer)
+{
+    struct write write = {.writer = writer};
+
+    return g_array_append_val(o->writes, write)->len - 1;
+}
+
+void oracle_on_result(struct oracle *o, uint32_t tag, const struct coord_result *result)
+{
+    struct write *write = &g_array_index(o->writes, struct write, tag);
+
+    CHECK(o->sim, result->error != -COORD_EUNKNOWN, "the outcome of write %u was forgotten", tag);
+    write->refused = result->error != 0;
+    CHECK(o->sim, write->zxid == (write->refused ? 0 : result->zxid),
+          "write %u was answered %d at %" PRIx64 ", but applied at %" PRIx64, tag, result->error,
+          result->zxid, write->zxid);
+    o->sim->tallies[TALLY_WRITES] += !write->refused;
+}
+
+void oracle_on_leader(struct oracle *o, const struct server *server)
+{
+    uint32_t epoch = server->status.epoch;
+
+    o->sim->tallies[TALLY_LEADERS]++;
+    CHECK(o->sim, g_hash_table_add(o->leaders, GUINT_TO_POINTER(epoch)),
+          "epoch %u has a second leader", epoch);
+    /* One that counted its votes late may already have a successor. */
+    CHECK(o->sim,
+          epoch < zxid_epoch(oracle_zxid(o)) || disk_holds(&server->disk, MAX(oracle_zxid(o), 1)) ||
+              oracle_zxid(o) == 0,
+          "%s was elected without the committed entry %" PRIx64, server->host.name, oracle_zxid(o));
+}
+
+void oracle_forget_quorum(struct oracle *o)
+{
+    o->knows_quorum = false;
+}
+
+void oracle_corrupt(struct oracle *o, const struct server *server)
+{
+    o->to_corrupt = &server->host;
+}
+
+void oracle_check_end(struct oracle *o)
+{
+    const struct members *members = core_members(sim_leader(o->sim)->core);
+
+    for (uint32_t i = 0; i < members->count; i++) {
+        const struct server *server = &o->sim->servers[members->at[i].id - 1];
+        const struct tree *tree = service_tree(core_service(server->core));
+
+        CHECK(o->sim,
+              tree_zxid(tree) == oracle_zxid(o) && tree_digest(tree) == tree_digest(o->tree),
+              "%s ends without all that was committed", server->host.name);
+    }
+    check_ephemerals(o);
+}

@@ -1,0 +1,18 @@
+# The simulator. Its oracle sees each entry that a server applies by wrapping tree_apply().
+
+SIM := $(BUILD)/tests/sim/sim
+SIM_OBJECTS := $(call objects,tests/sim/*.c fs/mount/cache/*.c)
+SIM_SERVER := $(call objects,$(foreach part,core native tree watch zab,server/$(part)/*.c))
+SIM_LDFLAGS := -Wl,--wrap=tree_apply
+SEEDS ?= 1000
+
+TEST_STEPS += sim
+
+.PHONY: sim
+
+$(SIM): $(BUILD)/obj/tests/sim/main.o $(SIM_OBJECTS) $(SIM_SERVER) $(LIBCOORD)
+	@mkdir -p $(@D)
+	$(LINK) $(SIM_LDFLAGS) -o $@ $^ $(LDLIBS)
+
+sim: $(SIM) ## Simulate SEEDS clusters under random faults, or replay one SEED aloud.
+	$(SIM) $(if $(SEED),--seed $(SEED),$(SEEDS))
