@@ -34,7 +34,7 @@ enum { ERRNO_MAX = 4095 };
 enum { OP_FIELD_COUNT = 22 };
 
 #define MARK_NUMBER(bit, field, max) mask |= (uint32_t)(op->field != 0) << (bit);
-#define MARK_BYTES(bit, field) MARK_NUMBER(bit, field.len, 0)
+#define MARK_BYTES(bit, field) mask |= (uint32_t)(op->field.len != 0) << (bit);
 #define PUT_NUMBER(bit, field, max) \
     if (mask >> (bit)&1)            \
         buffer_varint(out, (uint64_t)op->field);

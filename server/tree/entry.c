@@ -77,8 +77,6 @@ void tree_import_encode(struct buffer *out, const struct tree_import *node)
     buffer_counted(out, node->data);
     buffer_counted(out, node->acl);
     buffer_u8(out, node->null_data);
-    buffer_u8(out, node->life);
-    buffer_varint(out, node->ttl_ms);
     buffer_varint(out, node->sequence);
     buffer_varint(out, node->version);
     buffer_varint(out, node->cversion);
@@ -94,8 +92,6 @@ void tree_import_decode(struct reader *r, struct tree_import *node)
     node->data = reader_counted(r);
     node->acl = reader_counted(r);
     node->null_data = reader_u8(r) != 0;
-    node->life = reader_u8(r);
-    node->ttl_ms = reader_varint(r);
     node->sequence = reader_varint(r);
     node->version = reader_varint32(r);
     node->cversion = reader_varint32(r);

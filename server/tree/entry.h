@@ -46,8 +46,7 @@ struct tree_import {
     struct bytes path; /* Below the subtree's root, or empty for that. */
     struct bytes data, acl;
     bool null_data;
-    uint8_t life;
-    uint64_t ttl_ms, sequence;
+    uint64_t sequence;
     uint32_t version, cversion, acl_version;
     int64_t birth_ns, written_ns;
 };

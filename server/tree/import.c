@@ -1,14 +1,6 @@
-/* Copies of ZooKeeper's nodes. Adding a child moves its parent's counters, so an import gives each
- * parent again after its children. */
+/* Copies of ZooKeeper's nodes, whose counters are given rather than counted. */
 #include "server/tree/ops.h"
 #include "server/tree/zk_view.h"
-
-/* A restore's jump is part of the next number, and the copy must give ZooKeeper's. */
-static uint64_t sequence_for(const struct tree *t, const struct node_record *node,
-                             const struct tree_import *from)
-{
-    return from->sequence - (edit_next_sequence(t, node) - node->sequence);
-}
 
 static bool has_same_data(const struct node_record *node, const struct tree_import *from)
 {
@@ -16,25 +8,24 @@ static bool has_same_data(const struct node_record *node, const struct tree_impo
            ((node->flags & NODE_NULL_DATA) != 0) == from->null_data;
 }
 
-static bool is_same(const struct tree *t, const struct node_record *node,
-                    const struct tree_import *from)
+static bool is_same(const struct node_record *node, const struct tree_import *from)
 {
     return has_same_data(node, from) && bytes_equal(node->acl, from->acl) &&
-           node->life == from->life && node->ttl_ms == from->ttl_ms &&
-           edit_next_sequence(t, node) == from->sequence && node->version == from->version &&
-           node->cversion == from->cversion && node->acl_version == from->acl_version &&
-           node->birth_ns == from->birth_ns && node->written_ns == from->written_ns;
+           node->life == COORD_PERSISTENT && node->sequence == from->sequence &&
+           node->version == from->version && node->cversion == from->cversion &&
+           node->acl_version == from->acl_version && node->birth_ns == from->birth_ns &&
+           node->written_ns == from->written_ns;
 }
 
-static void fill(const struct tree *t, struct node_record *node, const struct tree_import *from)
+static void fill(struct node_record *node, const struct tree_import *from)
 {
     node->data = from->data;
     node->flags = NODE_IN_ZK | (from->null_data ? NODE_NULL_DATA : 0);
     node->acl = from->acl;
     node->uid = node->gid = 0;
-    node->life = from->life;
-    node->ttl_ms = from->ttl_ms;
-    node->sequence = sequence_for(t, node, from);
+    node->life = COORD_PERSISTENT;
+    node->ttl_ms = 0;
+    node->sequence = from->sequence;
     node->version = from->version;
     node->cversion = from->cversion;
     node->acl_version = from->acl_version;
@@ -51,39 +42,50 @@ static int update(struct tree *t, struct node_record *node, const struct tree_im
     if (written)
         edit_mark_written(t, node, false);
     edit_mark_attributed(t, node);
-    fill(t, node, from);
+    fill(node, from);
     edit_put_zk(t, node, false, written ? COORD_WRITTEN : COORD_ATTRIBUTED);
+    return 0;
+}
+
+static int add(struct tree *t, const struct tree_import *from)
+{
+    struct node_record parent;
+    struct node_record counted;
+    struct bytes path = from->path;
+    struct bytes name = path_pop(&path);
+    int err = tree_resolve(t, t->counters.zk_root, path, &parent);
+
+    if (err != 0)
+        return err;
+    struct node_record node = edit_blank(t, &parent, name);
+    fill(&node, from);
+    if ((err = zk_add_child(t, &parent, &node)) != 0)
+        return err;
+    /* The parent's counters came with this child counted in. */
+    INVARIANT(edit_read(t, parent.id, &counted));
+    counted.sequence = parent.sequence;
+    counted.cversion = parent.cversion;
+    journal_put_node(t, &counted, (struct bytes){0}, COORD_TOUCHED);
     return 0;
 }
 
 static int import_node(struct tree *t, const struct tree_import *from)
 {
     struct node_record node;
-    struct node_record parent;
     struct bytes path = from->path;
 
-    if (from->acl.len == 0 || life_is_ephemeral(from->life) ||
-        !life_is_valid(from->life, from->ttl_ms) ||
-        (path.len == 0 && from->life != COORD_PERSISTENT))
+    if (from->acl.len == 0)
         return -EINVAL;
     if (from->data.len > COORD_DATA_BYTES_MAX)
         return -EFBIG;
     int err = tree_resolve(t, t->counters.zk_root, path, &node);
-    if (err == 0 && is_same(t, &node, from))
+    if (err == 0 && is_same(&node, from))
         return 0;
     if (from->check_only)
         return -COORD_ECHANGED;
     if (err == 0)
         return update(t, &node, from);
-    if (err != -ENOENT && err != -ENOTDIR)
-        return err;
-
-    struct bytes name = path_pop(&path);
-    if ((err = tree_resolve(t, t->counters.zk_root, path, &parent)) != 0)
-        return err;
-    node = edit_blank(t, &parent, name);
-    fill(t, &node, from);
-    return zk_add_child(t, &parent, &node);
+    return err == -ENOENT || err == -ENOTDIR ? add(t, from) : err;
 }
 
 int upkeep_import(struct tree *t, struct bytes nodes, uint32_t *failed)

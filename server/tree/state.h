@@ -129,7 +129,7 @@ void client_free(void *c);
 
 int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session);
 int session_move(struct tree *t, const struct tree_entry *entry);
-int session_end(struct tree *t, uint64_t session, bool expired);
+int session_end(struct tree *t, uint64_t id, bool expired);
 
 /* locks.c */
 

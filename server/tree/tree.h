@@ -71,7 +71,7 @@ void tree_observe(struct tree *t, const struct tree_observer *observer, void *co
 /* Applies the next committed entry; wall_ns is the time that its leader gave it. The outcome is
  * valid until the next call. Returns 0, also for a malformed entry or one that is refused, or
  * -EPROTO for an entry of a newer version: then the server must stop. */
-int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes entry,
+int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes encoded,
                struct tree_outcome *outcome);
 
 uint64_t tree_zxid(const struct tree *t);

@@ -40,7 +40,7 @@ void znode_unpack(const struct znode *z, struct node_record *record);
 struct bytes znode_name(const struct znode *z);
 
 /* Of all that its record holds, in a time that does not depend on a large value's size. */
-uint64_t znode_hash(const struct znode *z, const struct node_record *unpacked);
+uint64_t znode_hash(const struct znode *z, const struct node_record *r);
 
 static inline struct bytes znode_acl(const struct znode *z)
 {

@@ -14,7 +14,7 @@ enum {
     CONNECT_BYTES_MAX = 1024,
     REQUEST_HEAD_BYTES = 8,
     /* By O2 these are answered even if the client is not reading, so they must be few. */
-    QUEUED_READS_MAX = 16,
+    QUEUED_READS_MAX = 32,
     SCRATCH_KEPT_BYTES_MAX = 64 << 10,
 };
 
