@@ -95,12 +95,16 @@ bool address_list_parse(const char *text, struct address_list *list, char **erro
     return parsed && (list->count > 0 || text_fail(error, "no server is named"));
 }
 
-struct address address_for_peers(const struct address *address)
+struct address address_for_peers(const char *host_and_port)
 {
-    struct address next = {.port = (uint16_t)(address->port + 1)};
+    const char *colon = strrchr(host_and_port, ':');
+    struct address next = {0};
+    uint64_t port;
 
-    INVARIANT(!address_is_socket(address));
-    snprintf(next.text, sizeof next.text, "%.*s:%d",
-             (int)(strrchr(address->text, ':') - address->text), address->text, next.port);
+    if (colon && text_to_number(colon + 1, 1, UINT16_MAX - 1, &port)) {
+        next.port = (uint16_t)(port + 1);
+        snprintf(next.text, sizeof next.text, "%.*s:%d", (int)(colon - host_and_port),
+                 host_and_port, next.port);
+    }
     return next;
 }

@@ -29,8 +29,9 @@ bool address_parse(const char *text, struct address *address, char **error);
 /* "HOST:PORT,...", or one path, which is made absolute. */
 bool address_list_parse(const char *text, struct address_list *list, char **error);
 
-/* The port after a server's client port, on which it meets other servers. */
-struct address address_for_peers(const struct address *address);
+/* The port after a server's client port, on which it meets other servers. Bad text gives
+ * an address that cannot be dialled. */
+struct address address_for_peers(const char *host_and_port);
 
 static inline bool address_is_socket(const struct address *address)
 {

@@ -64,19 +64,11 @@ static void reread_keys(struct coord_client *c, int64_t now_ms)
     c->reread_ms = now_ms + KEYS_REREAD_MS;
 }
 
-static void dial(struct coord_client *c, struct coord_link wanted, int64_t now_ms)
+static void dial(struct coord_client *c, const char *address, int64_t now_ms)
 {
-    struct address address;
-    char *error;
-
-    if (!address_parse(wanted.address, &address, &error)) {
-        coord_session_link_down(c->session, wanted.number, error, now_ms);
-        free(error);
-        return;
-    }
     if (c->keys && now_ms >= c->reread_ms)
         reread_keys(c, now_ms);
-    c->link = link_dial(c->hub, &address, c->keys, &link_handlers, c);
+    c->link = link_dial(c->hub, address, c->keys, &link_handlers, c);
 }
 
 static int64_t settle(void *context)
@@ -92,7 +84,7 @@ static int64_t settle(void *context)
         c->link = NULL;
         c->link_number = wanted.number;
         if (wanted.number != 0)
-            dial(c, wanted, now_ms);
+            dial(c, wanted.address, now_ms);
     }
     if (c->link)
         link_send(c->link, coord_session_output(c->session));
@@ -148,7 +140,7 @@ struct coord_client *coord_client_new(const struct coord_client_options *options
 
     if (!address_list_parse(options->servers, &servers, error) ||
         !check_timeout(options->timeout_ms, error) ||
-        !tls_keys_for(&servers.at[0], options->keys, options->insecure, false, &keys, error))
+        !tls_keys_for(&servers.at[0], options->keys, options->insecure, &keys, error))
         return NULL;
 
     struct coord_client *c = allocated(calloc(1, sizeof *c));

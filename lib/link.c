@@ -342,19 +342,31 @@ void link_url(const struct address *address, char *url, size_t size)
     snprintf(url, size, "%s://%s", address_is_socket(address) ? "ipc" : "tcp", address->text);
 }
 
-struct link *link_dial(struct hub *h, const struct address *to, struct tls_keys *keys,
+static int new_dialer(struct link *l)
+{
+    char url[LINK_URL_BYTES], *error;
+    struct address to;
+
+    if (!address_parse(l->peer, &to, &error)) {
+        free(error);
+        return NNG_EADDRINVAL;
+    }
+    link_url(&to, url, sizeof url);
+    int result = nng_stream_dialer_alloc(&l->dialer, url);
+    if (result != 0 || address_is_socket(&to))
+        return result;
+    return nng_stream_dialer_set_bool(l->dialer, NNG_OPT_TCP_NODELAY, true);
+}
+
+struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys,
                        const struct link_handlers *handlers, void *context)
 {
-    struct link *l = link_new(h, LINK_DIALLING, to->text);
-    char url[LINK_URL_BYTES];
+    struct link *l = link_new(h, LINK_DIALLING, address);
+    int error = new_dialer(l);
 
     l->handlers = handlers;
     l->context = context;
     l->tls = keys ? tls_channel_new(keys, TLS_DIAL) : NULL;
-    link_url(to, url, sizeof url);
-    int error = nng_stream_dialer_alloc(&l->dialer, url);
-    if (error == 0 && !address_is_socket(to))
-        error = nng_stream_dialer_set_bool(l->dialer, NNG_OPT_TCP_NODELAY, true);
     if (error != 0) {
         l->failure = nng_strerror(error);
         link_make_due(l);

@@ -53,9 +53,9 @@ struct link_handlers {
     void (*closed)(void *context, struct link *link, const char *why);
 };
 
-/* Keys may be NULL. A dial that is not open after LINK_OPEN_MS fails. */
+/* Keys may be NULL. A dial fails if its address is bad, or it is not open after LINK_OPEN_MS. */
 enum { LINK_OPEN_MS = 10000 };
-struct link *link_dial(struct hub *h, const struct address *to, struct tls_keys *keys,
+struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys,
                        const struct link_handlers *handlers, void *context);
 
 void link_set_context(struct link *l, void *context);
@@ -94,5 +94,7 @@ struct listener_options {
  * Returns NULL and one line in *error, which the caller frees. */
 struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error);
 void listener_set_keys(struct listener *l, struct tls_keys *keys);
+/* Logs it, unless many were just logged. */
+void listener_log_refusal(struct listener *l, const char *peer, const char *why);
 /* Refuses further connections. */
 void listener_close(struct listener *l);

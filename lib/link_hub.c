@@ -46,8 +46,8 @@ static bool deliver_news(struct hub *h)
     bool delivered = false;
     struct link *l;
 
-    TAILQ_FOREACH(l, &h->due, in_due)
-    delivered |= link_deliver(l);
+    TAILQ_FOREACH (l, &h->due, in_due)
+        delivered |= link_deliver(l);
     return delivered;
 }
 
@@ -63,8 +63,8 @@ static void run(struct hub *h)
     }
     /* All sends come first: somebody may be waiting for them. */
     struct link *l;
-    TAILQ_FOREACH(l, &h->due, in_due)
-    link_transmit(l);
+    TAILQ_FOREACH (l, &h->due, in_due)
+        link_transmit(l);
     while ((l = TAILQ_FIRST(&h->due))) {
         link_listen(l);
         TAILQ_REMOVE(&h->due, l, in_due);

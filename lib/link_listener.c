@@ -69,7 +69,9 @@ static int set_options(struct listener *l)
 {
     if (address_is_socket(&l->address))
         return nng_stream_listener_set_int(l->nng, NNG_OPT_IPC_PERMISSIONS, S_IRUSR | S_IWUSR);
-    return nng_stream_listener_set_bool(l->nng, NNG_OPT_TCP_NODELAY, true);
+
+    int result = nng_stream_listener_set_bool(l->nng, NNG_OPT_TCP_NODELAY, true);
+    return result != 0 ? result : nng_stream_listener_set_bool(l->nng, NNG_OPT_TCP_KEEPALIVE, true);
 }
 
 struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error)

@@ -103,5 +103,4 @@ void link_queue_handshake(struct link *l);
 
 /* link_listener.c */
 void listener_retry(struct listener *l, int64_t now_ms);
-void listener_log_refusal(struct listener *l, const char *peer, const char *why);
 void listener_free(struct listener *l);

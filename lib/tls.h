@@ -32,10 +32,10 @@ struct tls_channel;
 /* Returns NULL and one line in *error, which the caller frees, if the keys are unfit: missing,
  * mismatched, readable by all, or with authorities that do not keep clients and servers apart. */
 struct tls_keys *tls_keys_load(const char *directory, bool to_accept, char **error);
-/* What the rule "TCP needs keys, or to be declared insecure" makes of a user's choice. A socket
+/* What the rule "TCP needs keys, or to be declared insecure" makes of a dialler's choice. A socket
  * takes no keys. On success *keys is NULL if links go without them. */
 bool tls_keys_for(const struct address *address, const char *directory, bool insecure,
-                  bool to_accept, struct tls_keys **keys, char **error);
+                  struct tls_keys **keys, char **error);
 /* Reads the directory again. On failure *keys stays as it is. */
 bool tls_keys_reload(struct tls_keys **keys, char **error);
 /* Channels keep their keys alive. Takes NULL. */

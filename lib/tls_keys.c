@@ -154,7 +154,7 @@ struct tls_keys *tls_keys_load(const char *directory, bool to_accept, char **err
 }
 
 bool tls_keys_for(const struct address *address, const char *directory, bool insecure,
-                  bool to_accept, struct tls_keys **keys, char **error)
+                  struct tls_keys **keys, char **error)
 {
     *keys = NULL;
     if (directory && insecure)
@@ -166,7 +166,7 @@ bool tls_keys_for(const struct address *address, const char *directory, bool ins
                          "%s is a TCP address, which needs keys (see coordd keygen) or an "
                          "explicit insecure",
                          address->text);
-    *keys = tls_keys_load(directory, to_accept, error);
+    *keys = tls_keys_load(directory, false, error);
     return *keys != NULL;
 }
 

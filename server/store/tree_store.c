@@ -7,7 +7,6 @@
 enum {
     TREE_APPLICATION_ID = 0x43647472,   /* "Cdtr" */
     BACKUP_APPLICATION_ID = 0x4364626b, /* "Cdbk" */
-    LOAD_CHUNK_BYTES = 64 << 10,
 };
 
 /* Others may read tree.db while the server runs, so it is not locked exclusively. */
@@ -57,8 +56,7 @@ static void prepare_table(struct tree_store *s, size_t table)
     s->tables[table].remove =
         prepare(s, sqlite3_mprintf("DELETE FROM \"%w\" WHERE rowid = ?", t->name));
     s->tables[table].clear = prepare(s, sqlite3_mprintf("DELETE FROM \"%w\"", t->name));
-    s->tables[table].select = prepare(
-        s, sqlite3_mprintf("SELECT * FROM \"%w\" WHERE rowid >= ? ORDER BY rowid", t->name));
+    s->tables[table].select = prepare(s, sqlite3_mprintf("SELECT * FROM \"%w\"", t->name));
 }
 
 int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use use)
@@ -84,8 +82,6 @@ int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use 
 void tree_store_close(struct tree_store *s)
 {
     database_close(&s->db);
-    buffer_free(&s->records);
-    buffer_free(&s->cursor);
 }
 
 static void store_record(struct tree_store *s, const struct record *r, struct bytes encoded)
@@ -128,8 +124,10 @@ static uint64_t checksum_of_position(uint64_t zxid, struct bytes meta)
     return XXH3_64bits_withSeed(meta.at, meta.len, zxid);
 }
 
-static void write_part(struct tree_store *s, const struct disk_tree_job *job)
+int tree_store_write(struct tree_store *s, const struct disk_tree_job *job)
 {
+    if (job->begins && !sqlite3_get_autocommit(s->db.sqlite))
+        database_execute(&s->db, "ROLLBACK");
     if (job->begins)
         database_run(&s->db, s->db.begin);
     else if (sqlite3_get_autocommit(s->db.sqlite))
@@ -137,21 +135,22 @@ static void write_part(struct tree_store *s, const struct disk_tree_job *job)
     for (size_t table = 0; job->begins && job->replaces && table < RECORD_TABLES; table++)
         database_run(&s->db, s->tables[table].clear);
     store_records(s, job->records);
-    if (!job->commits)
-        return;
-    database_bind_number(s->put_position, 1, job->zxid);
-    database_bind_blob(s->put_position, 2, job->meta);
-    database_bind_number(s->put_position, 3, checksum_of_position(job->zxid, job->meta));
-    database_run(&s->db, s->put_position);
-    database_run(&s->db, s->db.commit);
+    if (job->commits) {
+        database_bind_number(s->put_position, 1, job->zxid);
+        database_bind_blob(s->put_position, 2, job->meta);
+        database_bind_number(s->put_position, 3, checksum_of_position(job->zxid, job->meta));
+        database_run(&s->db, s->put_position);
+        database_run(&s->db, s->db.commit);
+    }
+    return database_finish(&s->db);
 }
 
-static void take_row(struct tree_store *s, uint8_t table)
+/* Encodes the row at which `select` stands. */
+static void take_row(struct tree_store *s, uint8_t table, struct buffer *encoded)
 {
     const struct record_schema *t = &record_schema[table];
     sqlite3_stmt *row = s->tables[table].select;
     struct record record = {.table = table};
-    size_t start = s->records.len;
 
     for (int i = 0; i < (int)t->column_count; i++) {
         if (t->columns[i].type == RECORD_NUMBER)
@@ -159,51 +158,10 @@ static void take_row(struct tree_store *s, uint8_t table)
         else
             record_set_bytes(&record, &t->columns[i], database_bytes(row, i));
     }
-    record_encode(&s->records, &record);
-    if (XXH3_64bits(s->records.at + start, s->records.len - start) !=
-        database_number(row, (int)t->column_count))
+    encoded->len = 0;
+    record_encode(encoded, &record);
+    if (XXH3_64bits(encoded->at, encoded->len) != database_number(row, (int)t->column_count))
         database_fail(&s->db, -EBADMSG, "a row fails its checksum");
-}
-
-/* A cursor is the table and the key of the next row. SQLite orders keys as signed numbers. */
-static struct disk_chunk read_chunk(struct tree_store *s, struct bytes cursor, size_t chunk_bytes)
-{
-    struct reader from = reader_of(cursor);
-    uint8_t table = reader_u8(&from);
-    int64_t key = cursor.len > 0 ? (int64_t)reader_u64(&from) : INT64_MIN;
-
-    s->records.len = s->cursor.len = 0;
-    for (; table < RECORD_TABLES && s->cursor.len == 0; table++, key = INT64_MIN) {
-        sqlite3_stmt *select = s->tables[table].select;
-
-        database_bind_number(select, 1, (uint64_t)key);
-        while (database_next(&s->db, select)) {
-            int64_t found = (int64_t)database_number(select, 0);
-
-            if (found < key) {
-                database_fail(&s->db, -EBADMSG, "its rows are out of order");
-            } else if (s->records.len >= MAX(chunk_bytes, 1)) {
-                buffer_u8(&s->cursor, table);
-                buffer_u64(&s->cursor, (uint64_t)found);
-                sqlite3_reset(select);
-                break;
-            }
-            take_row(s, table);
-            key = found;
-        }
-    }
-    return (struct disk_chunk){buffer_bytes(&s->records), buffer_bytes(&s->cursor)};
-}
-
-int tree_store_run(struct tree_store *s, const struct disk_tree_job *job, struct disk_chunk *chunk)
-{
-    if ((job->kind == DISK_TREE_READ || job->begins) && !sqlite3_get_autocommit(s->db.sqlite))
-        database_execute(&s->db, "ROLLBACK");
-    if (job->kind == DISK_TREE_READ)
-        *chunk = read_chunk(s, job->cursor, job->chunk_bytes);
-    else
-        write_part(s, job);
-    return database_finish(&s->db);
 }
 
 static void load_position(struct tree_store *s, const struct tree_store_reader *reader,
@@ -227,16 +185,16 @@ static void load_position(struct tree_store *s, const struct tree_store_reader *
 
 int tree_store_load(struct tree_store *s, const struct tree_store_reader *reader)
 {
-    struct disk_chunk chunk = {0};
-    bool has_records = false;
+    struct buffer encoded = {0};
 
-    do {
-        chunk = read_chunk(s, chunk.cursor, LOAD_CHUNK_BYTES);
-        has_records |= chunk.records.len > 0;
-        if (s->db.error == 0 && chunk.records.len > 0 &&
-            reader->records(reader->context, chunk.records) != 0)
-            database_fail(&s->db, -EBADMSG, "a row does not fit the tree");
-    } while (s->db.error == 0 && chunk.cursor.len > 0);
-    load_position(s, reader, has_records);
+    for (uint8_t table = 0; table < RECORD_TABLES; table++) {
+        while (database_next(&s->db, s->tables[table].select)) {
+            take_row(s, table, &encoded);
+            if (s->db.error == 0 && reader->records(reader->context, buffer_bytes(&encoded)) != 0)
+                database_fail(&s->db, -EBADMSG, "a row does not fit the tree");
+        }
+    }
+    load_position(s, reader, encoded.len > 0);
+    buffer_free(&encoded);
     return database_finish(&s->db);
 }

@@ -17,15 +17,13 @@ struct tree_store {
         sqlite3_stmt *put, *remove, *clear, *select;
     } tables[RECORD_TABLES];
     sqlite3_stmt *put_position, *select_position;
-    struct buffer records, cursor;
 };
 
 /* Whatever the outcome, tree_store_close() follows. */
 int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use use);
 void tree_store_close(struct tree_store *s);
 
-/* A READ fills in the chunk, which lasts until the next call. */
-int tree_store_run(struct tree_store *s, const struct disk_tree_job *job, struct disk_chunk *chunk);
+int tree_store_write(struct tree_store *s, const struct disk_tree_job *job);
 
 struct tree_store_reader {
     void *context;

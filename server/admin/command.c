@@ -1,0 +1,241 @@
+#include "server/admin/command.h"
+
+#include "lib/address.h"
+#include "lib/base.h"
+#include "lib/config.h"
+#include "lib/text.h"
+#include "server/store/directory.h"
+
+#include <getopt.h>
+#include <glib.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { FIRST_CODE = 256 }; /* Past the codes of short options. */
+
+#define VALUED(flag, name) [flag] = {name, required_argument, NULL, FIRST_CODE + (flag)}
+#define SWITCH(flag, name) [flag] = {name, no_argument, NULL, FIRST_CODE + (flag)}
+
+static const struct option options[] = {
+    VALUED(FLAG_CONFIG, "config"),
+    VALUED(FLAG_KEYS, "keys"),
+    SWITCH(FLAG_INSECURE, "insecure"),
+    VALUED(FLAG_DATA, "data"),
+    VALUED(FLAG_ID, "id"),
+    VALUED(FLAG_CLUSTER, "cluster"),
+    VALUED(FLAG_LISTEN, "listen"),
+    VALUED(FLAG_QUOTA, "quota"),
+    VALUED(FLAG_MAX_CONNECTIONS, "max-connections"),
+    VALUED(FLAG_METRICS, "metrics"),
+    VALUED(FLAG_ZK, "zk"),
+    VALUED(FLAG_ZK_ROOT, "zk-root"),
+    SWITCH(FLAG_ZK_INSECURE, "zk-insecure"),
+    SWITCH(FLAG_OBSERVER, "observer"),
+    VALUED(FLAG_FROM, "from"),
+    SWITCH(FLAG_RENEW, "renew"),
+    VALUED(FLAG_DAYS, "days"),
+    [FLAG_END] = {"help", no_argument, NULL, 'h'},
+    {0},
+};
+
+int command_fail(int status, char *error)
+{
+    log_line("%s", error);
+    free(error);
+    return status;
+}
+
+bool command_number(const struct command *c, enum flag flag, uint64_t min, uint64_t max,
+                    uint64_t *number, char **error)
+{
+    return !c->flags[flag] || text_to_number(c->flags[flag], min, max, number) ||
+           text_fail(error, "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
+                     options[flag].name, min, max, c->flags[flag]);
+}
+
+bool command_parse_member(const char *text, struct member *member, char **error)
+{
+    g_auto(GStrv) parts = g_strsplit(text, "=", 2);
+    struct address address;
+    uint64_t id;
+
+    if (g_strv_length(parts) != 2 || !text_to_number(text_trim(parts[0]), 1, UINT32_MAX, &id))
+        return text_fail(error, "'%s' is not ID=HOST:PORT with an ID of 1 or more", text);
+    if (!address_parse(parts[1], &address, error))
+        return false;
+    if (address_is_socket(&address) || address.port == UINT16_MAX)
+        return text_fail(error, "'%s' needs a HOST:PORT whose PORT+1 is free for other servers",
+                         text);
+    *member = (struct member){.id = (uint32_t)id, .kind = MEMBER_VOTER};
+    g_strlcpy(member->address, address.text, sizeof member->address);
+    return true;
+}
+
+static bool share_a_port(const struct member *a, const struct member *b)
+{
+    const char *port_a = strrchr(a->address, ':') + 1, *port_b = strrchr(b->address, ':') + 1;
+
+    return strncmp(a->address, b->address, (size_t)(port_a - a->address)) == 0 &&
+           labs(strtol(port_a, NULL, 0) - strtol(port_b, NULL, 0)) <= 1;
+}
+
+static bool add_member(struct members *members, const struct member *member, char **error)
+{
+    if (members_find(members, member->id))
+        return text_fail(error, "the cluster has two servers with id %u", member->id);
+    if (members->count == COORD_SERVERS_MAX)
+        return text_fail(error, "a cluster has at most %d servers", COORD_SERVERS_MAX);
+    for (const struct member *m = members->at; m < members->at + members->count; m++) {
+        if (share_a_port(m, member))
+            return text_fail(error, "%s and %s overlap: each server uses PORT and PORT+1",
+                             m->address, member->address);
+    }
+    members_put(members, member);
+    return true;
+}
+
+bool command_parse_members(const char *text, struct members *members, char **error)
+{
+    g_auto(GStrv) items = g_strsplit(text, ",", 0);
+    struct member member = {0};
+
+    *members = (struct members){0};
+    for (char **item = items; *item; item++) {
+        if (*text_trim(*item) != '\0' && (!command_parse_member(text_trim(*item), &member, error) ||
+                                          !add_member(members, &member, error)))
+            return false;
+    }
+    return members->count > 0 || text_fail(error, "the cluster names no server");
+}
+
+static void set_flag(struct command *c, int flag, const char *value)
+{
+    free(c->flags[flag]);
+    c->flags[flag] = value ? allocated(strdup(value)) : NULL;
+}
+
+static bool set_switch(struct command *c, int flag, const char *value, char **error)
+{
+    bool is_on = !value || g_strv_contains((const char *[]){"yes", "true", NULL}, value);
+
+    set_flag(c, flag, is_on ? "" : NULL);
+    return is_on || g_strv_contains((const char *[]){"no", "false", NULL}, value) ||
+           text_fail(error, "%s takes yes or no", options[flag].name);
+}
+
+static bool set_from_file(void *context, const char *name, const char *value, char **error)
+{
+    g_autofree char *dashed = g_strdelimit(g_strdup(name), "_", '-');
+
+    for (int flag = FLAG_CONFIG + 1; flag < FLAG_SERVER_END; flag++) {
+        if (strcmp(dashed, options[flag].name) != 0)
+            continue;
+        if (options[flag].has_arg == no_argument)
+            return set_switch(context, flag, value, error);
+        set_flag(context, flag, value);
+        return (value && *value) || text_fail(error, "%s needs a value", name);
+    }
+    return text_fail(error, "a server has no setting '%s'", name);
+}
+
+static void command_free(struct command *c)
+{
+    for (int flag = 0; flag < FLAG_END; flag++)
+        free(c->flags[flag]);
+    free(c->servers);
+}
+
+/* The command line wins, and its choice of keys or none replaces the file's. */
+static bool read_config(struct command *c, char **error)
+{
+    bool has_chosen_keys = c->flags[FLAG_KEYS] || c->flags[FLAG_INSECURE];
+    struct command file = {0};
+    bool read = config_read(c->flags[FLAG_CONFIG], CONFIG_SERVER, set_from_file, &file, error);
+
+    for (int flag = 0; flag < FLAG_SERVER_END; flag++) {
+        if (!c->flags[flag] && !(has_chosen_keys && (flag == FLAG_KEYS || flag == FLAG_INSECURE)))
+            set_flag(c, flag, file.flags[flag]);
+    }
+    command_free(&file);
+    return read;
+}
+
+static bool take_servers_from_config(struct command *c, char **error)
+{
+    struct members members;
+    struct buffer list = {0};
+
+    if (!c->flags[FLAG_CLUSTER] && !c->flags[FLAG_DATA])
+        return text_fail(error, "%s names no cluster", c->flags[FLAG_CONFIG]);
+    if (!c->flags[FLAG_CLUSTER]) {
+        c->servers = text_format("%s/" DIRECTORY_SOCKET_FILE, c->flags[FLAG_DATA]);
+        return true;
+    }
+    if (!command_parse_members(c->flags[FLAG_CLUSTER], &members, error))
+        return false;
+    for (uint32_t i = 0; i < members.count; i++) {
+        buffer_put(&list, members.at[i].address, strlen(members.at[i].address));
+        buffer_u8(&list, i + 1 < members.count ? ',' : '\0');
+    }
+    c->servers = (char *)list.at;
+    return true;
+}
+
+static bool parse_flags(const struct verb *verb, int argc, char **argv, struct command *c,
+                        bool *wants_help, char **error)
+{
+    for (int code; (code = getopt_long(argc, argv, ":h", options, NULL)) != -1;) {
+        int flag = (code == ':' ? optopt : code) - FIRST_CODE;
+
+        if (code == 'h')
+            return *wants_help = true;
+        if (code == '?' && optopt > 0 && optopt < FIRST_CODE)
+            return text_fail(error, "%s has no flag -%c", verb->name, optopt);
+        if (code == '?')
+            return text_fail(error, "%s has no flag %s", verb->name, argv[optind - 1]);
+        if (!(verb->flags & FLAG_BIT(flag)))
+            return text_fail(error, "%s has no flag --%s", verb->name, options[flag].name);
+        if (code == ':' || (optarg && (*optarg == '\0' || g_str_has_prefix(optarg, "--"))))
+            return text_fail(error, "--%s needs a value", options[flag].name);
+        set_flag(c, flag, optarg ? optarg : "");
+    }
+    return true;
+}
+
+static bool parse_operands(const struct verb *verb, int count, char **operands, struct command *c,
+                           char **error)
+{
+    int wanted = verb->takes_servers + (verb->operand != NULL);
+    bool lacks_servers = verb->takes_servers && count == wanted - 1;
+
+    if (lacks_servers && !c->flags[FLAG_CONFIG] && access(CONFIG_DEFAULT_PATH, F_OK) == 0)
+        set_flag(c, FLAG_CONFIG, CONFIG_DEFAULT_PATH);
+    if (count != wanted && !(lacks_servers && c->flags[FLAG_CONFIG]))
+        return text_fail(error, "usage: coordd %s %s", verb->name, verb->synopsis);
+    if (c->flags[FLAG_CONFIG] && !read_config(c, error))
+        return false;
+    c->operand = verb->operand ? operands[count - 1] : NULL;
+    if (lacks_servers)
+        return take_servers_from_config(c, error);
+    c->servers = verb->takes_servers ? allocated(strdup(operands[0])) : NULL;
+    return true;
+}
+
+int command_run(const struct verb *verb, int argc, char **argv)
+{
+    struct command command = {0};
+    bool wants_help = false;
+    char *error = NULL;
+    int status = EXIT_SUCCESS;
+
+    if (!parse_flags(verb, argc, argv, &command, &wants_help, &error) ||
+        (!wants_help && !parse_operands(verb, argc - optind, argv + optind, &command, &error)))
+        status = command_fail(EXIT_USAGE, error);
+    else if (wants_help)
+        printf("usage: coordd %s %s\n\n%s", verb->name, verb->synopsis, verb->help);
+    else
+        status = verb->run(&command);
+    command_free(&command);
+    return status;
+}

@@ -1,0 +1,61 @@
+/* command.h: coordd's command line and config file, checked against what one verb takes. */
+#pragma once
+
+#include "server/zab/members.h"
+
+/* 0 is success, and 1 a failure or a degraded cluster. */
+enum { EXIT_USAGE = 2, EXIT_NO_SERVICE = 3 };
+
+enum flag {
+    FLAG_CONFIG,
+    FLAG_KEYS,
+    FLAG_INSECURE,
+    FLAG_DATA,
+    FLAG_ID,
+    FLAG_CLUSTER,
+    FLAG_LISTEN,
+    FLAG_QUOTA,
+    FLAG_MAX_CONNECTIONS,
+    FLAG_METRICS,
+    FLAG_ZK,
+    FLAG_ZK_ROOT,
+    FLAG_ZK_INSECURE,
+    FLAG_SERVER_END, /* Those above belong to `serve`, and to the config file. */
+    FLAG_OBSERVER = FLAG_SERVER_END,
+    FLAG_FROM,
+    FLAG_RENEW,
+    FLAG_DAYS,
+    FLAG_END,
+};
+
+#define FLAG_BIT(flag) (1U << (flag))
+
+struct command {
+    char *flags[FLAG_END]; /* NULL if not given; "" for one that takes no value. */
+    char *servers;         /* As given, or else the addresses of the config file's cluster. */
+    const char *operand;
+};
+
+struct verb {
+    const char *name; /* One word, or two. */
+    bool takes_servers;
+    const char *operand; /* Its name, if the verb takes one. */
+    unsigned flags;
+    const char *synopsis, *help;
+    int (*run)(const struct command *command); /* Returns the exit status. */
+};
+
+/* Parses what follows the verb's name, whose last word is argv[0], then runs it or shows help. */
+int command_run(const struct verb *verb, int argc, char **argv);
+
+/* Logs the line, frees it, and returns the status. */
+int command_fail(int status, char *error);
+
+/* These put one line in *error if they fail, which the caller frees. */
+
+/* Leaves *number alone if the flag was not given. */
+bool command_number(const struct command *c, enum flag flag, uint64_t min, uint64_t max,
+                    uint64_t *number, char **error);
+/* "ID=HOST:PORT", and a list of those with commas. */
+bool command_parse_member(const char *text, struct member *member, char **error);
+bool command_parse_members(const char *text, struct members *members, char **error);

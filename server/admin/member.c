@@ -1,0 +1,41 @@
+/* member.c: `coordd member add` and `coordd member remove`. */
+#include "lib/text.h"
+#include "server/admin/console.h"
+#include "server/admin/verbs.h"
+
+static int add(struct console *console, const struct command *command)
+{
+    struct console_request request = {.frame.type = WIRE_MEMBER_ADD, .needs_leader = true};
+    struct member member;
+    char *error;
+
+    if (!command_parse_member(command->operand, &member, &error))
+        return command_fail(EXIT_USAGE, error);
+    request.frame.member = (struct wire_member){
+        .id = member.id,
+        .observer = command->flags[FLAG_OBSERVER],
+        .address = bytes_of_text(member.address),
+    };
+    return console_ask(console, &request);
+}
+
+int run_member_add(const struct command *command)
+{
+    return console_run(command, add);
+}
+
+static int remove_member(struct console *console, const struct command *command)
+{
+    struct console_request request = {.frame.type = WIRE_MEMBER_REMOVE, .needs_leader = true};
+    uint64_t id;
+
+    if (!text_to_number(command->operand, 1, UINT32_MAX, &id))
+        return command_fail(EXIT_USAGE, text_format("'%s' is no server's id", command->operand));
+    request.frame.member.id = (uint32_t)id;
+    return console_ask(console, &request);
+}
+
+int run_member_remove(const struct command *command)
+{
+    return console_run(command, remove_member);
+}

@@ -1,0 +1,13 @@
+/* verbs.h: coordd's verbs for administrators. Each logs its failure and returns the exit status. */
+#pragma once
+
+#include "server/admin/command.h"
+
+int run_status(const struct command *command);
+int run_sessions(const struct command *command);
+int run_expire(const struct command *command);
+int run_member_add(const struct command *command);
+int run_member_remove(const struct command *command);
+int run_backup(const struct command *command);
+int run_restore(const struct command *command);
+int run_keygen(const struct command *command);

@@ -1,0 +1,135 @@
+/* clients.c: joins clients' links to the connections of connection.h. */
+#include "server/daemon/server.h"
+
+#include "lib/base.h"
+#include "server/native/native.h"
+#include "server/zk/zk.h"
+
+#include <stdlib.h>
+
+struct client {
+    struct server *server;
+    struct link *link;
+    struct connection *connection;
+    LIST_ENTRY(client) in_server;
+};
+
+static void client_free(struct client *c)
+{
+    connection_close(c->connection);
+    LIST_REMOVE(c, in_server);
+    free(c);
+}
+
+static void on_accepted(void *context, struct link *link)
+{
+    const struct port *port = context;
+    struct client *c = allocated(malloc(sizeof *c));
+    struct connection_options options = {
+        .front_end = port->front_end,
+        .admin = port == &port->server->native && link_is_privileged(link),
+        .remote = port->is_socket ? "" : link_peer(link),
+        .owner = c,
+    };
+
+    *c = (struct client){
+        .server = port->server,
+        .link = link,
+        .connection = connection_accept(core_service(server_core(port->server)), &options),
+    };
+    if (!c->connection) {
+        listener_log_refusal(port->listener, link_peer(link), "there are too many connections");
+        link_close(link);
+        free(c);
+        return;
+    }
+    link_set_context(link, c);
+    LIST_INSERT_HEAD(&port->server->clients, c, in_server);
+}
+
+static size_t on_received(void *client, struct link *link, struct bytes input)
+{
+    struct client *c = client;
+
+    server_core(c->server);
+    connection_receive(c->connection, input);
+    link_pause(link, !connection_wants_input(c->connection));
+    return input.len;
+}
+
+static void on_drained(void *client, struct link *link)
+{
+    struct client *c = client;
+
+    (void)link;
+    connection_sent(c->connection);
+}
+
+static void on_closed(void *client, struct link *link, const char *why)
+{
+    (void)link, (void)why;
+    client_free(client);
+}
+
+static void serve(struct client *c)
+{
+    struct bytes output = connection_output(c->connection);
+
+    if (output.len > 0 && link_send_now(c->link, output))
+        connection_sent(c->connection);
+    if (connection_is_finished(c->connection)) {
+        link_close(c->link);
+        client_free(c);
+    } else {
+        link_pause(c->link, !connection_wants_input(c->connection));
+    }
+}
+
+void clients_serve(struct server *s)
+{
+    for (struct connection *changed; (changed = connection_next_changed(core_service(s->core)));)
+        serve(connection_owner(changed));
+}
+
+static bool open_port(struct port *port, const struct address *address, char **error)
+{
+    static const struct link_handlers handlers = {on_accepted, on_received, on_drained, on_closed};
+    struct tls_keys *keys = port->has_keys ? port->server->keys : NULL;
+
+    port->is_socket = address_is_socket(address);
+    port->listener = listener_new(
+        port->server->hub,
+        &(struct listener_options){address, keys, TLS_ACCEPT_ANY, &handlers, port}, error);
+    return port->listener;
+}
+
+bool clients_listen(struct server *s, char **error)
+{
+    const struct settings *settings = s->settings;
+
+    s->native = (struct port){
+        .server = s,
+        .front_end = &native_front_end,
+        .has_keys = s->keys && !address_is_socket(&settings->clients),
+    };
+    s->zk = (struct port){
+        .server = s,
+        .front_end = &zk_front_end,
+        .has_keys = s->keys && !settings->zk_insecure && settings->zk.port != 0,
+    };
+    return open_port(&s->native, &settings->clients, error) &&
+           (settings->zk.port == 0 || open_port(&s->zk, &settings->zk, error));
+}
+
+void clients_dismiss(struct server *s)
+{
+    if (s->native.listener)
+        listener_close(s->native.listener);
+    if (s->zk.listener)
+        listener_close(s->zk.listener);
+    for (struct client *c = LIST_FIRST(&s->clients), *next; c; c = next) {
+        next = LIST_NEXT(c, in_server);
+        link_close(c->link);
+        client_free(c);
+    }
+}

@@ -1,0 +1,99 @@
+/* server.h: the core, driven by real links, disks and time. This is what the daemon's files share.
+ * The hub's mutex guards all of it. Whichever of nng's threads finds a log write does it, without
+ * the mutex, so a commit costs no thread hop and a slow one holds up nothing else. Checkpoints have
+ * a thread of their own. */
+#pragma once
+
+#include "lib/link.h"
+#include "server/core/connection.h"
+#include "server/core/core.h"
+#include "server/daemon/metrics.h"
+#include "server/daemon/settings.h"
+#include "server/store/log_store.h"
+#include "server/store/tree_store.h"
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/queue.h>
+
+/* The server sends it to the main thread when its role or its health changes. */
+#define SERVER_NEWS_SIGNAL SIGUSR1
+
+struct disks {
+    struct log_store log;
+    struct tree_store tree;
+    const struct disk_log_write *log_write; /* Handed out, and not yet begun. */
+    const struct disk_tree_job *tree_job;
+    int log_error, tree_error; /* The last of each, to log only changes. */
+    bool is_damaged, is_stopping, has_tree_thread;
+    pthread_t tree_thread;
+    sem_t tree_wakeup;
+};
+
+/* A listener for clients of one protocol. */
+struct port {
+    struct server *server;
+    const struct front_end *front_end;
+    struct listener *listener;
+    bool is_socket, has_keys;
+};
+
+struct server {
+    const struct settings *settings;
+    struct tls_keys *keys; /* Or NULL. */
+    struct hub *hub;
+    struct core *core;
+    bool is_running;
+    pthread_t main_thread;
+    struct zab_status status; /* As of the last run. */
+
+    struct disks disks;
+    struct listener *peer_listener;
+    int64_t complaint_ms[COORD_SERVERS_MAX];
+    struct port native, zk;
+    LIST_HEAD(, peer) peers;
+    LIST_HEAD(, client) clients;
+    struct metrics metrics;
+};
+
+/* Functions that take `error` put one line there when they fail, which the caller frees. */
+
+/* server.c */
+
+/* Returns 0 with the server running, -EBADMSG for a damaged disk, or another error. Whatever the
+ * outcome, server_free() follows. The caller fills in settings and keys, and zeroes the rest. */
+int server_start(struct server *s, bool joins_only, char **error);
+void server_free(struct server *s);
+/* The core with its clock set: use it for each input. */
+struct core *server_core(struct server *s);
+const char *server_role_name(int role);
+/* Whether the cluster has another copy, as far as this server knows. */
+bool server_has_other_voters(const struct server *s);
+
+/* disks.c */
+
+int disks_load(struct server *s, struct disk_promise *promise, char **error);
+void disks_start(struct server *s);
+void disks_stop(struct server *s); /* Without the mutex. */
+void disks_close(struct server *s);
+void disks_take_log_write(void *server, const struct disk_log_write *write);
+void disks_take_tree_job(void *server, const struct disk_tree_job *job);
+bool disks_have_log_write(void *server);
+void disks_write_log(void *server);
+
+/* peers.c */
+
+bool peers_listen(struct server *s, char **error);
+void *peers_dial(void *server, struct zab_link *zab, uint32_t id, const char *address);
+void peers_send(void *server, void *peer, struct buffer *out);
+void peers_close(void *server, void *peer);
+void peers_free(struct server *s);
+
+/* clients.c */
+
+bool clients_listen(struct server *s, char **error);
+/* Sends, pauses and closes as the service asks. */
+void clients_serve(struct server *s);
+/* Stops listening and closes all connections, so that their clients move to other servers. */
+void clients_dismiss(struct server *s);

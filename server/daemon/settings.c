@@ -1,0 +1,126 @@
+#include "server/daemon/settings.h"
+
+#include <coord/node.h>
+
+#include "lib/base.h"
+#include "lib/text.h"
+#include "server/store/directory.h"
+#include "server/zk/zk.h"
+
+#include <glib.h>
+
+enum { BITS_A_UNIT = 10, QUOTA_BYTES_MIN = 4096, CONNECTIONS_MAX = 1000000 };
+
+static bool parse_quota(const char *text, uint64_t *bytes, char **error)
+{
+    static const char *const units[][4] = {
+        {"", "B"}, {"K", "KB", "KIB"}, {"M", "MB", "MIB"}, {"G", "GB", "GIB"}, {"T", "TB", "TIB"}};
+    size_t digit_count = strspn(text, "0123456789");
+    g_autofree char *digits = g_strndup(text, digit_count);
+    g_autofree char *unit = g_strstrip(g_ascii_strup(text + digit_count, -1));
+
+    for (size_t i = 0; i < COUNT(units); i++) {
+        if (g_strv_contains(units[i], unit) &&
+            text_to_number(digits, 1, (uint64_t)INT64_MAX >> (i * BITS_A_UNIT), bytes) &&
+            (*bytes <<= i * BITS_A_UNIT) >= QUOTA_BYTES_MIN)
+            return true;
+    }
+    return text_fail(error, "--quota takes a size of 4K or more, such as 512M or 8G, not '%s'",
+                     text);
+}
+
+static bool parse_port(const char *flag, const char *text, struct address *address, char **error)
+{
+    g_autofree char *cause = NULL;
+
+    if (!text)
+        return true;
+    return (address_parse(text, address, &cause) && !address_is_socket(address)) ||
+           text_fail(error, "%s takes HOST:PORT, not '%s'", flag, text);
+}
+
+static bool is_zk_root(const char *path)
+{
+    g_auto(GStrv) names = g_strsplit(path, "/", 0);
+
+    if (path[0] != '/' || strlen(path) > COORD_PATH_BYTES_MAX)
+        return false;
+    for (char **name = names + 1; strcmp(path, "/") != 0 && *name; name++) {
+        if (coord_name_check(bytes_of_text(*name)) != 0)
+            return false;
+    }
+    return true;
+}
+
+static bool parse_zk(const struct command *c, struct settings *s, char **error)
+{
+    s->zk_insecure = c->flags[FLAG_ZK_INSECURE];
+    s->zk_root = c->flags[FLAG_ZK_ROOT];
+    if (!c->flags[FLAG_ZK])
+        return !(s->zk_root || s->zk_insecure) ||
+               text_fail(error, "--zk-root and --zk-insecure need --zk");
+    if (!s->zk_root)
+        s->zk_root = ZK_ROOT_DEFAULT;
+    if (!is_zk_root(s->zk_root))
+        return text_fail(error, "--zk-root takes a plain, absolute path, not '%s'", s->zk_root);
+    if (!s->keys && !s->zk_insecure && !c->flags[FLAG_INSECURE])
+        return text_fail(error, "--zk opens a TCP port, which needs --keys DIR or --insecure");
+    return parse_port("--zk", c->flags[FLAG_ZK], &s->zk, error);
+}
+
+static bool parse_cluster(const struct command *c, struct settings *s, char **error)
+{
+    g_autofree char *cause = NULL;
+
+    if (!command_parse_members(c->flags[FLAG_CLUSTER], &s->members, &cause))
+        return text_fail(error, "--cluster: %s", cause);
+    if (!c->flags[FLAG_ID])
+        return text_fail(error, "--cluster needs --id, to say which of them this server is");
+
+    const struct member *self = members_find(&s->members, s->id);
+    if (!self)
+        return text_fail(error, "--id %u is not in --cluster", s->id);
+    if (!s->keys && !c->flags[FLAG_INSECURE])
+        return text_fail(error, "--cluster uses TCP, which needs --keys DIR (see coordd keygen) "
+                                "or an explicit --insecure");
+    if (!c->flags[FLAG_LISTEN])
+        return address_parse(self->address, &s->clients, error);
+
+    g_autofree char *bound =
+        text_format("%s%s", c->flags[FLAG_LISTEN], strrchr(self->address, ':'));
+    return (address_parse(bound, &s->clients, &cause) && !address_is_socket(&s->clients)) ||
+           text_fail(error, "--listen takes a host without a port, not '%s'",
+                     c->flags[FLAG_LISTEN]);
+}
+
+static bool parse_lone_server(const struct command *c, struct settings *s, char **error)
+{
+    g_autofree char *socket = text_format("%s/" DIRECTORY_SOCKET_FILE, s->data);
+
+    if (c->flags[FLAG_ID] || c->flags[FLAG_LISTEN])
+        return text_fail(error, "--%s needs --cluster", c->flags[FLAG_ID] ? "id" : "listen");
+    members_put(&s->members, &(struct member){.id = s->id, .kind = MEMBER_VOTER});
+    return address_parse(socket, &s->clients, error);
+}
+
+bool settings_parse(const struct command *command, struct settings *settings, char **error)
+{
+    char *const *flags = command->flags;
+    uint64_t id = 1;
+
+    if (!flags[FLAG_DATA])
+        return text_fail(error, "serve needs --data DIR");
+    if (flags[FLAG_KEYS] && flags[FLAG_INSECURE])
+        return text_fail(error, "give either --keys or --insecure, not both");
+    if (!command_number(command, FLAG_ID, 1, UINT32_MAX, &id, error))
+        return false;
+    *settings =
+        (struct settings){.data = flags[FLAG_DATA], .keys = flags[FLAG_KEYS], .id = (uint32_t)id};
+    return (flags[FLAG_CLUSTER] ? parse_cluster(command, settings, error)
+                                : parse_lone_server(command, settings, error)) &&
+           (!flags[FLAG_QUOTA] || parse_quota(flags[FLAG_QUOTA], &settings->quota_bytes, error)) &&
+           command_number(command, FLAG_MAX_CONNECTIONS, 1, CONNECTIONS_MAX,
+                          &settings->connections_max, error) &&
+           parse_port("--metrics", flags[FLAG_METRICS], &settings->metrics, error) &&
+           parse_zk(command, settings, error);
+}

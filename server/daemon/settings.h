@@ -1,0 +1,20 @@
+/* settings.h: the flags of `coordd serve`, checked and in the form that the server uses. */
+#pragma once
+
+#include "lib/address.h"
+#include "server/admin/command.h"
+
+struct settings {
+    const char *data;
+    const char *keys; /* Or NULL. */
+    uint32_t id;
+    struct members members;
+    struct address clients;     /* To bind. A socket for a server without --cluster. */
+    struct address zk, metrics; /* Their port is 0 if they are not wanted. */
+    const char *zk_root;
+    bool zk_insecure;
+    uint64_t quota_bytes, connections_max; /* 0 if not given. */
+};
+
+/* They borrow from the command. On failure *error is one line, which the caller frees. */
+bool settings_parse(const struct command *command, struct settings *settings, char **error);

@@ -1,0 +1,165 @@
+/* main.c: coordd's verbs, and what --help says of them. */
+#include "lib/base.h"
+#include "server/admin/verbs.h"
+#include "server/daemon/serve.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define KEY_FLAGS (FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_KEYS) | FLAG_BIT(FLAG_INSECURE))
+
+static const struct verb verbs[] = {
+    {
+        .name = "serve",
+        .flags = FLAG_BIT(FLAG_SERVER_END) - 1,
+        .synopsis = "--data DIR [--id N --cluster 1=HOST:PORT,2=...] [KEYS] [FLAG...]",
+        .help = "Runs a server in the foreground. Clients use PORT, and other servers PORT+1.\n"
+                "Without --cluster it is a cluster of one on the socket DIR/coord.sock.\n\n"
+                "  --config FILE        Take flags from the [server] section of FILE\n"
+                "  --listen HOST        Bind to HOST instead of this server's --cluster address\n"
+                "  --quota SIZE         Set the cluster's size limit, such as 512M or 8G (2G)\n"
+                "  --max-connections N  Refuse more clients than this\n"
+                "  --metrics HOST:PORT  Serve /metrics and /health over HTTP\n"
+                "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
+                "  --zk-root PATH       The subtree that its clients see as / (/zk)\n"
+                "  --zk-insecure        Serve it without TLS even so\n",
+        .run = run_serve,
+    },
+    {
+        .name = "status",
+        .takes_servers = true,
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS [KEYS]",
+        .help =
+            "Prints a line for each server. Exits 0 if all serve, 1 if some do, 3 if none does.\n",
+        .run = run_status,
+    },
+    {
+        .name = "keygen",
+        .operand = "DIR",
+        .flags = FLAG_BIT(FLAG_RENEW) | FLAG_BIT(FLAG_DAYS),
+        .synopsis = "DIR [--renew] [--days N]",
+        .help = "Makes a cluster's credentials: DIR/server for servers and administrators,\n"
+                "DIR/client for mounts, and DIR/authority, which only renewing needs.\n\n"
+                "  --renew   Replace the first two with new keys from the same authorities\n"
+                "  --days N  How long they last (1825)\n",
+        .run = run_keygen,
+    },
+    {
+        .name = "backup",
+        .takes_servers = true,
+        .operand = "FILE",
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS FILE [KEYS]",
+        .help = "Saves the tree as it is at one moment, while the cluster goes on serving.\n"
+                "FILE is replaced only once the backup is whole and has been checked.\n",
+        .run = run_backup,
+    },
+    {
+        .name = "restore",
+        .operand = "FILE",
+        .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA),
+        .synopsis = "FILE --data DIR",
+        .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
+                "sessions, and its zxids and sequence numbers are past any that were handed out.\n",
+        .run = run_restore,
+    },
+    {
+        .name = "sessions",
+        .takes_servers = true,
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS [KEYS]",
+        .help = "Lists the sessions, each with its host and its count of locks and ephemerals.\n",
+        .run = run_sessions,
+    },
+    {
+        .name = "expire",
+        .takes_servers = true,
+        .operand = "SESSION",
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS SESSION [KEYS]",
+        .help = "Ends a session, which frees its locks and removes its ephemerals.\n",
+        .run = run_expire,
+    },
+    {
+        .name = "member add",
+        .takes_servers = true,
+        .operand = "ID=HOST:PORT",
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_OBSERVER),
+        .synopsis = "SERVERS ID=HOST:PORT [--observer] [KEYS]",
+        .help = "Adds a server to a running cluster. Start it, before or after, with --cluster\n"
+                "naming itself and the present members. It votes once it has caught up.\n\n"
+                "  --observer  It serves clients, and never votes\n",
+        .run = run_member_add,
+    },
+    {
+        .name = "member remove",
+        .takes_servers = true,
+        .operand = "ID",
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS ID [KEYS]",
+        .help = "Removes a server, which then stops. Refused if the rest would lack a quorum.\n",
+        .run = run_member_remove,
+    },
+};
+
+static void print_usage(FILE *to)
+{
+    for (size_t i = 0; i < COUNT(verbs); i++)
+        fprintf(to, "%s coordd %s %s\n", i == 0 ? "usage:" : "      ", verbs[i].name,
+                verbs[i].synopsis);
+    fputs("\nSERVERS is HOST:PORT,... or the path of a socket. KEYS is --keys DIR or --insecure.\n"
+          "Without SERVERS, both come from --config FILE or /etc/coordfs/coordfs.conf.\n"
+          "`coordd VERB --help` and `man coordd` say more.\n",
+          to);
+}
+
+/* Returns how many words the verb's name takes up, or 0 if they are not its name. */
+static int match(const struct verb *verb, char **words)
+{
+    size_t first_len = strcspn(verb->name, " ");
+
+    if (!bytes_equal(bytes_of(verb->name, first_len), bytes_of_text(words[0])))
+        return 0;
+    if (verb->name[first_len] == '\0')
+        return 1;
+    return words[1] && strcmp(verb->name + first_len + 1, words[1]) == 0 ? 2 : 0;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    for (const struct verb *verb = verbs; verb < verbs + COUNT(verbs); verb++) {
+        int words = match(verb, argv + 1);
+
+        if (words > 0)
+            return command_run(verb, argc - words, argv + words);
+    }
+    if (strcmp(argv[1], "--version") == 0) {
+        puts("coordd " COORD_VERSION);
+    } else if (strcmp(argv[1], "help") == 0 || strcmp(argv[argc - 1], "--help") == 0 ||
+               strcmp(argv[argc - 1], "-h") == 0) {
+        print_usage(stdout);
+    } else {
+        if (strcmp(argv[1], "member") == 0)
+            log_line("member is followed by add or remove");
+        else
+            log_line("there is no verb '%s': see coordd --help", argv[1]);
+        return EXIT_USAGE;
+    }
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        log_line("cannot write the output: %s", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}
