@@ -1,6 +1,6 @@
 /* What makes a transaction apply at most once: each client's last number, and the results that it
  * has not acknowledged. A client changes with every transaction, failed or not, so it is changed in
- * place, outside the journal and the digest, and its record has a checksum of its own. */
+ * place, outside the journal and the digest, and its record has a digest of its own. */
 #include "lib/varint.h"
 #include "server/tree/state.h"
 
@@ -205,8 +205,8 @@ void client_read(const struct client *client, struct record *r)
     *r = (struct record){.table = RECORD_CLIENT, .client = client->numbers};
     r->client.results = results_of(client);
     r->client.registrations = buffer_bytes(encoded);
-    r->client.checksum = 0;
-    r->client.checksum = record_hash(r);
+    r->client.digest = 0;
+    r->client.digest = record_hash(r);
 }
 
 int client_load(struct tree *t, const struct record *r)
@@ -227,8 +227,7 @@ int client_load(struct tree *t, const struct record *r)
     }
     if (r->client.session == 0)
         pairs_add(&t->due_clients, (uint64_t)r->client.forget_ns, r->key);
-    bare.client.checksum = 0;
-    bool sound =
-        !results.failed && !registrations.failed && record_hash(&bare) == r->client.checksum;
+    bare.client.digest = 0;
+    bool sound = !results.failed && !registrations.failed && record_hash(&bare) == r->client.digest;
     return sound ? 0 : -EBADMSG;
 }

@@ -59,7 +59,7 @@ static const struct record_column clients[] = {
     NUMBER(client, last_number),
     NUMBER(client, forgotten_number),
     NUMBER(client, forget_ns),
-    NUMBER(client, checksum),
+    NUMBER(client, digest),
     BLOB(client, results),
     BLOB(client, registrations),
 };

@@ -70,7 +70,7 @@ struct client_record {
     int64_t forget_ns; /* When it will be forgotten, if it has no session. */
     struct bytes results;
     struct bytes registrations; /* Those that it may restore. */
-    uint64_t checksum;
+    uint64_t digest;            /* Of the rest. */
 };
 
 struct counters_record {
