@@ -28,7 +28,7 @@ static char *describe_tables(void)
         for (size_t i = 0; i < t->column_count; i++)
             sqlite3_str_appendf(sql, "\"%w\" %s%s, ", t->columns[i].name, types[t->columns[i].type],
                                 i == 0 ? " PRIMARY KEY" : "");
-        sqlite3_str_appendall(sql, "checksum INTEGER);");
+        sqlite3_str_appendall(sql, "row_checksum INTEGER);");
     }
     sqlite3_str_appendall(sql, "CREATE TABLE checkpoint (one INTEGER PRIMARY KEY, zxid INTEGER, "
                                "meta BLOB, checksum INTEGER)");
