@@ -40,11 +40,12 @@ static int look(void *context)
         (result = outlast_predecessor(candidate)) == 0 &&
         (result = waiter_flock(entry->fd, LOCK_EX)) == 0)
         result = entry_check(entry);
-    if (result != -ENOENT)
+    if (result == -ENOENT)
+        result = entry_loss(entry);
+    if (result != -ELAPSED)
         return result;
-    node_close(&entry->fd);
-    result = entry_loss(entry);
-    return result == -ELAPSED ? LOOK_AGAIN : result; /* It has led nothing, so it can stand anew. */
+    node_close(&entry->fd); /* It has led nothing, so it can stand anew. */
+    return LOOK_AGAIN;
 }
 
 static int run_elect(const struct args *args)

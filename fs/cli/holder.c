@@ -47,7 +47,7 @@ int holder_run(struct holder *holder, char **argv)
         command.doubt = -EHOSTDOWN;
 
     /* Closing is not enough: the command may have left the descriptor to a daemon. */
-    if (command.doubt == 0 && (!holder->entry || holder->entry->fd != holder->locked))
+    if (command.doubt == 0)
         flock(holder->locked, LOCK_UN);
     if (holder->entry)
         entry_remove(holder->entry);

@@ -105,11 +105,14 @@ static int open_child(const struct walk *walk, const char *name, bool is_last)
     if (walk->on_step)
         walk->on_step(place->node, name, is_last);
     int fd = node_open(place->node, name);
-    if (fd != -ENOENT || !(walk->flags & (is_last ? PLACE_MAKE_LAST : PLACE_MAKE_PARENTS)))
-        return fd;
-    if (mkdirat(place->node, name, ACCESSPERMS) != 0 && errno != EEXIST)
-        return -errno;
-    return node_open(place->node, name);
+    while (fd == -ENOENT && (walk->flags & (is_last ? PLACE_MAKE_LAST : PLACE_MAKE_PARENTS))) {
+        int error = mkdirat(place->node, name, ACCESSPERMS) == 0 ? 0 : -errno;
+        if (error != 0 && error != -EEXIST)
+            return error;
+        if ((fd = node_open(place->node, name)) == -ENOENT && error != 0)
+            return error; /* Another host has reserved the name. */
+    }
+    return fd;
 }
 
 static int step(struct walk *walk, const char *name, bool is_last)

@@ -8,9 +8,13 @@
 #include "lib/text.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <unistd.h>
+
+#define SCRIPT_VARIABLE "COORD_RECIPE_PID"
 
 enum { HEADER_BYTES_MAX = 4096 };
 
@@ -35,6 +39,18 @@ static char *recipe_directory(void)
     return text_format("%.*s/../share/coordfs/recipes", (int)(strrchr(self, '/') - self), self);
 }
 
+void recipe_end_with_script(void)
+{
+    const char *text = getenv(SCRIPT_VARIABLE);
+    uint64_t script;
+
+    if (!text || !text_to_number(text, 1, INT_MAX, &script) || (uint64_t)getppid() != script)
+        return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if ((uint64_t)getppid() != script)
+        raise(SIGKILL);
+}
+
 static int run_recipe(const struct args *args)
 {
     char *argv0 = recipe.path;
@@ -44,6 +60,7 @@ static int run_recipe(const struct args *args)
     buffer_put(&argv, args->operands, ((size_t)args->operand_count + 1) * sizeof argv0);
     setenv("COORD", own_path(), 1);
     command_export("COORD_FAIL_STATUS", (uint64_t)report_options.unmet_status);
+    command_export(SCRIPT_VARIABLE, (uint64_t)getpid());
     command_export("COORD_QUIET", report_options.quiet);
     if (deadline_ms != DEADLINE_NEVER)
         command_export(DEADLINE_VARIABLE, (uint64_t)deadline_ms);

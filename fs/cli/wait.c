@@ -1,6 +1,7 @@
 /* wait.c: `coord wait`. Its conditions are states, not events: one that has ended again by the time
  * of the next look is missed. */
 #include "fs/cli/node.h"
+#include "fs/cli/recipe.h"
 #include "fs/cli/report.h"
 #include "fs/cli/verbs.h"
 #include "fs/cli/waiter.h"
@@ -136,6 +137,7 @@ static int run_wait(const struct args *args)
     struct wait wait = {.args = args, .test = test_exists};
     int error = 0;
 
+    recipe_end_with_script();
     args_exclude(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
     if (args->options[OPTION_FROM_VERSION] && !args->options[OPTION_CHANGED])
         report_usage("--from-version needs --changed");

@@ -255,6 +255,8 @@ int waiter_flock(int fd, int operation)
     deadline_set_alarm(GRACE_MS);
     if (error == -EWOULDBLOCK)
         return -EDEADLINE;
+    if (error == -ENOLCK)
+        return -ELAPSED;
     if (error == -EINTR)
         return waiter_is_connected() && !(operation & LOCK_NB) ? -EDEADLINE : -EHOSTDOWN;
     return error;

@@ -35,7 +35,7 @@ int waiter_watch(int dir, const char *name, uint32_t events);
 /* From now on new input on fd causes a look. */
 void waiter_add_source(int fd);
 
-/* flock(2) until the deadline, then -EDEADLINE. */
+/* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first. */
 int waiter_flock(int fd, int operation);
 
 /* Waits until the mount has seen all that was committed before. */
