@@ -101,6 +101,16 @@ static const struct verb verbs[] = {
         .help = "Removes a server, which then stops. Refused if the rest would lack a quorum.\n",
         .run = run_member_remove,
     },
+    {
+        .name = "import",
+        .takes_servers = true,
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_FROM) | FLAG_BIT(FLAG_CREDENTIALS),
+        .synopsis = "SERVERS --from HOST:PORT[/PATH] [--credentials FILE] [KEYS]",
+        .help = "Copies a live ZooKeeper's persistent nodes, ACLs and sequence counters to the\n"
+                "same paths on the ZooKeeper port, and verifies them. It may be run again.\n\n"
+                "  --credentials FILE  Digest identities to read as, one USER:PASSWORD a line\n",
+        .run = run_import,
+    },
 };
 
 static void print_usage(FILE *to)

@@ -33,6 +33,7 @@ static const struct option options[] = {
     SWITCH(FLAG_ZK_INSECURE, "zk-insecure"),
     SWITCH(FLAG_OBSERVER, "observer"),
     VALUED(FLAG_FROM, "from"),
+    VALUED(FLAG_CREDENTIALS, "credentials"),
     SWITCH(FLAG_RENEW, "renew"),
     VALUED(FLAG_DAYS, "days"),
     [FLAG_END] = {"help", no_argument, NULL, 'h'},

@@ -23,6 +23,7 @@ enum flag {
     FLAG_SERVER_END, /* Those above belong to `serve`, and to the config file. */
     FLAG_OBSERVER = FLAG_SERVER_END,
     FLAG_FROM,
+    FLAG_CREDENTIALS,
     FLAG_RENEW,
     FLAG_DAYS,
     FLAG_END,

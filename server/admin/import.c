@@ -1,0 +1,190 @@
+/* import.c: `coordd import`. It walks the source twice: once to copy, and once to have the servers
+ * compare. Copying a node again does no harm, so a batch or a whole import may be repeated. */
+#include "lib/base.h"
+#include "lib/text.h"
+#include "server/admin/console.h"
+#include "server/admin/import_source.h"
+#include "server/admin/progress.h"
+#include "server/admin/verbs.h"
+
+#include <glib.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+enum {
+    BATCH_NODES = 1024,
+    BATCH_BYTES = 256 << 10,
+    SENDINGS_MAX = 5,
+    NAMED_MAX = 20, /* Of each kind of node that is left out. */
+};
+
+struct import {
+    struct console *console;
+    struct line *line;
+    bool verifying;
+    struct buffer batch, entry;
+    uint32_t batched;
+    uint64_t found[SOURCE_UNNAMEABLE + 1];
+    int status; /* If it fails. */
+};
+
+static bool refused(const struct import *im, const struct wire_frame *done, char **error)
+{
+    struct reader r = reader_of(buffer_bytes(&im->batch));
+    struct tree_import node = {0};
+    const char *why = strerror(-done->error);
+
+    if (done->error == -ENXIO)
+        return text_fail(error, "the cluster has no ZooKeeper subtree: start a server with --zk");
+    for (uint64_t i = 0; i <= done->number && reader_has_more(&r); i++)
+        tree_import_decode(&r, &node);
+    if (done->error == -COORD_ECHANGED)
+        why = "it changed during the import: stop its writers, and run this again";
+    else if (done->error == -EEXIST || done->error == -ENOTDIR)
+        why = "an ephemeral, a symlink or a file is in its way";
+    else if (done->error == -ENOSPC)
+        why = "the cluster's quota is full";
+    return text_fail(error, "cannot copy /%.*s: %s", (int)node.path.len, (const char *)node.path.at,
+                     why);
+}
+
+/* Returns false if the line ended first. */
+static bool propose(struct import *im, struct wire_frame *done)
+{
+    line_put(im->line,
+             &(struct wire_frame){.type = WIRE_PROPOSE, .payload = buffer_bytes(&im->entry)});
+    while (line_take(im->line, done, clock_now_ms() + CONSOLE_PATIENCE_MS))
+        if (done->type == WIRE_DONE)
+            return true;
+    line_close(im->line);
+    im->line = NULL;
+    return false;
+}
+
+static bool send_batch(struct import *im, char **error)
+{
+    struct wire_frame done;
+
+    im->entry.len = 0;
+    tree_entry_encode(&im->entry,
+                      &(struct tree_entry){.kind = TREE_IMPORT, .value = buffer_bytes(&im->batch)});
+    for (int sendings = 0; sendings < SENDINGS_MAX; sendings++) {
+        if (!im->line && !(im->line = console_find(im->console, false)))
+            break;
+        if (!propose(im, &done))
+            continue;
+        if (done.error == -EACCES)
+            return text_fail(error, "an import needs the server key");
+        if (done.error != 0)
+            return refused(im, &done, error);
+        im->batch.len = im->batched = 0;
+        progress_show("%s %" PRIu64 " nodes", im->verifying ? "verified" : "copied",
+                      im->found[SOURCE_NODE]);
+        return true;
+    }
+    im->status = EXIT_NO_SERVICE;
+    return text_fail(error, "the import is incomplete: run it again once the cluster serves");
+}
+
+static bool visit(void *context, enum source_finding finding, const struct tree_import *node,
+                  char **error)
+{
+    static const char *const reasons[] = {
+        [SOURCE_EPHEMERAL] = "it is ephemeral",
+        [SOURCE_FORBIDDEN] = "its ACL does not let us read it and its hashes (see --credentials)",
+        [SOURCE_UNNAMEABLE] = "its name is reserved or too long, or it is too deep",
+    };
+    struct import *im = context;
+    struct tree_import copy = *node;
+
+    im->found[finding]++;
+    if (finding != SOURCE_NODE) {
+        if (!im->verifying && im->found[finding] <= NAMED_MAX) {
+            progress_end();
+            log_line("left out /%.*s: %s", (int)node->path.len, (const char *)node->path.at,
+                     reasons[finding]);
+        }
+        return true;
+    }
+    if (node->data.len > COORD_DATA_BYTES_MAX || node->acl.len > COORD_DATA_BYTES_MAX)
+        return text_fail(error, "cannot copy /%.*s: it holds more than 1 MiB", (int)node->path.len,
+                         (const char *)node->path.at);
+    copy.check_only = im->verifying;
+    tree_import_encode(&im->batch, &copy);
+    return (++im->batched < BATCH_NODES && im->batch.len < BATCH_BYTES) || send_batch(im, error);
+}
+
+static bool make_pass(struct import *im, struct source *source, const char *top, bool verifying,
+                      char **error)
+{
+    memset(im->found, 0, sizeof im->found);
+    im->verifying = verifying;
+    return source_walk(source, top, visit, im, error) && send_batch(im, error);
+}
+
+static bool authenticate(struct source *source, const char *file, char **error)
+{
+    g_autofree char *text = NULL;
+    g_autoptr(GError) trouble = NULL;
+
+    if (!g_file_get_contents(file, &text, NULL, &trouble))
+        return text_fail(error, "%s", trouble->message);
+    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
+    for (size_t i = 0; lines[i]; i++) {
+        const char *line = text_trim(lines[i]);
+        if (*line && !strchr(line, ':'))
+            return text_fail(error, "%s, line %zu: expected USER:PASSWORD", file, i + 1);
+        if (*line && !source_authenticate(source, bytes_of_text(line), error))
+            return false;
+    }
+    return true;
+}
+
+static int report(const struct import *im)
+{
+    uint64_t missing = im->found[SOURCE_FORBIDDEN] + im->found[SOURCE_UNNAMEABLE];
+
+    printf("copied and verified %" PRIu64 " nodes; left out %" PRIu64 " ephemerals\n",
+           im->found[SOURCE_NODE], im->found[SOURCE_EPHEMERAL]);
+    if (missing == 0)
+        return EXIT_SUCCESS;
+    return command_fail(EXIT_FAILURE,
+                        text_format("%" PRIu64 " persistent nodes, and all below them, are missing "
+                                    "from the copy",
+                                    missing));
+}
+
+static int import(struct console *console, const struct command *command)
+{
+    const char *from = command->flags[FLAG_FROM];
+    const char *credentials = command->flags[FLAG_CREDENTIALS];
+    g_autofree char *address = g_strndup(from, strcspn(from, "/"));
+    g_autofree char *top = g_canonicalize_filename(from + strlen(address), "/");
+    struct import im = {.console = console, .status = EXIT_FAILURE};
+    struct address parsed;
+    char *error = NULL;
+
+    if (!address_parse(address, &parsed, &error))
+        return command_fail(EXIT_USAGE, error);
+    struct source *source = source_open(&parsed, &error);
+    if (!source)
+        return command_fail(EXIT_FAILURE, error);
+    bool done = (!credentials || authenticate(source, credentials, &error)) &&
+                make_pass(&im, source, top, false, &error) &&
+                make_pass(&im, source, top, true, &error);
+
+    progress_end();
+    source_close(source);
+    if (im.line)
+        line_close(im.line);
+    buffer_free(&im.batch);
+    buffer_free(&im.entry);
+    return done ? report(&im) : command_fail(im.status, error);
+}
+
+int run_import(const struct command *command)
+{
+    if (!command->flags[FLAG_FROM])
+        return command_fail(EXIT_USAGE, text_format("import needs --from HOST:PORT[/PATH]"));
+    return console_run(command, import);
+}

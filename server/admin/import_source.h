@@ -1,0 +1,30 @@
+/* import_source.h: reads a live ZooKeeper's tree, parents first, with many requests in flight.
+ * Functions that fail return false or NULL and put one line in *error, which the caller frees. */
+#pragma once
+
+#include "lib/address.h"
+#include "server/tree/entry.h"
+
+struct source;
+
+enum source_finding {
+    SOURCE_NODE,       /* A persistent node, whole. */
+    SOURCE_EPHEMERAL,  /* For the rest only the path is filled in. */
+    SOURCE_FORBIDDEN,  /* Its data or its ACL's hashes are hidden from us; so is all below it. */
+    SOURCE_UNNAMEABLE, /* No node of ours can have its name, or be that deep; nor any below it. */
+};
+
+/* The node lasts until it returns. Returning false stops the walk. */
+typedef bool source_visitor(void *context, enum source_finding finding,
+                            const struct tree_import *node, char **error);
+
+struct source *source_open(const struct address *address, char **error);
+void source_close(struct source *s);
+
+/* Adds the digest identity USER:PASSWORD. */
+bool source_authenticate(struct source *s, struct bytes credentials, char **error);
+
+/* Visits the ancestors of `top` but for the root, then `top`, an absolute path, and all below it
+ * but for /zookeeper. */
+bool source_walk(struct source *s, const char *top, source_visitor *visit, void *context,
+                 char **error);

@@ -1,0 +1,225 @@
+"""scenarios.py NAME [ARGUMENT...]: runs one of these against the cluster of a bats suite."""
+import os
+import ssl
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Callable
+
+import zkwire as zk
+
+SERVERS = os.environ["ZK_SERVERS"].split(",")
+MIB = 1 << 20
+
+
+def cluster(*words: str) -> str:
+    script = Path(__file__).parents[2] / "contrib" / "local-cluster"
+    (Path(os.environ["CLUSTER_DIR"]) / "disturbed").touch()
+    return subprocess.run([script, *words], check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
+
+
+def address_of(host: str) -> str:
+    return SERVERS[int(host[1:]) - 1]
+
+
+def eventually(condition: Callable[[], bool]) -> None:
+    give_up = time.monotonic() + zk.PATIENCE_S
+    while not condition():
+        assert time.monotonic() < give_up, "never became true"
+        time.sleep(0.02)
+
+
+def is_closed(client: zk.Client) -> bool:
+    try:
+        client.ask(zk.PING)
+    except ConnectionError:
+        return True
+    return False
+
+
+def word(address: str, letters: str) -> str:
+    with zk.dial(address) as link:
+        link.sendall(letters.encode())
+        return link.makefile().read()
+
+
+def order() -> None:
+    client = zk.Client(address_of(cluster("followers").split()[0]))
+    client.do(zk.create("/order", b"0"))
+    requests = [r for i in range(1500) for r in (zk.put("/order", b"%d" % i, i), zk.get("/order"))]
+    replies = client.pipeline(requests + [zk.get("/order")] * 100 + [zk.sync(), zk.CLOSE])
+    assert [r.value[0] for r in replies[1:3000:2]] == [b"%d" % i for i in range(1500)]
+    assert all(r.error == 0 for r in replies) and is_closed(client)
+
+
+def stats() -> None:
+    client = zk.Client(SERVERS[0])
+    client.pipeline([zk.create("/stats", None), zk.create("/stats/a"), zk.delete("/stats/a")])
+    assert client.do(zk.create("/stats/n-", mode=zk.SEQUENTIAL | zk.EPHEMERAL)) == "/stats/n-0000000001"
+    data, stat = client.do(zk.get("/stats"))
+    assert (data, stat.version, stat.cversion, stat.children) == (None, 0, 3, 1)
+    assert stat.czxid == stat.mzxid < stat.pzxid and stat.ctime == stat.mtime
+    assert client.do(zk.exists("/stats/n-0000000001")).owner == client.session
+    assert client.do(zk.Request(103, ("/stats",))) == ["/stats/n-0000000001"]
+    failed = client.do(zk.multi([zk.create("/stats/b"), zk.delete("/none"), zk.create("/stats/c")]))
+    assert failed == [(-1, 0), (-1, zk.NO_NODE), (-1, -2)]
+    assert client.do(zk.children("/zookeeper")) == ["config", "quota"]
+    client.do(zk.create("/stats/brief", mode=zk.TTL, ttl_ms=50))
+    eventually(lambda: client.do(zk.children("/stats")) == ["n-0000000001"])
+
+
+def moving() -> None:
+    old, other = zk.Client(SERVERS[0]), zk.Client(SERVERS[2])
+    old.do(zk.create("/moving", mode=zk.EPHEMERAL))
+    seen = old.ask(zk.get("/moving", True)).zxid
+    assert zk.Client(SERVERS[1], session=old.session).timeout_ms == 0
+    new = zk.Client(SERVERS[1], session=old.session, password=old.password)
+    assert new.session == old.session
+    eventually(lambda: is_closed(old))
+    other.do(zk.put("/moving", b"missed"))
+    new.pipeline([zk.sync(), zk.Request(101, (zk.long(seen), ["/moving"], ["/later"], []))])
+    other.do(zk.create("/later"))
+    assert new.take_events() == [(zk.WRITTEN, "/moving"), (zk.CREATED, "/later")]
+
+
+def expiry() -> None:
+    silent, pinging = zk.Client(SERVERS[0], timeout_ms=1), zk.Client(SERVERS[1], timeout_ms=1500)
+    assert (silent.timeout_ms, pinging.timeout_ms) == (1000, 1500)
+    silent.do(zk.create("/expiry", mode=zk.EPHEMERAL))
+    pinging.pipeline([zk.sync(), zk.exists("/expiry", True)])
+    eventually(lambda: pinging.take_events(zk.PING) == [(zk.DELETED, "/expiry")])
+    assert zk.Client(SERVERS[2], session=silent.session, password=silent.password).timeout_ms == 0
+
+
+def event_before_data() -> None:
+    writer, reader = zk.Client(SERVERS[0]), zk.Client(SERVERS[1])
+    writer.do(zk.create("/before"))
+    reader.do(zk.sync())
+    for version in range(100):
+        reader.do(zk.get("/before", True))
+        sent = writer.send(zk.put("/before", b""))
+        while reader.do(zk.exists("/before")).version == version:
+            pass
+        assert len(reader.events) == version + 1
+        writer.receive(*sent)
+
+
+def failover() -> None:
+    leader = cluster("leader")
+    client = zk.Client(address_of(cluster("followers").split()[0]))
+    client.pipeline([zk.create("/failover"), zk.create("/failover/e", mode=zk.EPHEMERAL)])
+    cluster("kill", "-STOP", leader)
+    sent = [client.send(zk.put("/failover", b"", version)) for version in range(500)]
+    cluster("kill", leader)
+    assert [client.receive(*s).value.version for s in sent] == list(range(1, 501))
+    assert client.do(zk.children("/failover")) == ["e"]
+
+
+def read_only() -> None:
+    zk.Client(SERVERS[0]).do(zk.create("/alone", b"known"))
+    cluster("kill", "s2", "s3")
+    eventually(lambda: word(SERVERS[0], "isro") == "ro")
+    assert "not currently serving" in word(SERVERS[0], "srvr")
+    client = zk.Client(SERVERS[0], read_only=True)
+    assert client.read_only and client.do(zk.get("/alone"))[0] == b"known"
+    assert client.ask(zk.put("/alone", b"")).error == zk.NOT_READ_ONLY
+    cluster("start")
+    eventually(lambda: is_closed(client))
+
+
+def limits() -> None:
+    client = zk.Client(SERVERS[0])
+    client.do(zk.create("/limits", bytes(MIB)))
+    refusals = [
+        (zk.put("/limits", bytes(MIB + 1)), zk.BAD_ARGUMENTS),
+        (zk.create("/" + "n" * 256), zk.BAD_ARGUMENTS),
+        (zk.create("/@data"), zk.BAD_ARGUMENTS),
+        (zk.create("/zookeeper/mine"), zk.NO_AUTH),
+        (zk.Request(5, ("/limits",)), zk.MARSHALLING_ERROR),
+        (zk.Request(16, (None, None, None, zk.long(-1))), zk.RECONFIG_DISABLED),
+        (zk.Request(102, (b"",)), zk.AUTH_FAILED),
+        (zk.Request(77), zk.UNIMPLEMENTED),
+    ]
+    assert [r.error for r in client.pipeline([r for r, _ in refusals])] == [e for _, e in refusals]
+    assert client.do(zk.multi([zk.delete("/limits")] * 1025))[0] == (-1, zk.BAD_ARGUMENTS)
+    assert all(len(r.value[0]) == MIB for r in client.pipeline([zk.get("/limits")] * 80))
+    client.link.sendall(zk.encode(4 * MIB + 1))
+    assert is_closed(client)
+
+
+def acls() -> None:
+    owner, other = zk.Client(SERVERS[0]), zk.Client(SERVERS[0])
+    other.do(zk.add_watch("/acls", True))
+    owner.do(zk.auth("ann:secret"))
+    owner.do(zk.create("/acls", acl=[(31, "auth", ""), (1, "ip", "127.0.0.0/8")]))
+    owner.do(zk.create("/acls/hidden", acl=[(31, "auth", ""), (1, "ip", "192.0.2.0/24")]))
+    assert other.take_events() == [(zk.CREATED, "/acls")]
+    assert other.do(zk.get_acl("/acls"))[0] == [(1, "ip", "127.0.0.0/8"), (31, "digest", "ann:x")]
+    assert other.ask(zk.get("/acls/hidden")).error == other.ask(zk.put("/acls", b"")).error == zk.NO_AUTH
+    assert owner.do(zk.Request(107)) == [("digest", "ann"), ("ip", "127.0.0.1")]
+    assert other.ask(zk.auth("ann", "kerberos")).error == zk.AUTH_FAILED and is_closed(other)
+
+
+def words() -> None:
+    leader = address_of(cluster("leader"))
+    expected = {"ruok": "imok", "isro": "rw", "srvr": "Mode: leader\n", "stat": "Node count: ",
+                "mntr": "zk_server_state\tleader\n", "envi": "zookeeper.version=3.8.0",
+                "conf": "minSessionTimeout=1000\n", "wchs": "not a word"}
+    for letters, text in expected.items():
+        assert text in word(leader, letters), letters
+
+
+def hears(script: str) -> None:
+    """Prints what a recursive watch on the root hears of a shell script."""
+    client = zk.Client(SERVERS[0])
+    client.do(zk.add_watch("/", True))
+    subprocess.run(["bash", "-ec", script], check=True)
+    for kind, path in client.take_events():
+        print(("", "created", "deleted", "written")[kind], path)
+
+
+def with_tls(certificate: str, key: str) -> None:
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+    if certificate:
+        tls.load_cert_chain(certificate, key)
+    assert "zookeeper" in zk.Client(SERVERS[0], tls=tls).do(zk.children("/"))
+
+
+def fill(address: str, count: str) -> None:
+    """Makes a tree of about that many nodes, with some of all that an import must carry over."""
+    client = zk.Client(address)
+    client.do(zk.auth("ann:secret"))
+    requests = [zk.create("/app", None), zk.create("/app/big", bytes(range(256)) * 4000),
+                zk.create("/app/private", b"key", [(31, "auth", "")]), zk.create("/app/private/é"),
+                zk.create("/other", b"x"), zk.put("/other", b"y"), zk.create("/other/gone"),
+                zk.delete("/other/gone")]
+    for group in range(int(count) // 100):
+        requests.append(zk.create(f"/app/{group}", b"%d" % group))
+        requests += [zk.create(f"/app/{group}/n", b"%d" % i * i, mode=zk.SEQUENTIAL) for i in range(99)]
+    for at in range(0, len(requests), 500):
+        assert all(reply.error == 0 for reply in client.pipeline(requests[at:at + 500]))
+    client.do(zk.create("/app/ephemeral", mode=zk.EPHEMERAL))
+
+
+def dump(address: str) -> None:
+    """Prints each persistent node and, if it has had children, takes its next sequence number."""
+    client = zk.Client(address)
+    client.do(zk.auth("ann:secret"))
+    paths = [""]
+    while paths:
+        batch, paths = paths[:300], paths[300:]
+        replies = iter(client.pipeline([ask(path or "/") for path in batch
+                                        for ask in (zk.get, zk.get_acl, zk.children)]))
+        for path, got, acl, names in zip(batch, replies, replies, replies):
+            data, stat = got.value
+            if not stat.owner and path != "/zookeeper":
+                probe = zk.create(path + "/", mode=zk.SEQUENTIAL | zk.EPHEMERAL)
+                print(path, data, acl.value[0], stat.version, stat.aversion, stat.ctime, stat.mtime,
+                      stat.cversion, client.do(probe) if stat.cversion else "")
+                paths += [f"{path}/{name}" for name in names.value]
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])
