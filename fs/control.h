@@ -3,7 +3,8 @@
  *
  * poll(2) on it reports POLLPRI when `state`, `session` or `serving` has changed since that
  * descriptor was opened or last read from offset 0. Its ioctls run a transaction: SEND the output
- * of coord_txn_encode() in chunks, COMMIT, then RECEIVE the input of coord_result_decode(). */
+ * of coord_txn_encode() in chunks, COMMIT, then RECEIVE the input of coord_result_decode(). For
+ * anything but checks it must be open with O_RDWR, which a read-only mount refuses. */
 #pragma once
 
 #include <stdint.h>

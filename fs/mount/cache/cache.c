@@ -7,6 +7,11 @@ static int compare_names(const void *a, const void *b)
     return strcmp(a, b);
 }
 
+GTree *names_new(void)
+{
+    return g_tree_new(compare_names);
+}
+
 void cache_init(struct cache *c, struct cache_hooks hooks)
 {
     *c = (struct cache){
@@ -125,7 +130,7 @@ void cache_place(struct cache *c, struct node *node, struct node *dir, const cha
         g_free(node->name);
         node->name = g_strdup(name);
         if (!dir->children)
-            dir->children = g_tree_new(compare_names);
+            dir->children = names_new();
         g_tree_insert(node_hold(dir)->children, node->name, node);
     }
     cache_release(c, old);

@@ -92,6 +92,9 @@ struct cache {
     size_t nodes_freed; /* Whoever returns their memory to the system resets it. */
 };
 
+/* An empty map from names, in the order of listings. */
+GTree *names_new(void);
+
 void cache_init(struct cache *c, struct cache_hooks hooks);
 /* Every hold but the cache's own on the root must have been released. */
 void cache_destroy(struct cache *c);

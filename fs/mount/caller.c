@@ -1,0 +1,143 @@
+#include "fs/mount/caller.h"
+#include "fs/mount/proc.h"
+
+#include <signal.h>
+#include <sys/wait.h>
+
+enum { PF_EXITING = 4, BLOCKED_CHECK_MS = 10, BLOCKED_CHECKS_MAX = 3 };
+
+struct inspection {
+    struct mount *mount;
+    unsigned holds;
+    pid_t thread;
+    _Atomic pid_t inspector;
+    uint64_t number; /* Of the inode to look for, or 0. */
+
+    bool done;
+    struct findings findings;
+    int64_t next_check_ms;
+    unsigned blocked_checks;
+};
+
+bool caller_same_process(pid_t thread, pid_t other)
+{
+    return thread != 0 && (thread == other || proc_has_thread(thread, other));
+}
+
+pid_t caller_process(pid_t thread)
+{
+    struct proc_text status;
+
+    return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nTgid:", 10) : 0;
+}
+
+pid_t caller_parent(pid_t thread)
+{
+    struct proc_text status;
+
+    return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nPPid:", 10) : 0;
+}
+
+bool caller_is_signalled(pid_t thread)
+{
+    static const int HARMLESS[] = {SIGCHLD, SIGCONT, SIGURG, SIGWINCH, SIGPROF, SIGIO};
+    struct proc_text status;
+
+    if (!proc_read(thread, "status", &status))
+        return true;
+    uint64_t pending = proc_value(&status, "\nSigPnd:", 16) | proc_value(&status, "\nShdPnd:", 16);
+    pending &= ~proc_value(&status, "\nSigBlk:", 16);
+    for (size_t i = 0; i < COUNT(HARMLESS); i++)
+        pending &= ~(UINT64_C(1) << (HARMLESS[i] - 1));
+    return pending != 0;
+}
+
+/* The text of a descriptor's link changes on unlink; its mode is the descriptor's access mode. */
+static bool is_writable_descriptor(void *context, int fds, const char *fd, uint64_t number)
+{
+    struct stat link;
+
+    return number == ((struct inspection *)context)->number &&
+           (fstatat(fds, fd, &link, AT_SYMLINK_NOFOLLOW) != 0 || link.st_mode & S_IWUSR);
+}
+
+static struct findings find(struct inspection *i)
+{
+    struct findings found = {0};
+    struct proc_text stat;
+
+    if (!proc_read(i->thread, "stat", &stat))
+        return found;
+    found.exiting = strtoul(proc_field(&stat, PROC_STAT_FLAGS), NULL, 10) & PF_EXITING;
+    if (found.exiting)
+        found.killed = WIFSIGNALED(strtol(proc_field(&stat, PROC_STAT_EXIT_CODE), NULL, 10));
+    found.last_descriptor =
+        i->number != 0 && (found.exiting || proc_find_descriptor(i->thread, i->mount->device,
+                                                                 is_writable_descriptor, i) == 0);
+    return found;
+}
+
+static void inspect(void *job, void *mount)
+{
+    struct inspection *i = job;
+    struct mount *m = mount;
+
+    i->inspector = gettid();
+    struct findings found = find(i);
+
+    coord_client_lock(m->client);
+    if (!i->done)
+        i->findings = found;
+    i->done = m->recheck = true;
+    inspection_release(i);
+    mount_settle(m);
+    coord_client_unlock(m->client);
+}
+
+static struct inspection *start(const struct request *r, bool scan_descriptors)
+{
+    struct mount *m = r->mount;
+    struct inspection *i = g_new0(struct inspection, 1);
+
+    i->mount = m;
+    i->holds = 2;
+    i->thread = r->caller.pid;
+    i->number = scan_descriptors ? r->inode->paging.number : 0;
+    i->next_check_ms = r->began_ms + BLOCKED_CHECK_MS;
+    if (!m->inspectors)
+        m->inspectors = g_thread_pool_new(inspect, m, -1, FALSE, NULL);
+    g_thread_pool_push(m->inspectors, i, NULL);
+    return i;
+}
+
+/* A plain deadline would mistake a busy machine for the deadlock, and publish after close(). */
+static bool is_deadlocked(struct inspection *i)
+{
+    struct proc_text stat;
+    bool blocked =
+        proc_read(i->inspector, "stat", &stat) && *proc_field(&stat, PROC_STAT_STATE) == 'D';
+
+    i->blocked_checks = blocked ? i->blocked_checks + 1 : 0;
+    i->next_check_ms = clock_now_ms() + BLOCKED_CHECK_MS;
+    return i->blocked_checks >= BLOCKED_CHECKS_MAX;
+}
+
+bool caller_inspect(struct request *r, bool scan_descriptors, struct findings *findings)
+{
+    if (!r->inspection)
+        r->inspection = start(r, scan_descriptors);
+
+    struct inspection *i = r->inspection;
+    if (!i->done && clock_now_ms() >= i->next_check_ms)
+        i->done = is_deadlocked(i);
+    if (!i->done)
+        request_wait_until(r, i->next_check_ms);
+    *findings = i->findings;
+    return i->done;
+}
+
+void inspection_release(struct inspection *inspection)
+{
+    if (inspection && --inspection->holds == 0)
+        g_free(inspection);
+}

@@ -1,0 +1,176 @@
+#include "fs/mount/files/handle.h"
+#include "fs/mount/caller.h"
+#include "fs/mount/calls/calls.h"
+#include "fs/mount/files/birth.h"
+#include "fs/mount/files/ephemerals.h"
+#include "fs/mount/files/locks.h"
+
+struct handle *handle_new(struct inode *inode, const struct request *r)
+{
+    uint32_t row;
+
+    if (!guard_add_row(&r->mount->guard, r->caller.pid, &row))
+        return NULL;
+
+    struct handle *handle = g_new(struct handle, 1);
+    *handle = (struct handle){
+        .inode = inode_hold(inode),
+        .link.data = handle,
+        .publishing_link.data = handle,
+        .holds = 1,
+        .flags = r->file.flags,
+        .opener = r->caller.pid,
+        .guard_row = row,
+    };
+    if ((handle->flags & O_ACCMODE) != O_RDONLY)
+        handle->dir = node_hold(inode->role == ROLE_DATA ? inode->node : inode->node->parent);
+    g_queue_push_tail_link(&inode->handles, &handle->link);
+    lock_update_row(handle);
+    return handle;
+}
+
+struct handle *handle_hold(struct handle *handle)
+{
+    if (handle)
+        handle->holds++;
+    return handle;
+}
+
+void handle_release(struct handle *handle)
+{
+    if (!handle || --handle->holds > 0)
+        return;
+    struct inode *inode = handle->inode;
+    struct mount *m = inode->mount;
+
+    draft_discard(handle, 0);
+    paging_unhold(inode, &handle->hold);
+    g_queue_unlink(&inode->handles, &handle->link);
+    /* In this order, so that whoever waits for the lock finds a held file gone. */
+    if (inode->handles.length == 0)
+        ephemerals_closed(inode);
+    lock_release(handle);
+    status_close(handle);
+    guard_remove_row(&m->guard, handle->guard_row);
+    cache_release(&m->mirror.cache, handle->dir);
+    inode_release(inode);
+    g_free(handle);
+}
+
+static bool is_present_version(const struct handle *handle)
+{
+    const struct node *node = handle->inode->node;
+
+    return handle->value == node->value && handle->value->rewrite_zxid == node->stat.rewrite_zxid;
+}
+
+bool handle_await_value(struct request *r)
+{
+    struct handle *handle = r->handle;
+    struct node *node = handle->inode->node;
+
+    /* The present version may lack a tail that was appended. */
+    if (handle->value && (handle->draft.dirty || !is_present_version(handle) || node->removed))
+        return true;
+    int result = handle->inode->birth ? -ENOENT : mirror_fetch(&r->mount->mirror, node);
+    if (result != -ENOENT && !request_await(r, result))
+        return false;
+    if (!handle->value && result == 0)
+        value_assign(&handle->value, node->value);
+    else if (!handle->value && node->stat.size == 0)
+        handle->value = value_new((struct bytes){0});
+    if (!handle->value)
+        request_reply(r, -ESTALE); /* It was removed before this host had ever read it. */
+    return handle->value != NULL;
+}
+
+void handle_refresh(struct handle *handle)
+{
+    const struct inode *inode = handle->inode;
+
+    if (!handle->draft.dirty && !inode->birth &&
+        (!inode->node->removed || node_has_value(inode->node)))
+        value_assign(&handle->value, NULL);
+}
+
+bool handle_has_own_view(const struct handle *handle)
+{
+    return handle->value && (handle->draft.dirty || !is_present_version(handle));
+}
+
+struct handle *handle_drafting_for(const struct inode *inode, pid_t thread)
+{
+    for (const GList *link = inode->handles.tail; link; link = link->prev) {
+        struct handle *handle = link->data;
+        if (handle->draft.dirty && caller_same_process(thread, handle->opener))
+            return handle;
+    }
+    return NULL;
+}
+
+void draft_begin(struct handle *handle, bool replaces)
+{
+    struct draft *draft = &handle->draft;
+
+    if (!draft->dirty) {
+        struct value *copy =
+            value_new(replaces ? (struct bytes){0} : buffer_bytes(&handle->value->bytes));
+
+        *draft = (struct draft){
+            .dirty = true,
+            .base_mzxid = replaces ? 0 : handle->value->mzxid,
+            .lock_losses = handle->inode->mount->lock_losses,
+            .began_ms = clock_now_ms(),
+        };
+        value_assign(&handle->value, NULL);
+        handle->value = copy;
+    }
+    if (replaces)
+        value_resize(handle->value, 0);
+    draft->replaces |= replaces;
+    draft->doomed = false;
+    draft->times.flags &= ~(uint32_t)COORD_SET_MTIME;
+    handle->value->mtime_ns = clock_wall_ns();
+}
+
+void draft_end(struct handle *handle)
+{
+    struct inode *inode = handle->inode;
+
+    INVARIANT(!handle->draft.call);
+    if (handle->draft.writers)
+        g_array_unref(handle->draft.writers);
+    if (handle->draft.dirty)
+        inode->mount->recheck = true;
+    handle->draft = (struct draft){0};
+    if (inode->birth && !birth_author(inode))
+        birth_abort(inode);
+}
+
+void draft_discard(struct handle *handle, int error)
+{
+    /* The kernel's idea of the size came from the draft. */
+    if (handle->draft.dirty)
+        paging_changed(handle->inode);
+    value_assign(&handle->value, NULL);
+    handle->error = error;
+    draft_end(handle);
+}
+
+bool draft_has_writer(const struct handle *handle, uint64_t descriptor_table)
+{
+    const GArray *writers = handle->draft.writers;
+
+    for (unsigned i = writers ? writers->len : 0; i-- > 0;)
+        if (g_array_index(writers, uint64_t, i) == descriptor_table)
+            return true;
+    return false;
+}
+
+void draft_add_writer(struct handle *handle, uint64_t descriptor_table)
+{
+    if (!handle->draft.writers)
+        handle->draft.writers = g_array_new(FALSE, FALSE, sizeof descriptor_table);
+    if (!draft_has_writer(handle, descriptor_table))
+        g_array_append_val(handle->draft.writers, descriptor_table);
+}

@@ -1,0 +1,179 @@
+#include "fs/mount/loop.h"
+#include "fs/mount/attach.h"
+#include "fs/mount/files/publish.h"
+#include "fs/mount/proc.h"
+#include "fs/mount/replay/replay.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+
+enum { LAST_COMMITS_WAIT_MS = 2000 };
+
+static int signal_fd = -1;
+
+void loop_block_signals(void)
+{
+    sigset_t stops;
+
+    sigemptyset(&stops);
+    sigaddset(&stops, SIGTERM);
+    sigaddset(&stops, SIGINT);
+    sigaddset(&stops, SIGHUP);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
+    signal_fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
+    signal(SIGPIPE, SIG_IGN);
+}
+
+static bool take_signal(void)
+{
+    struct signalfd_siginfo ignored;
+
+    return read(signal_fd, &ignored, sizeof ignored) > 0;
+}
+
+static void take_tick(struct mount *m)
+{
+    uint64_t ticks;
+
+    if (read(m->timer_fd, &ticks, sizeof ticks) > 0)
+        mount_tick(m);
+}
+
+bool loop_await(struct mount *m, bool (*condition)(const struct mount *m), int64_t deadline_ms)
+{
+    struct pollfd fds[] = {{m->timer_fd, POLLIN, 0}, {signal_fd, POLLIN, 0}};
+
+    for (;;) {
+        coord_client_lock(m->client);
+        take_tick(m);
+        bool holds = condition(m);
+        m->awaited = holds ? NULL : condition;
+        mount_wake_at(m, deadline_ms);
+        coord_client_unlock(m->client);
+        if (holds || clock_now_ms() >= deadline_ms || take_signal())
+            return holds;
+        poll(fds, COUNT(fds), -1);
+    }
+}
+
+static void *answer_kernel(void *mount)
+{
+    struct mount *m = mount;
+    static struct fuse_buf call;
+
+    for (;;) {
+        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
+        int len = fuse_session_receive_buf(m->fuse, &call);
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
+        if (len == -EINTR)
+            continue;
+        if (len <= 0)
+            break;
+        coord_client_lock(m->client);
+        fuse_session_process_buf(m->fuse, &call);
+        mount_settle(m);
+        coord_client_unlock(m->client);
+    }
+    kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
+    return NULL;
+}
+
+static bool restart(struct mount *m, struct child *child, const char *name,
+                    int (*start)(struct mount *m))
+{
+    child_finish(child);
+    int error = start(m);
+    log_line("the %s has died; %s", name, error == 0 ? "started another" : "cannot start another");
+    return error == 0;
+}
+
+static int socket_of(const struct child *child)
+{
+    return child->pid != 0 ? child->socket : -1;
+}
+
+/* The helper's clone keeps the file system alive after umount, so the mount table says when to
+ * stop. Returns false after a failure. */
+static bool run(struct mount *m)
+{
+    enum { TIMER, HELPER, GUARD, SIGNALS, MOUNTS, SOURCES };
+    int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    bool good = true, mounted = proc_is_mounted(m->device);
+
+    while (good && mounted) {
+        struct pollfd fds[SOURCES] = {{m->timer_fd, POLLIN, 0},
+                                      {socket_of(&m->replays.helper), POLLIN, 0},
+                                      {socket_of(&m->guard.process), POLLIN, 0},
+                                      {signal_fd, POLLIN, 0},
+                                      {mounts, POLLPRI, 0}};
+
+        poll(fds, SOURCES, -1);
+        if (fds[SIGNALS].revents && take_signal())
+            break;
+        if (fds[MOUNTS].revents)
+            mounted = proc_is_mounted(m->device);
+        coord_client_lock(m->client);
+        if (fds[HELPER].revents && !replay_receive(m))
+            good = restart(m, &m->replays.helper, "replay helper", attach_helper_again);
+        if (fds[GUARD].revents && !guard_receive(m))
+            good = restart(m, &m->guard.process, "lock guard", guard_start);
+        if (fds[TIMER].revents)
+            take_tick(m);
+        mount_settle(m);
+        coord_client_unlock(m->client);
+    }
+    return good;
+}
+
+static bool has_published_all(const struct mount *m)
+{
+    return m->publishing.length == 0;
+}
+
+/* Ending the session frees its locks, so their holders go first. */
+static void stop_holders(struct mount *m)
+{
+    coord_client_lock(m->client);
+    struct child guard = m->guard.process;
+    m->guard.process.pid = 0;
+    m->guard.closing = true;
+    coord_client_unlock(m->client);
+    child_finish(&guard);
+}
+
+/* Closing the device aborts every call. Late replies then go nowhere. */
+static void abort_connection(struct mount *m, pthread_t answerer)
+{
+    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
+
+    pthread_cancel(answerer);
+    pthread_join(answerer, NULL);
+    coord_client_lock(m->client);
+    dup3(nowhere, fuse_session_fd(m->fuse), O_CLOEXEC);
+    while (m->publishing.head)
+        publish_give_up(m->publishing.head->data, -ENOTCONN);
+    child_finish(&m->replays.helper);
+    coord_client_unlock(m->client);
+    if (m->inspectors)
+        g_thread_pool_free(m->inspectors, FALSE, TRUE);
+}
+
+int loop_serve(struct mount *m, void (*usable)(void))
+{
+    pthread_t answerer;
+
+    INVARIANT(pthread_create(&answerer, NULL, answer_kernel, m) == 0);
+    usable();
+    bool good = run(m);
+
+    detach(m);
+    stop_holders(m);
+    loop_await(m, has_published_all, clock_now_ms() + LAST_COMMITS_WAIT_MS);
+    abort_connection(m, answerer);
+    if (!coord_client_close(m->client, LAST_COMMITS_WAIT_MS))
+        log_line("could not end the session, which will expire instead");
+    return good ? 0 : 1;
+}

@@ -1,0 +1,96 @@
+#include "fs/mount/proc.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
+
+enum { PATH_BYTES = 64 };
+
+bool proc_read(pid_t thread, const char *file, struct proc_text *out)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    ssize_t len = read(fd, out->text, sizeof out->text - 1);
+    close(fd);
+    out->text[len > 0 ? len : 0] = '\0';
+    return len > 0;
+}
+
+uint64_t proc_value(const struct proc_text *status, const char *key, int base)
+{
+    const char *line = strstr(status->text, key);
+
+    return line ? strtoull(line + strlen(key), NULL, base) : 0;
+}
+
+const char *proc_field(const struct proc_text *stat, enum proc_stat_field field)
+{
+    const char *space = strrchr(stat->text, ')'); /* Ends field 2, which may hold anything. */
+
+    for (unsigned i = 2; space && i < field; i++)
+        space = strchr(space + 1, ' ');
+    return space ? space + 1 : "";
+}
+
+bool proc_has_thread(pid_t process, pid_t thread)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/task/%d", process, thread);
+    return access(path, F_OK) == 0;
+}
+
+bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number)
+{
+    struct statx s;
+
+    if (statx(dir, path, AT_STATX_DONT_SYNC | AT_EMPTY_PATH | AT_NO_AUTOMOUNT, STATX_INO, &s) != 0)
+        return false;
+    *device = makedev(s.stx_dev_major, s.stx_dev_minor);
+    *number = s.stx_ino;
+    return true;
+}
+
+int proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test, void *context)
+{
+    char path[PATH_BYTES];
+    bool found = false;
+
+    snprintf(path, sizeof path, "/proc/%d/fd", thread);
+    DIR *fds = opendir(path);
+    if (!fds)
+        return -1;
+    for (const struct dirent *fd; !found && (fd = readdir(fds));) {
+        dev_t on;
+        uint64_t number;
+
+        found = fd->d_name[0] != '.' && cached_identity(dirfd(fds), fd->d_name, &on, &number) &&
+                on == device && test(context, dirfd(fds), fd->d_name, number);
+    }
+    closedir(fds);
+    return found;
+}
+
+bool proc_is_mounted(dev_t device)
+{
+    FILE *mounts = fopen("/proc/self/mountinfo", "re");
+    char wanted[PATH_BYTES], listed[PATH_BYTES];
+    bool found = false;
+
+    if (!mounts)
+        return true;
+    snprintf(wanted, sizeof wanted, "%u:%u", major(device), minor(device));
+    while (!found && fscanf(mounts, "%*s %*s %63s %*[^\n]", listed) == 1)
+        found = strcmp(listed, wanted) == 0;
+    fclose(mounts);
+    return found;
+}

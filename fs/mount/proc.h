@@ -1,0 +1,39 @@
+/* proc.h: reads /proc, without ever making a call on a FUSE mount. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { PROC_TEXT_BYTES = 8192 };
+
+/* As proc(5) numbers them. */
+enum proc_stat_field { PROC_STAT_STATE = 3, PROC_STAT_FLAGS = 9, PROC_STAT_EXIT_CODE = 52 };
+
+struct proc_text {
+    char text[PROC_TEXT_BYTES];
+};
+
+/* Reads the start of /proc/THREAD/FILE. */
+bool proc_read(pid_t thread, const char *file, struct proc_text *out);
+
+/* The number after a key in `status`, or 0. */
+uint64_t proc_value(const struct proc_text *status, const char *key, int base);
+
+/* The text of `stat` from that field on, or "". */
+const char *proc_field(const struct proc_text *stat, enum proc_stat_field field);
+
+bool proc_has_thread(pid_t process, pid_t thread);
+
+/* `fd` is a name in the directory `fds`, and `number` the inode number of what it leads to. */
+typedef bool proc_descriptor_test(void *context, int fds, const char *fd, uint64_t number);
+
+/* Tests the thread's descriptors that are on the device, until one passes.
+ * Returns 1 if one did, 0 if none did, and -1 if they cannot be listed. */
+int proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test, void *context);
+
+/* The device and inode number of a path, as the kernel last heard them. */
+bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number);
+
+/* Whether the device is mounted anywhere in our mount namespace. */
+bool proc_is_mounted(dev_t device);

@@ -1,0 +1,112 @@
+#include "fs/mount/replay/helper.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { CLONE_FD = CHILD_GIVEN_FD };
+
+/* Setting only mtime raises MODIFY; setting both times raises ATTRIB. */
+static const struct timespec MTIME_ONLY[2] = {{0, UTIME_OMIT}, {0, UTIME_NOW}};
+
+static int open_within(int dir, const char *path, int flags)
+{
+    struct open_how how = {
+        .flags = (unsigned)flags,
+        .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV,
+    };
+
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
+}
+
+static void close_directory(int dir)
+{
+    if (dir != CLONE_FD && dir >= 0)
+        close(dir);
+}
+
+/* Opens the directory of *path, a name at a time since the whole may exceed PATH_MAX, and leaves
+ * *path at the last name. */
+static int open_parent(char **path)
+{
+    int dir = CLONE_FD;
+
+    for (char *slash; dir >= 0 && (slash = strchr(*path, '/')); *path = slash + 1) {
+        int parent = dir;
+
+        *slash = '\0';
+        dir = open_within(parent, *path, O_PATH | O_DIRECTORY);
+        close_directory(parent);
+    }
+    return dir;
+}
+
+static int write_file(int dir, const char *name, int flags, bool written)
+{
+    int fd = open_within(dir, name, O_WRONLY | flags);
+
+    if (fd < 0) /* A program that is running cannot be opened for writing. */
+        return errno == ETXTBSY ? utimensat(dir, name, MTIME_ONLY, AT_SYMLINK_NOFOLLOW) : -1;
+    if (written)
+        futimens(fd, MTIME_ONLY);
+    return close(fd);
+}
+
+static int create(const struct order *order, int dir, const char *name)
+{
+    if (order->type == S_IFDIR)
+        return mkdirat(dir, name, 0);
+    if (order->type == S_IFLNK)
+        return symlinkat(".", dir, name);
+    return write_file(dir, name, O_CREAT | O_EXCL, order->written);
+}
+
+static int move(int dir, const char *name, char *to)
+{
+    struct stat ignored;
+    int to_dir = open_parent(&to);
+
+    /* A lookup of its new name may have moved the kernel's entry there: this fetches it back. */
+    fstatat(dir, name, &ignored, AT_SYMLINK_NOFOLLOW);
+    int result = to_dir < 0 ? -1 : renameat(dir, name, to_dir, to);
+    close_directory(to_dir);
+    return result;
+}
+
+static int make_call(const struct order *order, int dir, const char *name, char *to)
+{
+    switch (order->kind) {
+    case REPLAY_CREATE:
+        return create(order, dir, name);
+    case REPLAY_WRITE:
+        return write_file(dir, name, 0, true);
+    case REPLAY_MODIFY:
+        return utimensat(dir, name, MTIME_ONLY, AT_SYMLINK_NOFOLLOW);
+    case REPLAY_ATTRIB:
+        return utimensat(dir, name, NULL, AT_SYMLINK_NOFOLLOW);
+    case REPLAY_REMOVE:
+        return unlinkat(dir, name, order->type == S_IFDIR ? AT_REMOVEDIR : 0);
+    default:
+        return move(dir, name, to);
+    }
+}
+
+int helper_main(void)
+{
+    static struct order order;
+
+    while (recv(CHILD_SOCKET_FD, &order, sizeof order, 0) > 0) {
+        char *name = order.paths, *to = name + strlen(name) + 1;
+        int dir = open_parent(&name);
+        int error = dir < 0 || make_call(&order, dir, name, to) != 0 ? errno : 0;
+
+        close_directory(dir);
+        send(CHILD_SOCKET_FD, &error, sizeof error, MSG_NOSIGNAL);
+    }
+    return 0;
+}
