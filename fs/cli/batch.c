@@ -88,17 +88,31 @@ static int receive_reply(int status_fd, struct buffer *reply)
     return 0;
 }
 
-int batch_commit(struct batch *batch, int status_fd)
+/* A read-only bind mount refuses O_RDWR, which checks do not need. */
+static int access_needed(const struct batch *batch)
+{
+    for (size_t i = 0; i < batch_count(batch); i++) {
+        if (batch_ops(batch)[i].kind != COORD_OP_CHECK)
+            return O_RDWR;
+    }
+    return O_RDONLY;
+}
+
+int batch_commit(struct batch *batch, int dir, const char *status_path)
 {
     struct coord_txn txn = {.op_count = (uint32_t)batch_count(batch), .ops = batch_ops(batch)};
     struct buffer request = {0};
+    int status_fd = openat(dir, status_path, access_needed(batch) | O_CLOEXEC);
 
     batch->result = (struct coord_result){0};
+    if (status_fd < 0)
+        return -errno;
     coord_txn_encode(&request, &txn);
     int error = send_request(status_fd, buffer_bytes(&request));
     buffer_free(&request);
     if (error == 0)
         error = receive_reply(status_fd, &batch->reply);
+    close(status_fd);
     if (error == 0)
         error = coord_result_decode(buffer_bytes(&batch->reply), &batch->scratch, &batch->result);
     return error != 0 ? error : batch->result.error;
@@ -106,11 +120,8 @@ int batch_commit(struct batch *batch, int status_fd)
 
 int batch_finish(struct batch *batch, int dir)
 {
-    int status_fd = openat(dir, COORD_NAME_STATUS, O_RDONLY | O_CLOEXEC);
-    int error = status_fd < 0 ? -errno : batch_commit(batch, status_fd);
+    int error = batch_commit(batch, dir, COORD_NAME_STATUS);
 
-    if (status_fd >= 0)
-        close(status_fd);
     batch_free(batch);
     return error;
 }

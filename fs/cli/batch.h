@@ -28,7 +28,7 @@ struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char
 
 /* Commits it with paths relative to the directory of that @status. Returns the error of the call
  * or else of the transaction; for the latter result.error is set too. */
-int batch_commit(struct batch *batch, int status_fd);
+int batch_commit(struct batch *batch, int dir, const char *status_path);
 
 /* Commits it with paths relative to dir, and frees it. */
 int batch_finish(struct batch *batch, int dir);

@@ -8,6 +8,7 @@
 #include "lib/base.h"
 #include "lib/text.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -254,7 +255,7 @@ static int commit(struct change *change)
         ops[i].path = below_anchor(change, ops[i].path);
         ops[i].to_path = below_anchor(change, ops[i].to_path);
     }
-    int error = batch_commit(&change->batch, change->status_fd);
+    int error = batch_commit(&change->batch, AT_FDCWD, node_path(change->status_fd, ""));
     if (error != 0)
         return report_failure(change, error);
 

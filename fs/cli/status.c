@@ -11,7 +11,7 @@
 #include <sys/statfs.h>
 #include <unistd.h>
 
-enum { STATUS_BYTES_MAX = 4096, HEXADECIMAL = 16 };
+enum { STATUS_BYTES_MAX = 4096, DECIMAL = 10 };
 
 int status_read(int fd, struct status *status)
 {
@@ -25,7 +25,7 @@ int status_read(int fd, struct status *status)
     *status = (struct status){
         .serving = strstr(text, "\nserving=yes\n"),
         .expired = strstr(text, "\nstate=expired\n"),
-        .session = strtoull(strchr(session, '=') + 1, NULL, HEXADECIMAL),
+        .session = strtoull(strchr(session, '=') + 1, NULL, DECIMAL),
     };
     status->connected = status->serving && strstr(text, "\nstate=connected\n");
     return 0;
