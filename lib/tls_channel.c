@@ -15,7 +15,7 @@ struct tls_channel {
     enum tls_role role;
     struct reader wire_in; /* These two during a call only. */
     struct buffer *wire_out;
-    bool saw_server_ca;
+    bool saw_server_ca, saw_client_key;
     char trouble[TROUBLE_BYTES];
 };
 
@@ -38,12 +38,14 @@ static int wire_receive(void *context, unsigned char *to, size_t len)
     return len > 0 ? (int)len : MBEDTLS_ERR_SSL_WANT_READ;
 }
 
-/* Sees the verified chain from its trusted end down. The first call names the authority. */
+/* Sees each certificate of the chain that was built, with its authority if it has one. */
 static int note_authority(void *context, mbedtls_x509_crt *cert, int depth, uint32_t *faults)
 {
     struct tls_channel *t = context;
 
     (void)depth;
+    if ((*faults & MBEDTLS_X509_BADCERT_NOT_TRUSTED) && t->keys->client_ca.raw.p)
+        t->saw_client_key = tls_is_signed_by(cert, &t->keys->client_ca);
     for (const mbedtls_x509_crt *ca = &t->keys->server_ca; ca && *faults == 0; ca = ca->next)
         t->saw_server_ca |=
             bytes_equal(bytes_of(cert->raw.p, cert->raw.len), bytes_of(ca->raw.p, ca->raw.len));
@@ -76,16 +78,12 @@ void tls_channel_free(struct tls_channel *t)
 
 static const char *why_we_refused(const struct tls_channel *t)
 {
-    const mbedtls_ssl_session *session = t->ssl.session_negotiate;
-    uint32_t faults = session->verify_result;
+    uint32_t faults = mbedtls_ssl_get_verify_result(&t->ssl);
 
-    if (faults & MBEDTLS_X509_BADCERT_NOT_TRUSTED) {
-        bool is_client = t->keys->client_ca.raw.p && session->peer_cert &&
-                         tls_is_signed_by(session->peer_cert, &t->keys->client_ca);
-
-        return is_client ? "it holds a client key, and this needs a server key"
-                         : "its certificate is not from this cluster's authority";
-    }
+    if (t->saw_client_key)
+        return "it holds a client key, and this needs a server key";
+    if (faults & MBEDTLS_X509_BADCERT_NOT_TRUSTED)
+        return "its certificate is not from this cluster's authority";
     if (faults & MBEDTLS_X509_BADCERT_EXPIRED)
         return "its certificate has expired";
     if (faults & MBEDTLS_X509_BADCERT_FUTURE)
@@ -99,7 +97,9 @@ static const char *why_we_were_refused(const struct tls_channel *t)
     case MBEDTLS_SSL_ALERT_MSG_CERT_EXPIRED:
         return "it refused our certificate as expired";
     case MBEDTLS_SSL_ALERT_MSG_UNKNOWN_CA:
-        return "it refused our certificate: another cluster's, or not a server key";
+        return t->role == TLS_DIAL
+                   ? "it refused our certificate: another cluster's, or not a server key"
+                   : "it does not trust our authority: its keys are another cluster's";
     default:
         return "it refused our key: its log says why";
     }

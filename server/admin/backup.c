@@ -10,6 +10,7 @@
 #include "server/store/tree_store.h"
 #include "server/tree/tree.h"
 
+#include <fcntl.h>
 #include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -199,7 +200,17 @@ static bool save_tree(struct tree *tree, uint64_t zxid, struct bytes meta, const
     return saved;
 }
 
-static int restore_into(const char *data, struct tree *tree, uint64_t zxid)
+/* Root restores, and the server runs as the directory's owner. */
+static bool hand_to_owner(int directory)
+{
+    struct stat owner;
+
+    return geteuid() != 0 ||
+           (fstat(directory, &owner) == 0 && fchownat(directory, TREE_STORE_FILE, owner.st_uid,
+                                                      owner.st_gid, AT_SYMLINK_NOFOLLOW) == 0);
+}
+
+static int restore_into(const char *data, int directory, struct tree *tree, uint64_t zxid)
 {
     g_autofree char *path = text_format("%s/" TREE_STORE_FILE, data);
     struct buffer meta = {0};
@@ -211,6 +222,8 @@ static int restore_into(const char *data, struct tree *tree, uint64_t zxid)
         unlink(path);
         return EXIT_FAILURE;
     }
+    if (!hand_to_owner(directory))
+        return command_fail(EXIT_FAILURE, text_format("%s: %s", path, strerror(errno)));
     printf("restored %" PRIu64 " nodes at zxid %" PRIu64 "\n", tree_usage(tree).nodes, zxid);
     return EXIT_SUCCESS;
 }
@@ -232,7 +245,8 @@ int run_restore(const struct command *command)
     if (directory >= 0 && directory_has_data(directory))
         text_fail(&error, "%s already holds a server's data: restore into an empty directory",
                   data);
-    int status = error ? command_fail(EXIT_FAILURE, error) : restore_into(data, tree, zxid);
+    int status =
+        error ? command_fail(EXIT_FAILURE, error) : restore_into(data, directory, tree, zxid);
     tree_free(tree);
     return status;
 }

@@ -147,9 +147,7 @@ static int end_service(struct server *s, char **error)
         return EXIT_DIVERGED;
     }
     sd_notify(0, "STOPPING=1");
-    if (s->status.failure == ZAB_REMOVED)
-        log_line("stopping, because this server was removed from the cluster");
-    else
+    if (s->status.failure != ZAB_REMOVED)
         retire(s);
     return EXIT_SUCCESS;
 }
