@@ -5,6 +5,7 @@
 
 #include <glib.h>
 #include <sqlite3.h>
+#include <stdio.h>
 #include <unistd.h>
 
 #define DURABLE ".durable"
@@ -63,8 +64,9 @@ static int truncate_file(sqlite3_file *file, sqlite3_int64 size)
 
 static void put_file(const char *path, const char *bytes, size_t len)
 {
-    INVARIANT(
-        g_file_set_contents_full(path, bytes, (gssize)len, G_FILE_SET_CONTENTS_NONE, 0600, NULL));
+    FILE *file = allocated(fopen(path, "we"));
+
+    INVARIANT(fwrite(bytes, 1, len, file) == len && fclose(file) == 0);
 }
 
 static size_t read_file(const char *path, char **bytes)
