@@ -105,7 +105,7 @@ static void note_removal(struct snapshot *s, struct item *item)
     item->mark = (struct mark){0};
 }
 
-static int read_mark(int fd, struct mark *mark)
+static int glance(int fd, struct mark *mark)
 {
     struct stat stat;
 
@@ -123,6 +123,19 @@ static int read_mark(int fd, struct mark *mark)
     mark->ctime_ns = stat.st_ctim.tv_sec * INT64_C(1000000000) + stat.st_ctim.tv_nsec;
     int error = node_number(fd, "mzxid", &mark->mzxid);
     return error == -EACCES || error == -ENOENT ? 0 : error;
+}
+
+/* A mark with parts of two versions would make one change count twice. */
+static int read_mark(int fd, struct mark *mark)
+{
+    uint64_t before = 0;
+    int error;
+
+    if (fd >= 0)
+        node_number(fd, "mzxid", &before);
+    while ((error = glance(fd, mark)) == 0 && mark->mzxid != 0 && mark->mzxid != before)
+        before = mark->mzxid;
+    return error;
 }
 
 static int compare_child(struct snapshot *s, struct item *parent, const char *name, bool was_made);
