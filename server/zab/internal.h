@@ -75,12 +75,18 @@ struct election {
     uint32_t failures;
 };
 
+struct roll_call {
+    uint64_t round; /* 0 unless a removal waits for it. */
+    int64_t began_ms;
+};
+
 struct leader {
     bool unanimous;
     int64_t elected_ms;
     uint64_t assigned; /* The last zxid, counting the entries that are not in a batch yet. */
     bool round_wanted;
     uint64_t round, confirmed_round;
+    struct roll_call roll_call;
     struct buffer own_messages; /* To itself: a message kind and sized bytes, each. */
 };
 
@@ -155,10 +161,10 @@ struct zab {
 };
 
 /* Visits the links that have greeted and are not dropped. */
-#define FOR_EACH_PEER(z, peer)                                                 \
-    for (struct zab_link * peer, *const *next_ = (z)->links.at;                \
-         next_ < (z)->links.at + (z)->links.count && (peer = *next_); next_++) \
-        if (peer->greeted && !peer->dropped)
+#define FOR_EACH_PEER(z, peer)                                                   \
+    for (struct zab_link * (peer), *const *next_ = (z)->links.at;                \
+         next_ < (z)->links.at + (z)->links.count && ((peer) = *next_); next_++) \
+        if ((peer)->greeted && !(peer)->dropped)
 
 /* zab.c */
 uint64_t zab_random(struct zab *z);

@@ -48,6 +48,7 @@ void leading_end(struct zab *z)
     FOR_EACH_PEER (z, peer)
         feed_end(z, peer);
     z->leader.round_wanted = false;
+    z->leader.roll_call.round = 0;
     z->leader.own_messages.len = 0;
 }
 

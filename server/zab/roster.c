@@ -6,6 +6,8 @@
 
 #include <xxhash.h>
 
+enum { ROLL_CALL_MS_MAX = 2000 };
+
 static uint64_t hash_of_ids(const struct members *members)
 {
     uint64_t sum = 0;
@@ -172,8 +174,24 @@ int zab_add_member(struct zab *z, const struct member *member, const char **why)
     return propose(z, &members, why);
 }
 
+/* Returns how many of these voters have answered since the removal was first asked for. One that
+ * was heard a moment ago may be gone, and a list without a quorum cannot be taken back. */
+static uint32_t call_roll(struct zab *z, const struct members *members)
+{
+    struct roll_call *call = &z->leader.roll_call;
+    uint32_t present = members_has_voter(members, z->id);
+
+    if (call->round == 0 || z->awake_ms - call->began_ms > ROLL_CALL_MS_MAX)
+        *call = (struct roll_call){zab_begin_round(z), z->awake_ms};
+    FOR_EACH_PEER (z, peer)
+        present += members_has_voter(members, peer->id) && feed_is_in_step(z, peer) &&
+                   peer->feed.acked.round >= call->round;
+    return present;
+}
+
 int zab_remove_member(struct zab *z, uint32_t id, const char **why)
 {
+    struct roll_call *call = &z->leader.roll_call;
     struct members members = z->roster.latest;
     int error = check_turn(z, why);
 
@@ -183,12 +201,11 @@ int zab_remove_member(struct zab *z, uint32_t id, const char **why)
     if (members_voter_count(&members) == 0)
         return answer(-EDEADLK, "it is the only voter", why);
 
-    uint32_t up = members_has_voter(&members, z->id);
-    FOR_EACH_PEER (z, peer)
-        up += members_has_voter(&members, peer->id) && feed_is_in_step(z, peer);
-    if (up >= members_quorum(&members))
-        return propose(z, &members, why);
-    if (z->awake_ms - z->leader.elected_ms < z->tuning.silence_ms)
-        return answer(-EINPROGRESS, "the new leader is gathering its followers", why);
-    return answer(-EDEADLK, "too few of the remaining voters are up to make a quorum", why);
+    bool has_quorum = call_roll(z, &members) >= members_quorum(&members);
+    if (!has_quorum && z->awake_ms - call->began_ms < z->tuning.silence_ms)
+        return answer(-EINPROGRESS, "the remaining voters have yet to answer", why);
+    call->round = 0;
+    if (!has_quorum)
+        return answer(-EDEADLK, "too few of the remaining voters are up to make a quorum", why);
+    return propose(z, &members, why);
 }

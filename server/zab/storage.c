@@ -11,6 +11,7 @@
 enum {
     META_VERSION = 1,
     RETRY_MS = 250,
+    BACKLOGS_PER_CHECKPOINT_MAX = 4,
     CHECKPOINT_PAUSE_MS_MAX = 60000, /* Bounds the replay after a restart of a quiet server. */
     RESTORE_EPOCH_JUMP = 1 << 16,
 };
@@ -166,11 +167,19 @@ static void write_checkpoint(struct zab *z)
     z->driver.run_tree_job(z->driver.context, &c->job);
 }
 
+/* Holding the log back slows whoever feeds it, which bounds its size. */
+static bool outruns_checkpoint(const struct zab *z)
+{
+    return z->serving && z->checkpoint.cut &&
+           z->checkpoint.applied_bytes > BACKLOGS_PER_CHECKPOINT_MAX * z->tuning.backlog_bytes;
+}
+
 static void write_log(struct zab *z)
 {
     struct history *h = &z->history;
 
-    if (h->writing || z->checkpoint.replacing || !zab_is_due(z, z->log_lane.retry_ms))
+    if (h->writing || z->checkpoint.replacing || outruns_checkpoint(z) ||
+        !zab_is_due(z, z->log_lane.retry_ms))
         return;
     if (h->base < z->checkpoint.trim_through)
         history_trim(h, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)));

@@ -5,7 +5,6 @@
 #include <xxhash.h>
 
 enum {
-    APPLY_BYTES_PER_TURN = 256 << 10,
     LAG_MS_MAX = 1000,
     HAND_OVER_MS_MAX = 1000,
 };
@@ -183,6 +182,13 @@ static void apply_batch(struct zab *z, const struct batch *b)
                          reader_sized(&entries));
 }
 
+static size_t unapplied_bytes(const struct zab *z)
+{
+    return history_bytes_after(&z->history, z->applied) -
+           history_bytes_after(&z->history, z->committed);
+}
+
+/* In slices, so that input is served in between; but input must not outrun it without bound. */
 static void apply_committed(struct zab *z)
 {
     size_t bytes = 0;
@@ -190,7 +196,8 @@ static void apply_committed(struct zab *z)
     while (z->applied < z->committed && z->failure == ZAB_SOUND) {
         const struct batch *b = history_after(&z->history, z->applied);
 
-        if (bytes >= APPLY_BYTES_PER_TURN) {
+        if (bytes >= 2 * z->tuning.batch_bytes &&
+            unapplied_bytes(z) <= 2 * z->tuning.window_bytes) {
             zab_want_turn(z);
             break;
         }
