@@ -334,7 +334,9 @@ static void abandon_a_write(struct client *c)
 
 static void act(struct client *c)
 {
-    uint64_t choice = sim_below(c->host.sim, 20);
+    /* The first client may only read. No write of its own then holds it back from a stale view. */
+    bool only_reads = c->host.sim->options.has_reader && c == c->host.sim->clients[0];
+    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 20);
 
     if (choice == 0)
         abandon_a_write(c);

@@ -58,6 +58,46 @@ static unsigned count_rows_through(const struct disk *disk, uint64_t zxid)
     return count;
 }
 
+static struct batch *decode_row(const struct disk *disk, unsigned index)
+{
+    const struct row *row = row_at(disk->rows, index);
+
+    return allocated(batch_decode(bytes_of(row->bytes, row->len)));
+}
+
+/* A log that does not lead through the checkpoint is from before a snapshot. */
+static bool is_log_current(const struct disk *disk)
+{
+    unsigned count = count_rows_through(disk, disk->checkpoint_zxid);
+
+    if (count > 0 || disk->rows->len == 0)
+        return count > 0 && row_at(disk->rows, count - 1)->key == disk->checkpoint_zxid;
+    struct batch *first = decode_row(disk, 0);
+    bool follows = first->header.previous == disk->checkpoint_zxid;
+    batch_release(first);
+    return follows;
+}
+
+static void sum_up(struct disk *disk)
+{
+    unsigned count = is_log_current(disk) ? disk->rows->len : 0;
+
+    disk->last_zxid = count > 0 ? row_at(disk->rows, count - 1)->key : disk->checkpoint_zxid;
+    while (count > 0 && row_at(disk->rows, count - 1)->bytes[0] != BATCH_MEMBERS)
+        count--;
+    if (count > 0 && row_at(disk->rows, count - 1)->key != disk->members_zxid) {
+        struct batch *b = decode_row(disk, count - 1);
+
+        disk->members_zxid = b->header.last;
+        INVARIANT(members_decode(batch_body(b), &disk->members) == 0);
+        batch_release(b);
+    } else if (count == 0) {
+        disk->members_zxid = disk->members.count = 0;
+        if (disk->has_checkpoint) /* Its meta is a version, then the members. */
+            members_decode(bytes_of(disk->meta.at + 1, disk->meta.len - 1), &disk->members);
+    }
+}
+
 static void store_log(struct server *server, const struct disk_log_write *write)
 {
     struct disk *disk = &server->disk;
@@ -80,6 +120,7 @@ static void store_log(struct server *server, const struct disk_log_write *write)
     }
     if (write->promises)
         disk->promise = write->promise;
+    sum_up(disk);
 }
 
 static void store_record(struct disk *disk, const struct record *record, struct bytes encoded)
@@ -122,6 +163,7 @@ static void store_part(struct server *server, const struct disk_tree_job *job)
     disk->meta.len = 0;
     buffer_put(&disk->meta, job->meta.at, job->meta.len);
     sim->tallies[TALLY_CHECKPOINTS]++;
+    sum_up(disk);
 }
 
 static bool takes_effect(struct server *server)
@@ -161,11 +203,12 @@ static void on_tree_done(void *subject, uint64_t unused)
     server_end_turn(server);
 }
 
-static void start_job(struct server *server, void (*done)(void *subject, uint64_t unused))
+static void start_job(struct server *server, void (*done)(void *subject, uint64_t unused),
+                      int64_t extra_us)
 {
     struct sim *sim = server->host.sim;
 
-    sim_after(sim, sim_delay(sim, server->disk.latency_us),
+    sim_after(sim, sim_delay(sim, server->disk.latency_us + extra_us),
               (struct event){.run = done, .subject = server, .host = &server->host});
     faults_on_moment(server, MOMENT_DISK_STEP);
 }
@@ -177,7 +220,7 @@ void disk_write_log(void *context, const struct disk_log_write *write)
     CHECK(server->host.sim, !server->disk.log_job, "two log writes at once");
     server->host.sim->tallies[TALLY_LOG_WRITES]++;
     server->disk.log_job = write;
-    start_job(server, on_log_done);
+    start_job(server, on_log_done, 0);
 }
 
 void disk_run_tree_job(void *context, const struct disk_tree_job *job)
@@ -186,7 +229,7 @@ void disk_run_tree_job(void *context, const struct disk_tree_job *job)
 
     CHECK(server->host.sim, !server->disk.tree_job, "two checkpoint parts at once");
     server->disk.tree_job = job;
-    start_job(server, on_tree_done);
+    start_job(server, on_tree_done, server->disk.checkpoint_extra_us);
 }
 
 static bool survives(struct sim *sim)
@@ -238,7 +281,7 @@ bool disk_holds(const struct disk *disk, uint64_t zxid)
     unsigned before = count_rows_through(disk, zxid - 1);
 
     return disk->checkpoint_zxid >= zxid ||
-           (before < disk->rows->len &&
+           (disk->last_zxid >= zxid && before < disk->rows->len &&
             zxid_epoch(row_at(disk->rows, before)->key) == zxid_epoch(zxid));
 }
 

@@ -58,6 +58,7 @@ static void repair(void *subject, uint64_t what)
         server_start(server);
     } else {
         server->disk.error = 0;
+        server->disk.checkpoint_extra_us = 0;
         server->disk.latency_us = server->host.sim->options.disk_us;
     }
 }
@@ -128,22 +129,27 @@ static void retire(struct sim *sim, struct server *server)
     later(sim, outage_us(sim), repair, server, REPAIR_START);
 }
 
+static bool all_have_votes(const struct sim *sim, const struct members *members)
+{
+    for (uint32_t i = 0; i < members->count; i++)
+        if (!sim->servers[members->at[i].id - 1].disk.promise.has_vote)
+            return false;
+    return true;
+}
+
 /* Within what a cluster can bear: three voters or more, and one empty disk at a time. */
 static void wipe(struct sim *sim, struct server *server)
 {
     struct server *leader = sim_leader(sim);
     struct members members = leader ? *core_members(leader->core) : (struct members){0};
 
-    if (members_voter_count(&members) < 3 || sim->faults->subject ||
-        oracle_zxid(sim->oracle) == 0 || leader->status.applied_zxid < sim->faults->changed_zxid)
+    if (members_voter_count(&members) < 3 || !all_have_votes(sim, &members) ||
+        oracle_zxid(sim->oracle) == 0 || sim->faults->subject ||
+        leader->status.applied_zxid < sim->faults->changed_zxid)
         return;
-    for (uint32_t i = 0; i < members.count; i++)
-        if (!sim->servers[members.at[i].id - 1].disk.promise.has_vote)
-            return;
     (sim_one_in(sim, 2) ? crash : bounce)(sim, server);
     sim_trace(sim, "wipe %s", server->host.name);
     sim->tallies[TALLY_WIPES]++;
-    oracle_forget_quorum(sim->oracle);
     disk_wipe(&server->disk);
     server_set_flags(server, &members);
     server->joins_only = sim_one_in(sim, 2);
@@ -226,7 +232,8 @@ static void fail_disk(struct sim *sim, struct server *server)
 static void slow_disk(struct sim *sim, struct server *server)
 {
     sim_trace(sim, "slow the disk of %s", server->host.name);
-    server->disk.latency_us = pick(sim, 10 * MS, 100 * MS, SECONDS);
+    *(sim_one_in(sim, 3) ? &server->disk.checkpoint_extra_us : &server->disk.latency_us) =
+        pick(sim, 10 * MS, 100 * MS, SECONDS);
     later(sim, outage_us(sim), repair, server, REPAIR_DISK);
 }
 
@@ -287,8 +294,11 @@ static void change_members(struct sim *sim, struct server *server)
 
     if (f->subject || !leader)
         return;
-    oracle_forget_quorum(sim->oracle);
     f->removes = sim->server_count == SERVERS_MAX || sim_one_in(sim, 2);
+    /* Two voters cannot bear an empty disk, of which the leader may not know yet. */
+    if (f->removes && members_voter_count(core_members(leader->core)) <= 3 &&
+        !all_have_votes(sim, core_members(leader->core)))
+        return;
     f->kind = sim_one_in(sim, 4) ? MEMBER_OBSERVER : MEMBER_VOTER;
     f->subject = f->removes ? server : server_deploy(sim, core_members(leader->core));
     f->subject->may_be_removed |= f->removes;
@@ -351,6 +361,7 @@ struct sim_options faults_draw_options(uint64_t seed)
 
     options.servers = sim_one_in(d, 10) ? 1 : (unsigned)pick(d, 3, 3, 5);
     options.clients = (unsigned)pick(d, 2, 2, 3);
+    options.has_reader = sim_one_in(d, 3);
     options.addresses = SERVERS_MAX;
     options.network_us = pick(d, 50, 300, 3 * MS);
     options.disk_us = pick(d, 100, MS, 5 * MS);

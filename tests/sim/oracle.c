@@ -41,7 +41,6 @@ struct oracle {
     uint64_t directory_ids[DIRECTORIES];
     struct view now;
     struct lease leases[CLIENTS_MAX];
-    bool knows_quorum;
     const struct host *to_corrupt;
 };
 
@@ -155,15 +154,25 @@ static void check_ephemerals(struct oracle *o)
     }
 }
 
-static void check_stored(struct oracle *o, uint64_t zxid)
+/* What makes an entry committed: if all servers restarted now, none without it could be elected. */
+static void check_committed(struct sim *sim, uint64_t zxid)
 {
-    struct sim *sim = o->sim;
-    unsigned copies = 0;
+    for (struct server *s = sim->servers; s < sim->servers + sim->server_count; s++) {
+        if (!s->disk.promise.has_vote || disk_holds(&s->disk, zxid))
+            continue;
+        const struct members *members = s->disk.members.count ? &s->disk.members : &s->flags;
+        uint32_t votes = 0;
 
-    for (unsigned i = 0; i < sim->options.servers; i++)
-        copies += disk_holds(&sim->servers[i].disk, zxid);
-    CHECK(sim, copies > sim->options.servers / 2,
-          "entry %" PRIx64 " was applied with %u copies on disk", zxid, copies);
+        for (uint32_t i = 0; i < members->count; i++) {
+            const struct disk *voter = &sim->servers[members->at[i].id - 1].disk;
+
+            votes += members->at[i].kind == MEMBER_VOTER && voter->promise.has_vote &&
+                     voter->last_zxid <= s->disk.last_zxid;
+        }
+        CHECK(sim, votes < members_quorum(members),
+              "entry %" PRIx64 " was applied, yet %s could be elected without it", zxid,
+              s->host.name);
+    }
 }
 
 static void extend_history(struct oracle *o, struct step step, int64_t wall_ns, struct bytes entry)
@@ -171,8 +180,7 @@ static void extend_history(struct oracle *o, struct step step, int64_t wall_ns, 
     struct tree_outcome outcome;
     unsigned endings = o->endings->len;
 
-    if (o->knows_quorum)
-        check_stored(o, step.zxid);
+    check_committed(o->sim, step.zxid);
     __real_tree_apply(o->tree, step.zxid, wall_ns, entry, &outcome);
     step.digest = tree_digest(o->tree);
     g_array_append_val(o->history, step);
@@ -233,7 +241,6 @@ struct oracle *oracle_new(struct sim *sim)
         .endings = g_array_new(false, false, sizeof(struct ending)),
         .leaders = g_hash_table_new(NULL, NULL),
         .last_tags = g_hash_table_new(NULL, NULL),
-        .knows_quorum = true,
     };
     tree_observe(o->tree, &observer, o);
     return o;
@@ -305,11 +312,6 @@ void oracle_on_leader(struct oracle *o, const struct server *server)
           epoch < zxid_epoch(oracle_zxid(o)) || disk_holds(&server->disk, MAX(oracle_zxid(o), 1)) ||
               oracle_zxid(o) == 0,
           "%s was elected without the committed entry %" PRIx64, server->host.name, oracle_zxid(o));
-}
-
-void oracle_forget_quorum(struct oracle *o)
-{
-    o->knows_quorum = false;
 }
 
 void oracle_corrupt(struct oracle *o, const struct server *server)

@@ -39,8 +39,6 @@ void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t sessi
                      int64_t until_ms);
 void oracle_on_leader(struct oracle *o, const struct server *server);
 
-/* From now on a quorum need not be a majority of the founders. */
-void oracle_forget_quorum(struct oracle *o);
-/* Has the next entry that this server applies go astray. */
+/* From now on this server applies entries wrongly. */
 void oracle_corrupt(struct oracle *o, const struct server *server);
 void oracle_check_end(struct oracle *o);

@@ -343,5 +343,10 @@ void sim_settle(struct sim *sim)
     CHECK(sim, sim_run_until(sim, are_dead_sessions_gone, SETTLE_LIMIT_US),
           "a dead client's session does not expire");
     CHECK(sim, sim_run_until(sim, sim_is_healthy, SETTLE_LIMIT_US), "the servers do not converge");
+    /* With no writes to help it along, a server that restarts must still catch up. */
+    struct server *restarted = &sim->servers[sim_below(sim, sim->server_count)];
+    server_crash(restarted, false);
+    server_start(restarted);
+    CHECK(sim, sim_run_until(sim, sim_is_healthy, SETTLE_LIMIT_US), "a quiet restart does not end");
     oracle_check_end(sim->oracle);
 }

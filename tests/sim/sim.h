@@ -92,12 +92,16 @@ struct disk {
     uint64_t checkpoint_zxid;
     struct buffer meta;
 
+    /* What a restart would make of it. */
+    uint64_t last_zxid, members_zxid;
+    struct members members;
+
     struct buffer staged; /* The checkpoint that is open. */
     bool is_open, replaces;
     const struct disk_log_write *log_job;
     const struct disk_tree_job *tree_job;
 
-    int64_t latency_us;
+    int64_t latency_us, checkpoint_extra_us;
     int error; /* What its jobs fail with, or 0. */
 };
 
@@ -120,7 +124,7 @@ struct sim_options {
     struct zab_tuning tuning;
     int64_t network_us, disk_us, think_us; /* Typical delays. */
     uint32_t session_timeout_ms;
-    bool verbose;
+    bool has_reader, verbose;
 };
 
 struct sim {
@@ -201,8 +205,8 @@ void network_free(struct sim *sim);
 void disk_init(struct disk *disk, int64_t latency_us);
 void disk_free(struct disk *disk);
 void disk_wipe(struct disk *disk);
-void disk_write_log(void *server, const struct disk_log_write *write);
-void disk_run_tree_job(void *server, const struct disk_tree_job *job);
+void disk_write_log(void *context, const struct disk_log_write *write);
+void disk_run_tree_job(void *context, const struct disk_tree_job *job);
 /* Each running job takes effect or is lost. */
 void disk_crash(struct server *server);
 /* Starts the server's core from what is stored. */
