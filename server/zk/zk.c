@@ -12,6 +12,8 @@
 
 enum {
     CONNECT_BYTES_MAX = 1024,
+    /* Clients expect to lose the connection over a request far past the size of a value. */
+    REQUEST_BYTES_MAX = COORD_DATA_BYTES_MAX + (64 << 10),
     REQUEST_HEAD_BYTES = 8,
     /* By O2 these are answered even if the client is not reading, so they must be few. */
     QUEUED_READS_MAX = 32,
@@ -304,7 +306,10 @@ static size_t receive(void *state, struct bytes input)
         service_touch(l->client);
     for (struct bytes next = rest; takes_requests(l); rest = next) {
         bool is_first = l->state == ZK_LINK_NEW;
-        int err = zk_take_frame(&next, is_first ? CONNECT_BYTES_MAX : COORD_TXN_BYTES_MAX, &frame);
+        int err = zk_take_frame(&next, is_first ? CONNECT_BYTES_MAX : REQUEST_BYTES_MAX, &frame);
+        if (err == -EMSGSIZE && !is_first)
+            log_line("dropped the ZooKeeper client at %s: a request was over %d bytes",
+                     connection_remote(l->connection), REQUEST_BYTES_MAX);
         if (err == -EMSGSIZE)
             finish(l);
         if (err == 0 && is_first)

@@ -144,7 +144,7 @@ def limits() -> None:
     assert [r.error for r in client.pipeline([r for r, _ in refusals])] == [e for _, e in refusals]
     assert client.do(zk.multi([zk.delete("/limits")] * 1025))[0] == (-1, zk.BAD_ARGUMENTS)
     assert all(len(r.value[0]) == MIB for r in client.pipeline([zk.get("/limits")] * 80))
-    client.link.sendall(zk.encode(4 * MIB + 1))
+    client.link.sendall(zk.encode(2 * MIB))
     assert is_closed(client)
 
 
@@ -217,7 +217,7 @@ def dump(address: str) -> None:
             if not stat.owner and path != "/zookeeper":
                 probe = zk.create(path + "/", mode=zk.SEQUENTIAL | zk.EPHEMERAL)
                 print(path, data, acl.value[0], stat.version, stat.aversion, stat.ctime, stat.mtime,
-                      stat.cversion, client.do(probe) if stat.cversion else "")
+                      client.do(probe) if stat.cversion else "")
                 paths += [f"{path}/{name}" for name in names.value]
 
 
