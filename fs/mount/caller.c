@@ -2,9 +2,10 @@
 #include "fs/mount/proc.h"
 
 #include <signal.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
-enum { PF_EXITING = 4, BLOCKED_CHECK_MS = 10, BLOCKED_CHECKS_MAX = 3 };
+enum { PF_EXITING = 4, BLOCKED_CHECK_MS = 10, BLOCKED_CHECKS_MAX = 3, RUNNING_TRIES_MAX = 10000 };
 
 struct inspection {
     struct mount *mount;
@@ -50,6 +51,25 @@ bool caller_is_signalled(pid_t thread)
     for (size_t i = 0; i < COUNT(HARMLESS); i++)
         pending &= ~(UINT64_C(1) << (HARMLESS[i] - 1));
     return pending != 0;
+}
+
+bool caller_is_creating(pid_t thread)
+{
+    struct proc_text call = {""};
+    char *at = call.text;
+    uint64_t flags = 0;
+
+    /* It may not have gone to sleep yet. */
+    for (unsigned tries = 0; proc_read(thread, "syscall", &call) && *at == 'r'; tries++) {
+        if (tries == RUNNING_TRIES_MAX)
+            return false;
+        sched_yield();
+    }
+    if (strtol(at, &at, 10) != SYS_openat)
+        return false;
+    for (int argument = 0; argument < 3; argument++)
+        flags = strtoull(at, &at, 16);
+    return flags & O_EXCL;
 }
 
 /* The text of a descriptor's link changes on unlink; its mode is the descriptor's access mode. */

@@ -14,6 +14,9 @@ pid_t caller_parent(pid_t thread);
 /* Whether a signal is pending that means "stop", unlike SIGCHLD, say. In doubt, true. */
 bool caller_is_signalled(pid_t thread);
 
+/* Whether the thread is in an open() with O_EXCL, which a lookup does not say. */
+bool caller_is_creating(pid_t thread);
+
 struct findings {
     bool exiting, killed;
     bool last_descriptor; /* The process has no other through which it can write to the inode. */

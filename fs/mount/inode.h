@@ -31,8 +31,6 @@ struct inode {
     unsigned own_writes;      /* Commits for which this host's kernel raises events itself. */
     char *final_name;         /* For a file from a box to read back. */
     bool unlinked_here;
-    pid_t hidden_from; /* ROLE_DATA: the thread that has just removed it, and may want to create it.
-                        */
 
     GQueue replays; /* Those that are about this inode. */
     unsigned untold_removals;

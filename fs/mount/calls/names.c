@@ -1,4 +1,5 @@
 /* names.c: looking names up, and the changes to them that commit in the call. */
+#include "fs/mount/caller.h"
 #include "fs/mount/calls/calls.h"
 #include "fs/mount/files/birth.h"
 #include "fs/mount/files/publish.h"
@@ -32,12 +33,11 @@ int name_check(const struct inode *dir, const char *name)
 static void reply_special(struct request *r, enum role role, unsigned boxes)
 {
     assign(&r->subject, inode_hold_for(r->mount, r->inode->node, role, boxes));
-    if (r->subject->hidden_from != 0 && r->subject->hidden_from == r->caller.pid) {
-        r->subject->hidden_from = 0;
+    /* An empty @data can be read, but `cp -a` and tar must be able to create it. */
+    if (role == ROLE_DATA && r->inode->node->stat.size == 0 && caller_is_creating(r->caller.pid))
         request_reply(r, -ENOENT);
-    } else if (publish_await_late(r, r->subject)) {
+    else if (publish_await_late(r, r->subject))
         request_reply_entry(r, r->subject);
-    }
 }
 
 /* A directory is listed before the kernel has it, since from then on it can be watched. A file
@@ -168,7 +168,6 @@ static void on_data_cleared(struct request *r, const struct coord_result *result
     if (result->error == 0) {
         replay_overtake_inode(r->victim);
         replay_overtake_name(r->inode, r->name, NULL);
-        r->victim->hidden_from = r->caller.pid; /* tar unlinks, then creates exclusively. */
     }
     request_reply(r, result->error);
 }

@@ -29,8 +29,8 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
     bool created = inode != r->inode;
     struct handle *handle = handle_new(inode, r);
 
-    paging_end_open(r);
     if (!handle) {
+        paging_end_open(r);
         if (created && inode->birth)
             birth_abort(inode);
         request_reply(r, -ENFILE);
@@ -43,6 +43,7 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
         draft_begin(handle, true);
     else if (!writes(r) && !inode->birth && !created)
         paging_hold(inode, &handle->hold);
+    paging_end_open(r); /* Only now: its hold may be the last on that version. */
 
     r->file.fh = GPOINTER_TO_SIZE(handle);
     r->file.direct_io = 1;

@@ -212,6 +212,10 @@ void paging_reply_stat(struct request *r)
         request_wait_until(r, held_until(inode));
         return;
     }
+    /* Only lseek names its handle, and it reads the size back from the kernel's inode. */
+    bool resizes = own_view && handle->value->bytes.len != inode->paging.size;
+    if (resizes && r->handle && !paging_may_resize(r))
+        return;
     if (walker)
         walker->stat_expected = false;
     if (!own_view) {
@@ -222,7 +226,7 @@ void paging_reply_stat(struct request *r)
     struct stat attributes = inode_stat(inode, handle->value->bytes.len);
     attributes.st_mtim = timespec_of(handle->value->mtime_ns);
     /* The kernel passes on, but does not keep, a reply that an invalidation has overtaken. */
-    if (handle->value->bytes.len != inode->paging.size)
+    if (resizes && !r->handle)
         drop_attributes(inode);
     fuse_reply_attr(r->fuse, &attributes, 0);
     request_end(r);

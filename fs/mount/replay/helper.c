@@ -9,7 +9,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { CLONE_FD = CHILD_GIVEN_FD };
+enum { CLONE_FD = CHILD_GIVEN_FD, FILEID_INO64_GEN = 0x81 };
+
+static int clone_root = -1; /* The same, but not O_PATH, as open_by_handle_at() needs. */
 
 /* Setting only mtime raises MODIFY; setting both times raises ATTRIB. */
 static const struct timespec MTIME_ONLY[2] = {{0, UTIME_OMIT}, {0, UTIME_NOW}};
@@ -30,12 +32,31 @@ static void close_directory(int dir)
         close(dir);
 }
 
-/* Opens the directory of *path, a name at a time since the whole may exceed PATH_MAX, and leaves
- * *path at the last name. */
-static int open_parent(char **path)
+/* Works if the kernel has an entry for the directory, and then costs no round trip. */
+static int open_by_id(uint64_t id)
 {
-    int dir = CLONE_FD;
+    uint32_t words[] = {(uint32_t)(id >> 32), (uint32_t)id, 0}; /* As FUSE encodes a handle. */
+    _Alignas(struct file_handle) char space[sizeof(struct file_handle) + sizeof words];
+    struct file_handle *handle = (void *)space;
 
+    handle->handle_bytes = sizeof words;
+    handle->handle_type = FILEID_INO64_GEN;
+    memcpy(handle->f_handle, words, sizeof words);
+    return open_by_handle_at(clone_root, handle, O_PATH | O_DIRECTORY);
+}
+
+/* Opens the directory of *path, and leaves *path at the last name. Failing its id, it goes a name
+ * at a time, since the whole may exceed PATH_MAX. */
+static int open_parent(uint64_t id, char **path)
+{
+    char *last_slash = strrchr(*path, '/');
+    int dir = id != 0 && last_slash ? open_by_id(id) : -1;
+
+    if (dir >= 0) {
+        *path = last_slash + 1;
+        return dir;
+    }
+    dir = CLONE_FD;
     for (char *slash; dir >= 0 && (slash = strchr(*path, '/')); *path = slash + 1) {
         int parent = dir;
 
@@ -66,10 +87,10 @@ static int create(const struct order *order, int dir, const char *name)
     return write_file(dir, name, O_CREAT | O_EXCL, order->written);
 }
 
-static int move(int dir, const char *name, char *to)
+static int move(int dir, const char *name, uint64_t to_id, char *to)
 {
     struct stat ignored;
-    int to_dir = open_parent(&to);
+    int to_dir = open_parent(to_id, &to);
 
     /* A lookup of its new name may have moved the kernel's entry there: this fetches it back. */
     fstatat(dir, name, &ignored, AT_SYMLINK_NOFOLLOW);
@@ -92,7 +113,7 @@ static int make_call(const struct order *order, int dir, const char *name, char 
     case REPLAY_REMOVE:
         return unlinkat(dir, name, order->type == S_IFDIR ? AT_REMOVEDIR : 0);
     default:
-        return move(dir, name, to);
+        return move(dir, name, order->dirs[1], to);
     }
 }
 
@@ -100,9 +121,10 @@ int helper_main(void)
 {
     static struct order order;
 
+    clone_root = open_within(CLONE_FD, ".", O_RDONLY | O_DIRECTORY);
     while (recv(CHILD_SOCKET_FD, &order, sizeof order, 0) > 0) {
         char *name = order.paths, *to = name + strlen(name) + 1;
-        int dir = open_parent(&name);
+        int dir = open_parent(order.dirs[0], &name);
         int error = dir < 0 || make_call(&order, dir, name, to) != 0 ? errno : 0;
 
         close_directory(dir);

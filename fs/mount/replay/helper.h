@@ -6,6 +6,7 @@
 #include "fs/mount/replay/queue.h"
 
 #include <coord/limits.h>
+#include <stdint.h>
 
 #define HELPER_NAME "coord-replay"
 
@@ -16,6 +17,7 @@ struct order {
     enum replay_kind kind;
     mode_t type;
     bool written;
+    uint64_t dirs[2]; /* FUSE ids of the two paths' directories, or 0. */
     char paths[2 *
                ORDER_PATH_BYTES_MAX]; /* The subject's, then a rename's target; each ends in NUL. */
 };

@@ -73,6 +73,21 @@ struct replay *replays_add(struct replays *q, enum replay_kind kind, struct inod
     return replay;
 }
 
+static void move_to_front(GQueue *queue, GList *link)
+{
+    g_queue_unlink(queue, link);
+    g_queue_push_head_link(queue, link);
+}
+
+struct replay *replays_add_first(struct replays *q, enum replay_kind kind, struct inode *inode)
+{
+    struct replay *replay = replays_add(q, kind, inode);
+
+    move_to_front(&q->queue, &replay->link);
+    move_to_front(&inode->replays, &replay->inode_link);
+    return replay;
+}
+
 void replay_set_victim(struct replay *replay, struct inode *victim)
 {
     if (replay->victim) {

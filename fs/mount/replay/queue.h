@@ -51,6 +51,8 @@ void replays_init(struct replays *q);
 
 /* Appends a replay without sites. It holds the inode. */
 struct replay *replays_add(struct replays *q, enum replay_kind kind, struct inode *inode);
+/* The same, at the front. */
+struct replay *replays_add_first(struct replays *q, enum replay_kind kind, struct inode *inode);
 void replays_remove(struct replays *q, struct replay *replay);
 
 void replay_set_victim(struct replay *replay, struct inode *victim);

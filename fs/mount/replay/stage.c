@@ -3,10 +3,11 @@
 #include "fs/mount/replay/helper.h"
 #include "fs/mount/replay/replay.h"
 
+#include <stdlib.h>
 #include <sys/socket.h>
 
 /* The kernel gives ESTALE when the helper's lookup races with another's for a directory's entry. */
-enum { ATTEMPTS_MAX = 1000 };
+enum { ATTEMPTS_MAX = 100 };
 
 #define LIMBO COORD_NAME_HELD /* A box of the root: it looks empty, so nobody watches it. */
 
@@ -68,11 +69,12 @@ static enum reach script_directory(struct mount *m, struct inode *dir, GString *
 
 /* Puts the site's path in `out`, and has its lookup find `found`, unless that is NULL. */
 static enum reach script_site(struct mount *m, const struct site *site, const char *limbo_name,
-                              struct inode *found, char *out)
+                              struct inode *found, char *out, uint64_t *dir_id)
 {
     g_autoptr(GString) path = g_string_new(site->name);
     enum reach reach = site->dir ? script_directory(m, site->dir, path) : UNREACHABLE;
 
+    *dir_id = reach == REACHED ? inode_id(site->dir) : 0;
     if (reach == REACHED && found)
         add_cue(&m->replays, site->dir, site->name, found);
     if (reach == UNREACHABLE) {
@@ -107,7 +109,7 @@ static void cast(struct replays *q, const struct replay *replay)
                    : inode_hold(inode);
 }
 
-/* Returns the length of the order; 0 to drop the replay; -1 to try again later. */
+/* Returns the length of the order; 0 if it cannot be made; -1 to try again later. */
 static ssize_t write_order(struct mount *m, const struct replay *replay, struct order *order)
 {
     struct inode *actor = m->replays.actor;
@@ -119,15 +121,15 @@ static ssize_t write_order(struct mount *m, const struct replay *replay, struct 
     if (actor == m->root)
         g_strlcpy(order->paths, ".", ORDER_PATH_BYTES_MAX);
     else if (replay->kind == REPLAY_CREATE)
-        last = script_site(m, &replay->to, "to", NULL, order->paths);
+        last = script_site(m, &replay->to, "to", NULL, order->paths, &order->dirs[0]);
     else
-        last = script_site(m, &replay->from, "from", actor, order->paths);
+        last = script_site(m, &replay->from, "from", actor, order->paths, &order->dirs[0]);
 
     char *to = order->paths + strlen(order->paths) + 1;
     *to = '\0';
     if (replay->kind == REPLAY_MOVE) {
         reach = last;
-        last = script_site(m, &replay->to, "to", replay->victim, to);
+        last = script_site(m, &replay->to, "to", replay->victim, to, &order->dirs[1]);
     }
     if (reach == NOT_YET || last == NOT_YET)
         return -1;
@@ -136,6 +138,29 @@ static ssize_t write_order(struct mount *m, const struct replay *replay, struct 
         !actor->node->removed)
         return 0;
     return to + strlen(to) + 1 - (char *)order;
+}
+
+/* The kernel judges a rename by its own entries, which local lookups have moved ahead of the
+ * replays, and may refuse it. Stand-ins that come from limbo, or go there, it cannot refuse. */
+static void simplify(struct replays *q, struct replay *replay)
+{
+    if (getenv("DBG"))
+        log_line("simplify kind %d proxy %d from %s to %s", replay->kind, replay->by_proxy,
+                 replay->from.name, replay->to.name);
+    if (replay->from.dir && replay->to.dir) {
+        struct replay *leaving = replays_add_first(q, REPLAY_MOVE, replay->inode);
+
+        site_set(q, &leaving->from, replay->from.dir, replay->from.name);
+        site_set(q, &replay->from, NULL, NULL);
+        leaving->by_proxy = true;
+    } else if (replay->by_proxy && (!replay->victim || replay->kind == REPLAY_REMOVE)) {
+        replays_remove(q, replay);
+        return;
+    } else if (replay->by_proxy) {
+        replay_set_victim(replay, NULL);
+    }
+    replay->by_proxy = true;
+    replay->attempts = 0;
 }
 
 void replay_advance(struct mount *m)
@@ -156,7 +181,7 @@ void replay_advance(struct mount *m)
         end_script(q);
         if (len < 0)
             return;
-        replays_remove(q, next);
+        simplify(q, next);
     }
 }
 
@@ -166,8 +191,10 @@ bool replay_receive(struct mount *m)
     int error;
     bool alive = recv(q->helper.socket, &error, sizeof error, MSG_DONTWAIT) > 0;
 
+    if (alive && error && getenv("DBG"))
+        log_line("replay error %s running %p", strerror(error), (void *)q->running);
     if (q->running && alive && (error != ESTALE || ++q->running->attempts == ATTEMPTS_MAX))
-        replays_remove(q, q->running);
+        simplify(q, q->running);
     if (q->busy)
         end_script(q);
     q->running = NULL;
