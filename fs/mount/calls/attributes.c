@@ -86,6 +86,33 @@ static void on_attributed(struct request *r, const struct coord_result *result)
     paging_reply_shared(r);
 }
 
+static void on_privileges_dropped(struct request *r, const struct coord_result *result)
+{
+    if (result->error != 0 && result->error != -ENOENT)
+        request_reply(r, result->error);
+    else
+        r->step(r);
+}
+
+bool drop_privileges(struct request *r)
+{
+    struct node *node = r->inode->node;
+    uint32_t mode = node->stat.mode, bits = S_ISUID | (mode & S_IXGRP ? S_ISGID : 0);
+    struct coord_op op = {.kind = COORD_OP_SET_ATTRIBUTES,
+                          .flags = COORD_SET_MODE,
+                          .at = node->stat.id,
+                          .mode = mode & ~bits};
+
+    if (r->caller.uid == 0 || op.mode == mode || node->stat.kind != COORD_FILE)
+        return true;
+    if (!r->inode->birth && !node->removed) {
+        request_commit(r, &op, on_privileges_dropped);
+        return false;
+    }
+    apply_locally(&node->stat, &op);
+    return true;
+}
+
 static void on_truncated(struct request *r, const struct coord_result *result)
 {
     if (result->error == -COORD_ECHANGED) {

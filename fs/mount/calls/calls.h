@@ -24,6 +24,8 @@ void call_releasedir(struct request *r);
 void call_getattr(struct request *r);
 void call_setattr(struct request *r);
 void call_statfs(struct request *r);
+/* A write by anybody but root clears the set-id bits, which direct I/O leaves to us. */
+bool drop_privileges(struct request *r);
 
 /* fields.c */
 void call_getxattr(struct request *r);

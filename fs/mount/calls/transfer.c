@@ -186,7 +186,7 @@ void call_write(struct request *r)
         return;
     }
     r->failing = spoil_draft;
-    if (!may_change(r) || !request_may_write(r) || !paging_may_resize(r))
+    if (!may_change(r) || !request_may_write(r) || !drop_privileges(r) || !paging_may_resize(r))
         return;
     if (r->file.flags & O_APPEND)
         append(r);

@@ -3,7 +3,6 @@
 #include "fs/mount/replay/helper.h"
 #include "fs/mount/replay/replay.h"
 
-#include <stdlib.h>
 #include <sys/socket.h>
 
 /* The kernel gives ESTALE when the helper's lookup races with another's for a directory's entry. */
@@ -144,9 +143,6 @@ static ssize_t write_order(struct mount *m, const struct replay *replay, struct 
  * replays, and may refuse it. Stand-ins that come from limbo, or go there, it cannot refuse. */
 static void simplify(struct replays *q, struct replay *replay)
 {
-    if (getenv("DBG"))
-        log_line("simplify kind %d proxy %d from %s to %s", replay->kind, replay->by_proxy,
-                 replay->from.name, replay->to.name);
     if (replay->from.dir && replay->to.dir) {
         struct replay *leaving = replays_add_first(q, REPLAY_MOVE, replay->inode);
 
@@ -191,8 +187,6 @@ bool replay_receive(struct mount *m)
     int error;
     bool alive = recv(q->helper.socket, &error, sizeof error, MSG_DONTWAIT) > 0;
 
-    if (alive && error && getenv("DBG"))
-        log_line("replay error %s running %p", strerror(error), (void *)q->running);
     if (q->running && alive && (error != ESTALE || ++q->running->attempts == ATTEMPTS_MAX))
         simplify(q, q->running);
     if (q->busy)
