@@ -132,7 +132,7 @@ static void describe(const struct tree *t, const struct lock_record *l, int64_t 
     for (size_t i = 0; i < host.len; i++)
         buffer_u8(out, host.at[i] <= ' ' || host.at[i] == 0x7f ? '?' : host.at[i]);
     len = snprintf(text, sizeof text,
-                   " pid=%" PRIu64 " age=%" PRIu64 ".%" PRIu64 "s session=0x%" PRIx64
+                   " pid=%" PRIu64 " age=%" PRIu64 ".%" PRIu64 "s session=%" PRIu64
                    " fence=%" PRIu64 "\n",
                    l->pid, age_ms / 1000, age_ms % 1000 / 100, l->session, l->fence);
     buffer_put(out, text, (size_t)len);

@@ -1,0 +1,17 @@
+# The ZooKeeper port of a server that has keys.
+
+load ../helpers
+load zookeeper
+
+@test "the port takes a client's key, and neither plain text nor no key" {
+    cluster_up --zk --keys --servers 1 --mounts 0
+    scenario with_tls "$CLUSTER_DIR"/keys/client/{cert,key}.pem
+    run -1 scenario with_tls '' ''
+    run -1 zk 'exists("/")'
+}
+
+@test "--zk-insecure leaves TLS off that port, and --zk-root moves its subtree" {
+    cluster_up --zk --keys --servers 1 --mounts 1 --serve-flags '--zk-insecure --zk-root /apps/old'
+    zk 'create("/n", b"value")'
+    eventually has "$A/apps/old/n" value
+}
