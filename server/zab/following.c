@@ -56,7 +56,7 @@ static int on_sync(struct zab *z, const struct message *m)
         return members_decode(m->payload, &f->snapshot_members);
     }
     if (m->sync.zxid < h->last) {
-        log_line("dropping uncommitted entries past zxid 0x%" PRIx64, m->sync.zxid);
+        log_line("dropping uncommitted entries past zxid %" PRIu64, m->sync.zxid);
         history_truncate(h, m->sync.zxid);
         roster_update(z);
     }
@@ -79,7 +79,7 @@ static int on_chunk(struct zab *z, const struct message *m)
     storage_abandon_checkpoint(z);
     if (z->machine.install(z->machine.context) != 0)
         return -EBADMSG;
-    log_line("installed a snapshot at zxid 0x%" PRIx64, f->sync.zxid);
+    log_line("installed a snapshot at zxid %" PRIu64, f->sync.zxid);
     z->snapshots_installed++;
     f->stage = STAGE_STREAM;
     z->applied = z->committed = f->sync.zxid;

@@ -27,7 +27,7 @@ void leading_begin(struct zab *z, bool unanimous)
     struct members members = z->roster.latest;
     uint32_t epoch = z->history.promise.epoch;
 
-    log_line("elected leader of epoch %" PRIu32 " at zxid 0x%" PRIx64, epoch, z->history.last);
+    log_line("elected leader of epoch %" PRIu32 " at zxid %" PRIu64, epoch, z->history.last);
     z->mode = MODE_LEADING;
     z->elections++;
     z->history.promise.has_vote = true;

@@ -148,7 +148,7 @@ void zab_fail(struct zab *z, enum zab_failure failure)
         return;
     z->failure = failure;
     zab_look(z, reasons[failure]);
-    log_line("stopping at zxid 0x%" PRIx64 ": %s", z->applied, reasons[failure]);
+    log_line("stopping at zxid %" PRIu64 ": %s", z->applied, reasons[failure]);
 }
 
 int zab_on_message(struct zab *z, struct zab_link *from, const struct message *m)

@@ -99,7 +99,7 @@ static void check_cache(struct client *c, uint64_t zxid)
             const char name[] = {(char)('0' + n), '\0'};
 
             CHECK(sim, is_same_file(node_child(directory, name), &c->p.view.files[d][n]),
-                  "the cache of %s is wrong about %s/%s at %" PRIx64, c->host.name,
+                  "the cache of %s is wrong about %s/%s at %" PRIu64, c->host.name,
                   directory_names[d], name, zxid);
         }
     }
@@ -122,7 +122,7 @@ static void on_connected(void *context)
 {
     struct client *c = context;
 
-    sim_trace(c->host.sim, "session %" PRIx64 " is connected to %s",
+    sim_trace(c->host.sim, "session %" PRIu64 " is connected to %s",
               coord_session_status(c->p.session)->session,
               coord_session_status(c->p.session)->server);
     mirror_connected(&c->p.mirror);
@@ -180,7 +180,7 @@ static void on_result(void *context, const struct coord_result *result)
         oracle_on_result(sim->oracle, call->tag, result);
     if (result->error == 0)
         CHECK(sim, zxid >= MAX(result->zxid, call->committed_before),
-              "%s has seen only %" PRIx64 " after a call that began at %" PRIx64, c->host.name,
+              "%s has seen only %" PRIu64 " after a call that began at %" PRIu64, c->host.name,
               zxid, call->committed_before);
     if (call->kind == CALL_LOCK && result->error == 0 && result->ops[0].fence != 0)
         on_granted(c, result->ops[0].fence);

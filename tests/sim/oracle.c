@@ -114,7 +114,7 @@ static void check_lease(struct oracle *o, unsigned client, const struct ending *
     const struct lease *lease = &o->leases[client];
 
     CHECK(o->sim, lease->session != ending->session || lease->until_ms <= ending->client_ms[client],
-          "session %" PRIx64 " expired %" PRId64 " ms before its lease ran out", lease->session,
+          "session %" PRIu64 " expired %" PRId64 " ms before its lease ran out", lease->session,
           lease->until_ms - ending->client_ms[client]);
 }
 
@@ -123,7 +123,7 @@ static void on_session_ended(void *context, const struct session_record *session
     struct oracle *o = context;
     struct ending ending = {.session = session->id};
 
-    sim_trace(o->sim, "session %" PRIx64 " ends", session->id);
+    sim_trace(o->sim, "session %" PRIu64 " ends", session->id);
     o->sim->tallies[TALLY_EXPIRIES]++;
     for (unsigned i = 0; i < o->sim->options.clients; i++) {
         ending.client_ms[i] = host_now_ms(client_host(o->sim->clients[i]));
@@ -150,7 +150,7 @@ static void check_ephemerals(struct oracle *o)
         uint64_t owner = o->now.files[i / NAMES][i % NAMES].owner;
 
         CHECK(o->sim, owner == 0 || tree_session(o->tree, owner),
-              "an ephemeral file outlives session %" PRIx64, owner);
+              "an ephemeral file outlives session %" PRIu64, owner);
     }
 }
 
@@ -170,7 +170,7 @@ static void check_committed(struct sim *sim, uint64_t zxid)
                      voter->last_zxid <= s->disk.last_zxid;
         }
         CHECK(sim, votes < members_quorum(members),
-              "entry %" PRIx64 " was applied, yet %s could be elected without it", zxid,
+              "entry %" PRIu64 " was applied, yet %s could be elected without it", zxid,
               s->host.name);
     }
 }
@@ -218,10 +218,10 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
 
     const struct step *expected = first_step_after(o, tree_zxid(t));
     CHECK(o->sim, expected && expected->zxid == zxid && expected->entry_hash == step.entry_hash,
-          "two histories: after %" PRIx64 ", %s applied %" PRIx64 " and another server %" PRIx64,
+          "two histories: after %" PRIu64 ", %s applied %" PRIu64 " and another server %" PRIu64,
           tree_zxid(t), host->name, zxid, expected ? expected->zxid : 0);
     int error = __real_tree_apply(t, zxid, wall_ns, entry, outcome);
-    CHECK(o->sim, tree_digest(t) == expected->digest, "the tree of %s differs at %" PRIx64,
+    CHECK(o->sim, tree_digest(t) == expected->digest, "the tree of %s differs at %" PRIu64,
           host->name, zxid);
     return error;
 }
@@ -295,7 +295,7 @@ void oracle_on_result(struct oracle *o, uint32_t tag, const struct coord_result 
     CHECK(o->sim, result->error != -COORD_EUNKNOWN, "the outcome of write %u was forgotten", tag);
     write->refused = result->error != 0;
     CHECK(o->sim, write->zxid == (write->refused ? 0 : result->zxid),
-          "write %u was answered %d at %" PRIx64 ", but applied at %" PRIx64, tag, result->error,
+          "write %u was answered %d at %" PRIu64 ", but applied at %" PRIu64, tag, result->error,
           result->zxid, write->zxid);
     o->sim->tallies[TALLY_WRITES] += !write->refused;
 }
@@ -311,7 +311,7 @@ void oracle_on_leader(struct oracle *o, const struct server *server)
     CHECK(o->sim,
           epoch < zxid_epoch(oracle_zxid(o)) || disk_holds(&server->disk, MAX(oracle_zxid(o), 1)) ||
               oracle_zxid(o) == 0,
-          "%s was elected without the committed entry %" PRIx64, server->host.name, oracle_zxid(o));
+          "%s was elected without the committed entry %" PRIu64, server->host.name, oracle_zxid(o));
 }
 
 void oracle_corrupt(struct oracle *o, const struct server *server)

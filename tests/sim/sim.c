@@ -53,8 +53,8 @@ void sim_fail(struct sim *sim, const char *format, ...)
         const struct server *s = &sim->servers[i];
 
         sim_trace(sim,
-                  "%s: up=%d role=%d epoch=%u leader=%u last=%" PRIx64 " durable=%" PRIx64
-                  " applied=%" PRIx64 " has_vote=%d",
+                  "%s: up=%d role=%d epoch=%u leader=%u last=%" PRIu64 " durable=%" PRIu64
+                  " applied=%" PRIu64 " has_vote=%d",
                   s->host.name, s->core != NULL, s->status.role, s->status.epoch, s->status.leader,
                   s->status.last_zxid, s->status.durable_zxid, s->status.applied_zxid,
                   s->disk.promise.has_vote);
