@@ -107,22 +107,24 @@ static void nodes_notify(struct watch_table *table, const struct tree_change *ch
 {
     const struct coord_event *event = &change->event;
     const struct coord_stat *stat = &event->entry.stat;
-    struct coord_event brief;
+    const struct coord_event *brief = event;
+    struct coord_event bare;
 
+    if (!tree_entry_of(change->node, false).has_data) {
+        bare = *event;
+        bare.entry.has_data = false;
+        bare.entry.data = (struct bytes){0};
+        brief = &bare;
+    }
     if (change->replaced)
         end_replaced(table, change);
-    deliver(table, &table->nodes, stat->id, event);
-    if (event->kind == COORD_TOUCHED)
-        return;
-    if (!tree_entry_of(change->node, false).has_data) {
-        brief = *event;
-        brief.entry.has_data = false;
-        brief.entry.data = (struct bytes){0};
-        event = &brief;
-    }
-    deliver(table, &table->nodes, stat->parent, event);
+    /* Its own subscribers have a large value already, and each new child would send it again. */
+    bool keeps_data = event->kind == COORD_TOUCHED || event->kind == COORD_ATTRIBUTED;
+    deliver(table, &table->nodes, stat->id, keeps_data ? brief : event);
+    if (event->kind != COORD_TOUCHED)
+        deliver(table, &table->nodes, stat->parent, brief);
     if (event->kind == COORD_MOVED)
-        deliver(table, &table->nodes, event->from_parent, event);
+        deliver(table, &table->nodes, event->from_parent, brief);
     if (event->kind == COORD_REMOVED)
         for (struct watcher *w; (w = next_watcher(table, &table->nodes, stat->id, NULL));)
             unwatch_node(w, stat->id);

@@ -72,6 +72,8 @@ TEST(a_subscriber_hears_each_change_once)
     OK(&f.a, OP(SET, "d/f", .data = bytes_of(large, sizeof large)), MKFILE("other"));
     expect(&l, "written:f(bare) ");
     watch_node(l.watcher, node_at("d/f").id);
+    OK(&f.a, CHMOD("d/f", 0600));
+    expect(&l, "attributed:f(bare) ");
     OK(&f.a, OP(SET, "d/f", .data = TEXT("x"), .flags = COORD_APPEND), MOVE("d/f", "d/g"),
        OP(REMOVE, "d/g"));
     expect(&l, "appended:f moved:g touched:d removed:g touched:d ");
