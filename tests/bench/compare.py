@@ -1,0 +1,281 @@
+"""coordfs beside ZooKeeper and etcd. Each group's first line heads its table."""
+
+import os
+import random
+import signal
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from harness import Bench, Client, Figures, Program, Row, usual_client
+from systems import Coordfs, Etcd, System, Word, ZooKeeper, run
+
+PIPELINED = ("-c", 3, "-w", 256)
+WARM_UP_RUNS_MAX = 10
+NATIVE = "coordfs, native"
+
+
+def ours(bench: Bench, mounted: bool = False) -> Coordfs:
+    name = "mounted" if mounted else "coordfs"
+    if name not in bench.shared:
+        system = Coordfs(bench.scratch, mounts=3 if mounted else 0)
+        bench.shared[name] = bench.cleanup.enter_context(system.running())
+    cluster = bench.shared[name]
+    assert isinstance(cluster, Coordfs)
+    return cluster
+
+
+def warm_up(bench: Bench, system: System) -> None:
+    """The JVM must have compiled every path that is timed: each runs until it stops gaining."""
+    for workload in "set", "create", "get", "watch":
+        best = 0.0
+        for _ in range(WARM_UP_RUNS_MAX):
+            figures = usual_client(system).load(workload, *PIPELINED, "-t", 2 * bench.seconds)
+            if figures["ops_per_s"] < 1.05 * best:
+                break
+            best = figures["ops_per_s"]
+
+
+def peer(bench: Bench, kind: type[ZooKeeper] | type[Etcd]) -> System:
+    if kind.name not in bench.shared:
+        bench.shared[kind.name] = bench.cleanup.enter_context(kind(bench.scratch).running())
+        if kind is ZooKeeper:
+            warm_up(bench, bench.shared[kind.name])
+    return bench.shared[kind.name]
+
+
+def side_by_side(bench: Bench, measure: Callable[[Client], Figures]) -> dict[str, Figures]:
+    clients = {
+        "coordfs": usual_client(ours(bench)),
+        NATIVE: Client(ours(bench), "native"),
+        "ZooKeeper": usual_client(peer(bench, ZooKeeper)),
+        "etcd": usual_client(peer(bench, Etcd)),
+    }
+    return bench.medians({column: partial(measure, client) for column, client in clients.items()})
+
+
+def throughput(bench: Bench) -> Iterator[Row]:
+    """Throughput: 3 sessions with 256 requests in flight on each"""
+
+    def measure(workload: str, client: Client) -> Figures:
+        servers, before = client.system.leader_first(), client.system.cpu_seconds()
+        figures = client.start(workload, *PIPELINED, "-t", bench.seconds, servers=servers).figures()
+        return figures | {"cpu_us": (client.system.cpu_seconds() - before) * 1e6 / figures["ops"]}
+
+    sets = side_by_side(bench, partial(measure, "set"))
+    yield Row("Pipelined sets", "/s", sets["ops_per_s"], {"ZooKeeper": 5})
+    for work, workload, goal in (("Pipelined creates", "create", 5), ("Pipelined reads", "get", 4)):
+        rates = side_by_side(bench, partial(measure, workload))["ops_per_s"]
+        yield Row(work, "/s", rates, {"ZooKeeper": goal})
+    yield Row("Server CPU per write", "µs", sets["cpu_us"], {"ZooKeeper": 5})
+
+
+def latency(bench: Bench) -> Iterator[Row]:
+    """Latency: one request at a time, at the leader"""
+    works = {"set": "Serial write", "get": "Serial read", "watch": "Write to watch"}
+    for workload, work in works.items():
+        times = side_by_side(bench, lambda client: client.load(workload, "-t", bench.seconds))
+        yield Row(f"{work}, p50", "µs", times["p50_us"], {"ZooKeeper": 1.5})
+        yield Row(f"{work}, p99", "µs", times["p99_us"], {"ZooKeeper": 1})
+
+
+def failover(bench: Bench) -> Iterator[Row]:
+    """Failover: the longest wait of a serial writer at a follower"""
+    frozen_zookeeper: list[Figures] = []
+
+    def gap(freeze: bool, client: Client) -> Figures:
+        leader, *followers = client.system.leader_first()
+        pid = client.system.pid(leader)
+        writer = client.start("gap", servers=followers)
+        writer.wait_until_running()
+        time.sleep(random.uniform(0.1, 0.2))  # At any point between heartbeats.
+        if freeze:
+            os.kill(pid, signal.SIGSTOP)
+        else:
+            client.system.kill(leader)
+        time.sleep(0.05)
+        gap_ms = writer.longest_wait_ms()
+        if freeze:
+            os.kill(pid, signal.SIGCONT)
+        else:
+            client.system.start()
+        client.system.leader_first()
+        return {"gap_ms": gap_ms}
+
+    def frozen_gap(client: Client) -> Figures:
+        """ZooKeeper's is a ten-second timer, so one run tells as much as several."""
+        if not isinstance(client.system, ZooKeeper):
+            return gap(True, client)
+        frozen_zookeeper[:] = frozen_zookeeper or [gap(True, client)]
+        return frozen_zookeeper[0]
+
+    killed = side_by_side(bench, partial(gap, False))["gap_ms"]
+    yield Row("Write gap, leader killed", "ms", killed, {"ZooKeeper": 4})
+    frozen = side_by_side(bench, frozen_gap)["gap_ms"]
+    yield Row("Write gap, leader frozen", "ms", frozen, {"ZooKeeper": 20, "etcd": 2})
+    bench.cleanup.close()  # Restarted JVMs are cold.
+    bench.shared.clear()
+
+
+def time_start(system: System) -> float:
+    client = usual_client(system).start("ready", servers=list(system.servers))
+    client.wait_until_running()
+    system.start()
+    return client.figures()["ready_ms"]
+
+
+def footprint(bench: Bench) -> Iterator[Row]:
+    """Start-up, and the memory of the largest server, with values of 100 bytes"""
+    some, many = bench.scaled(100_000), bench.scaled(1_000_000)
+    cold: Figures = {}
+    restart: Figures = {}
+    idle: Figures = {}
+    full: Figures = {}
+    for system in Coordfs(bench.scratch), ZooKeeper(bench.scratch), Etcd(bench.scratch):
+        with system.scrapped():
+            client = usual_client(system)
+            cold[system.name] = time_start(system)
+            system.leader_first()
+            idle[system.name] = system.resident_megabytes()
+            client.load("create", *PIPELINED, "-n", some)
+            system.kill(*system.servers)
+            restart[system.name] = time_start(system)
+            if not isinstance(system, Etcd):
+                client.load("create", *PIPELINED, "-n", many - some)
+                full[system.name] = system.resident_megabytes()
+    yield Row("Cold start to first write", "ms", cold, {"ZooKeeper": 5})
+    yield Row(f"Restart with {some:,} nodes", "ms", restart, {"ZooKeeper": 5})
+    yield Row("Memory, idle", "MB", idle, {"ZooKeeper": 4})
+    yield Row(f"Memory, {many:,} nodes", "MB", full, {"ZooKeeper": 4})
+
+
+def config_file(bench: Bench, root: Path) -> Path:
+    path = root / "config/app/db.conf"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("v" * 100)
+    return path
+
+
+def shell_loop(bench: Bench, command: str, *arguments: Word) -> Figures:
+    """How often a second bash runs the command."""
+    script = f"""start=${{EPOCHREALTIME/./}}
+        for ((n = 0; ${{EPOCHREALTIME/./}} - start < {bench.seconds * 1e6:.0f}; n++)); do
+            {command} || exit
+        done
+        echo $((n * 1000000 / (${{EPOCHREALTIME/./}} - start)))"""
+    return {"ops_per_s": float(run("bash", "-c", script, "bash", *arguments))}
+
+
+def shell(bench: Bench) -> Iterator[Row]:
+    """Through the mount"""
+    mounts = ours(bench, mounted=True).mounts
+    zookeeper, etcd = usual_client(peer(bench, ZooKeeper)), usual_client(peer(bench, Etcd))
+    here, local = config_file(bench, mounts[0]), config_file(bench, bench.scratch)
+    everywhere = [mount / here.relative_to(mounts[0]) for mount in mounts]
+    endpoints = etcd.hosts().split(",")
+    run("sync", *mounts)
+
+    def row(work: str, unit: str, goal: float, **runs: Callable[[], Figures]) -> Row:
+        figures = bench.medians(runs)["ops_per_s" if unit == "/s" else "p50_us"]
+        return Row(work, unit, figures, {list(runs)[1]: goal})
+
+    yield row(
+        "`cat` of a config file", "/s", 0.9,
+        coordfs=lambda: bench.files("spawn", "cat", here),
+        disk=lambda: bench.files("spawn", "cat", local),
+    )  # fmt: skip
+    yield row(
+        "open, read, close at depth 3; a get", "µs", 2,
+        coordfs=lambda: bench.files("read", here),
+        ZooKeeper=lambda: zookeeper.load("get", "-t", bench.seconds),
+    )  # fmt: skip
+    yield row(
+        "`echo x > f`; `etcdctl put`", "/s", 20,
+        coordfs=lambda: shell_loop(bench, 'echo x >"$1"', here),
+        etcd=lambda: shell_loop(bench, 'etcdctl --endpoints "$1" put f x >/dev/null', endpoints[0]),
+    )  # fmt: skip
+    yield row(
+        "Write to inotify on another mount; to watch", "µs", 1.2,
+        coordfs=lambda: bench.files("inotify", here, everywhere[1]),
+        ZooKeeper=lambda: zookeeper.load("watch", "-t", bench.seconds),
+    )  # fmt: skip
+    flocks: list[list[Word]] = [["spawn", "flock", everywhere[n % 3], "true"] for n in range(8)]
+    etcd_locks: list[list[Word]] = [
+        ["spawn", "etcdctl", "--endpoints", endpoints[n % 3], "lock", "l", "true"] for n in range(8)
+    ]
+    yield row(
+        "`flock` hand-offs among 8; `etcdctl lock`", "/s", 8,
+        coordfs=lambda: bench.together(flocks),
+        etcd=lambda: bench.together(etcd_locks),
+    )  # fmt: skip
+
+
+def verbs(bench: Bench) -> Iterator[Row]:
+    """`coord`, against a budget of twice a `cat`, plus a commit for a write"""
+    cluster = ours(bench, mounted=True)
+    path = config_file(bench, cluster.mounts[0])
+    times = bench.medians(
+        {
+            "cat": lambda: bench.files("spawn", "cat", path),
+            "commit": lambda: Client(cluster, "native").load("set", "-t", bench.seconds),
+            "stat": lambda: bench.files("spawn", "coord", "stat", path),
+            "wait": lambda: bench.files("spawn", "coord", "wait", path),
+            "set": lambda: bench.files("spawn", "coord", "set", path, "x"),
+            "create -s": lambda: bench.files("spawn", "coord", "create", "-s", f"{path}-", "x"),
+        }
+    )["p50_us"]
+    for verb, commits in (("stat", 0), ("wait", 0), ("set", 1), ("create -s", 1)):
+        budget = 2 * times["cat"] + commits * times["commit"]
+        yield Row(f"`coord {verb}`", "µs", {"coordfs": times[verb], "budget": budget}, {"budget": 1})
+
+
+def tls(bench: Bench) -> Iterator[Row]:
+    """Mutual TLS on every link, against none; the native client"""
+    with Coordfs(bench.scratch, tls=True).running() as secured:
+        clients = {"coordfs": Client(secured, "native"), "plain": Client(ours(bench), "native")}
+
+        def measure(*workload: Word) -> dict[str, Figures]:
+            timed = (*workload, "-t", bench.seconds)
+            return bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
+
+        for work, workload in (("Serial write", "set"), ("Serial read", "get")):
+            yield Row(f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], {"plain": 1 / 1.5})
+        yield Row("Pipelined sets with TLS", "/s", measure("set", *PIPELINED)["ops_per_s"])
+
+
+def fleet(bench: Bench) -> Iterator[Row]:
+    """A fleet that watches one node; ZooKeeper gets a session for each of our mounts"""
+    sessions, mounts, changes = bench.scaled(1000), bench.scaled(50), bench.scaled(200)
+    results: dict[str, Figures] = {}
+    for system in Coordfs(bench.scratch, mounts=mounts), ZooKeeper(bench.scratch):
+        with system.running():
+            client, roots = usual_client(system), getattr(system, "mounts", [])
+            if not roots:
+                warm_up(bench, system)
+            client.load("set", "-n", 1, "-p", "/fleet")
+            run("sync", *roots or [system.directory])
+            statuses = [root / "@status" for root in roots]
+            before = [session_of(status) for status in statuses]
+            leader = system.leader_first()[0]
+            files = [root / "zk/fleet0" for root in roots]
+            count = sessions + mounts - len(roots)
+            crowd = Program("crowd", client.hosts(), "/fleet0", count, changes, *files)
+            crowd.wait_until_running()
+            memory = system.resident_megabytes()
+            system.kill(leader)
+            figures = results[system.name] = crowd.figures() | {"memory": memory}
+            figures["lost"] += sum(session_of(s) != old for s, old in zip(statuses, before))
+
+    def column(key: str, divisor: float = 1) -> Figures:
+        return {name: figures[key] / divisor for name, figures in results.items()}
+
+    work = f"A change reaches {sessions:,} sessions and {mounts} mounts"
+    yield Row(f"{work}, p50", "ms", column("p50_us", 1e3), {"ZooKeeper": 2})
+    yield Row(f"{work}, p99", "ms", column("p99_us", 1e3))
+    yield Row("Memory of a server with that fleet", "MB", column("memory"))
+    yield Row("Sessions lost when the leader is killed", "", column("lost"))
+
+
+def session_of(status: Path) -> str:
+    return next(line for line in status.read_text().splitlines() if line.startswith("session="))

@@ -1,0 +1,110 @@
+"""Running the measuring programs, and the rows that their figures become."""
+
+import contextlib
+import signal
+import statistics
+import subprocess
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from systems import Coordfs, System, Word, words
+
+Figures = dict[str, float]
+
+
+@dataclass
+class Row:
+    work: str
+    unit: str  # More is better if it ends in "/s".
+    figures: Figures  # By column. A comparison has "coordfs".
+    goals: Figures = field(default_factory=dict)  # How many times better than a column it should be.
+
+    def ratio(self, column: str) -> float:
+        ours, theirs = self.figures["coordfs"], self.figures[column]
+        return ours / theirs if self.unit.endswith("/s") else theirs / ours
+
+
+class Program:
+    """A measuring program, which starts at once."""
+
+    def __init__(self, *command: Word) -> None:
+        self.process = subprocess.Popen(words(*command), stdout=subprocess.PIPE, text=True)
+
+    def wait_until_running(self) -> None:
+        assert self.process.stdout
+        self.process.stdout.readline()
+
+    def longest_wait_ms(self) -> float:
+        """Ends a probe."""
+        self.process.send_signal(signal.SIGINT)
+        return self.figures()["max_us"] / 1e3
+
+    def figures(self) -> Figures:
+        output = self.process.communicate()[0]
+        if self.process.returncode != 0:
+            raise subprocess.CalledProcessError(self.process.returncode, self.process.args)
+        return {key: float(value) for key, value in (word.split("=") for word in output.split())}
+
+
+@dataclass
+class Client:
+    """A system, through one of its protocols."""
+
+    system: System
+    protocol: str
+
+    def hosts(self, servers: list[int] | None = None) -> str:
+        chosen = servers or self.system.leader_first()
+        return ",".join(self.system.address(server, self.protocol) for server in chosen)
+
+    def start(self, *workload: Word, servers: list[int] | None = None) -> Program:
+        keys = self.system.client_keys if isinstance(self.system, Coordfs) else None
+        tls = words("-k", keys) if keys else []
+        return Program("load", self.protocol, self.hosts(servers), *workload, *tls)
+
+    def load(self, *workload: Word) -> Figures:
+        return self.start(*workload).figures()
+
+
+def usual_client(system: System) -> Client:
+    return Client(system, system.protocol)
+
+
+@dataclass
+class Bench:
+    scratch: Path
+    programs: Path
+    seconds: float
+    rounds: int
+    scale: float
+    shared: dict[str, System] = field(default_factory=dict)
+    cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def scaled(self, count: int) -> int:
+        return max(round(count * self.scale), 1)
+
+    def medians(self, runs: Mapping[str, Callable[[], Figures]]) -> dict[str, Figures]:
+        """Takes the runs in turn, round after round, so that a slow spell hits them all.
+        The result is by figure, and then by run."""
+        samples: dict[str, dict[str, list[float]]] = {}
+        for _ in range(self.rounds):
+            for column, measure in runs.items():
+                for key, value in measure().items():
+                    samples.setdefault(key, {}).setdefault(column, []).append(value)
+        return {
+            key: {column: statistics.median(values) for column, values in columns.items()}
+            for key, columns in samples.items()
+        }
+
+    def files(self, *workload: Word) -> Figures:
+        return Program("files", self.seconds, *workload).figures()
+
+    def together(self, commands: list[list[Word]]) -> Figures:
+        """The total rate of several workloads of `files` at once."""
+        programs = [Program("files", self.seconds, *command) for command in commands]
+        results = [program.figures() for program in programs]
+        return {"ops_per_s": sum(r["ops"] for r in results) / max(r["seconds"] for r in results)}
+
+
+Group = Callable[[Bench], Iterator[Row]]

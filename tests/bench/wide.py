@@ -1,0 +1,157 @@
+"""coordfs alone, at a usual size and at larger ones. Each row's figures are by size."""
+
+import contextlib
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from compare import PIPELINED, ours
+from harness import Bench, Client, Figures, Row, usual_client
+from systems import Coordfs, Word, run
+
+
+def by_size(bench: Bench, sizes: Iterable[int], key: str, measure: Callable[[int], Figures]) -> Figures:
+    return bench.medians({f"{size:,}": partial(measure, size) for size in sizes})[key]
+
+
+def milliseconds(*command: Word) -> float:
+    start = time.monotonic()
+    run(*command)
+    return (time.monotonic() - start) * 1e3
+
+
+def values(bench: Bench) -> Iterator[Row]:
+    """By the size of a value, in bytes"""
+    cluster, sizes = ours(bench, mounted=True), (10, 1000, 100_000, 1_000_000)
+    root, port = cluster.mounts[0], usual_client(cluster)
+    works: dict[str, Callable[[int], Figures]] = {
+        "Write through the mount": lambda size: bench.files("write", root / f"v{size}", size),
+        "Read through the mount": lambda size: bench.files("read", root / f"v{size}"),
+        "Set through the ZooKeeper port": lambda n: port.load("set", "-s", n, "-t", bench.seconds),
+        "Get through the ZooKeeper port": lambda n: port.load("get", "-s", n, "-t", bench.seconds),
+    }
+    for work, measure in works.items():
+        yield Row(f"{work}, p50", "µs", by_size(bench, sizes, "p50_us", measure))
+
+    def append(size: int) -> Figures:
+        (root / "log").write_bytes(b"v" * size)
+        return bench.files("append", root / "log", 10)
+
+    yield Row("Append 10 bytes to it, p50", "µs", by_size(bench, sizes, "p50_us", append))
+
+
+def tools(bench: Bench) -> Iterator[Row]:
+    """By the number of files, 100 to a directory; read on a mount that has not seen them"""
+    here, there, third = (mount / "tools" for mount in ours(bench, mounted=True).mounts)
+    source = bench.scratch / "source"
+    times: dict[str, Figures] = {}
+    for count in bench.scaled(1000), bench.scaled(10_000):
+        for n in range(count):
+            (source / str(n // 100)).mkdir(parents=True, exist_ok=True)
+            (source / str(n // 100) / str(n)).write_text("v" * 100)
+        commands: dict[str, tuple[Word, ...]] = {
+            "cp -r": (source, here),
+            "find": (there,),
+            "ls -lR": (there,),
+            "coord tree": (there,),
+            "grep -r": ("v", third),
+            "rm -r": (here,),
+        }
+        for name, arguments in commands.items():
+            run("sync", there.parent, third.parent)
+            times.setdefault(name, {})[f"{count:,}"] = milliseconds(*name.split(), *arguments)
+        shutil.rmtree(source)
+    yield from (Row(f"`{name}`", "ms", figures) for name, figures in times.items())
+
+
+def recipes(bench: Bench) -> Iterator[Row]:
+    """By the number of items in the queue"""
+    root = ours(bench, mounted=True).mounts[0]
+    times: dict[str, Figures] = {}
+    for count in bench.scaled(500), bench.scaled(5000):
+        queue = root / f"queue{count}"
+        run("coord", "queue", "put", queue, "x")
+        for _ in range(count):
+            (queue / "@sequential/item-").write_text("x")
+        for verb, *data in ("put", "x"), ("take",):
+            samples = [milliseconds("coord", "queue", verb, queue, *data) for _ in range(21)]
+            times.setdefault(verb, {})[f"{count:,}"] = sorted(samples)[10]
+    yield from (Row(f"`coord queue {verb}`, p50", "ms", figures) for verb, figures in times.items())
+
+
+@contextlib.contextmanager
+def probed(client: Client, figures: Figures, size: str, servers: list[int] | None = None) -> Iterator[None]:
+    """Notes the longest that a bystander's write waits meanwhile."""
+    probe = client.start("probe", servers=servers)
+    probe.wait_until_running()
+    yield
+    figures[size] = probe.longest_wait_ms()
+
+
+def bulk(bench: Bench) -> Iterator[Row]:
+    """By the number of nodes in one directory; a stall is a bystander's longest write meanwhile"""
+    works = ("Create them, pipelined", "Stall, with checkpoints", "`ls -f`", "Stall during `ls -f`",
+             "Refill a wiped server", "Stall during the refill", "End a session that owns as many",
+             "Stall during that end")  # fmt: skip
+    fill, fill_stall, listing, list_stall, refill, refill_stall, end, end_stall = rows = [
+        Row(work, "ms", {}) for work in works
+    ]
+    for count in map(bench.scaled, (1000, 20_000, 200_000)):
+        size = f"{count:,}"
+        with Coordfs(bench.scratch, mounts=1).running() as cluster:
+            client = Client(cluster, "native")
+            with probed(client, fill_stall.figures, size):
+                made = client.load("create", "-w", 256, "-n", count, "-p", "/big")
+            fill.figures[size] = made["seconds"] * 1e3
+            run("sync", cluster.mounts[0])
+            with probed(client, list_stall.figures, size):
+                listing.figures[size] = milliseconds("ls", "-f", cluster.mounts[0] / "big0")
+
+            *others, wiped = cluster.leader_first()
+            cluster.kill(wiped)
+            shutil.rmtree(cluster.directory / f"s{wiped}")
+            with probed(client, refill_stall.figures, size, others):
+                start = time.monotonic()
+                cluster.start()
+                refill.figures[size] = (time.monotonic() - start) * 1e3
+
+            with probed(client, end_stall.figures, size):
+                end.figures[size] = client.load("ephemerals", "-w", 256, "-n", count)["close_ms"]
+    yield from rows
+
+
+def writers(bench: Bench) -> Iterator[Row]:
+    """By the number of serial writers"""
+    cluster, counts = ours(bench, mounted=True), (1, 8, 64)
+
+    def through_mounts(count: int) -> Figures:
+        paths: list[Path] = [cluster.mounts[n % 3] / f"writer{n}" for n in range(count)]
+        return bench.together([["write", path, 100] for path in paths])
+
+    def through_port(count: int) -> Figures:
+        return usual_client(cluster).load("set", "-c", count, "-t", bench.seconds)
+
+    yield Row("Through three mounts", "/s", by_size(bench, counts, "ops_per_s", through_mounts))
+    yield Row("Through the ZooKeeper port", "/s", by_size(bench, counts, "ops_per_s", through_port))
+
+
+def clusters(bench: Bench) -> Iterator[Row]:
+    """By the kind of cluster; the native client"""
+    kinds = {
+        "1 server": Coordfs(bench.scratch, count=1),
+        "3 servers": Coordfs(bench.scratch),
+        "5 servers": Coordfs(bench.scratch, count=5),
+        "3, syncs 2 ms longer": Coordfs(bench.scratch, preload=os.fspath(bench.programs / "slow_sync.so")),
+    }
+    with contextlib.ExitStack() as stack:
+        clients = {k: Client(stack.enter_context(c.running()), "native") for k, c in kinds.items()}
+
+        def measure(*options: Word) -> dict[str, Figures]:
+            workload = ("set", *options, "-t", bench.seconds)
+            return bench.medians({k: partial(c.load, *workload) for k, c in clients.items()})
+
+        yield Row("Serial write, p50", "µs", measure()["p50_us"])
+        yield Row("Pipelined sets", "/s", measure(*PIPELINED)["ops_per_s"])
