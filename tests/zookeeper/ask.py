@@ -1,4 +1,4 @@
-"""ask.py HOST:PORT REQUEST...: evaluates each request in zkwire.py, sends it, and prints the reply."""
+"""ask.py HOST:PORT REQUEST...: sends each of zkwire.py's requests, and prints the reply."""
 import sys
 
 import zkwire as zk

@@ -23,7 +23,8 @@ USERS = ["ann:secret", "bob:hunter2"]
 
 
 def digest(user: str) -> str:
-    return user.split(":")[0] + ":" + base64.b64encode(hashlib.sha1(user.encode()).digest()).decode()
+    hashed = base64.b64encode(hashlib.sha1(user.encode()).digest()).decode()
+    return user.split(":")[0] + ":" + hashed
 
 
 ENTRIES = [("world", "anyone")] * 4 + [("auth", ""), ("ip", "127.0.0.0/9"), ("ip", "192.0.2.1"),

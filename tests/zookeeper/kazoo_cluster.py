@@ -1,4 +1,4 @@
-"""A pytest plugin that gives kazoo's own test suite three coordd servers in place of ZooKeeper's."""
+"""A pytest plugin that gives kazoo's own test suite three coordd servers."""
 import os
 import subprocess
 import tempfile

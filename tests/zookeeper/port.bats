@@ -42,7 +42,8 @@ setup_file() {
 @test "a client's writes raise inotify events, and its nodes take their kinds" {
     zk 'create("/seen")'
     settle
-    background inotifywait -qm -e create,delete,close_write --format '%e %f' -o events "$ROOT_B/zk/seen"
+    background inotifywait -qm -e create,delete,close_write --format '%e %f' -o events \
+        "$ROOT_B/zk/seen"
     eventually is_watching $!
     zk 'create("/seen/n", b"one")'
     eventually has "$ROOT_B/zk/seen/n" one
@@ -66,7 +67,8 @@ deleted /shell"
 }
 
 @test "neither side reads what the other restricted" {
-    zk 'auth("ann:secret")' 'create("/anns", b"secret", [(31, "auth", "")])' 'create("/public", b"hello")'
+    zk 'auth("ann:secret")' 'create("/anns", b"secret", [(31, "auth", "")])' \
+        'create("/public", b"hello")'
     settle
     run -1 as_nobody cat "$ROOT_B/zk/anns"
     assert_output --partial 'Permission denied'

@@ -16,7 +16,7 @@ MIB = 1 << 20
 def cluster(*words: str) -> str:
     script = Path(__file__).parents[2] / "contrib" / "local-cluster"
     (Path(os.environ["CLUSTER_DIR"]) / "disturbed").touch()
-    return subprocess.run([script, *words], check=True, text=True, stdout=subprocess.PIPE).stdout.strip()
+    return subprocess.check_output([script, *words], text=True).strip()
 
 
 def address_of(host: str) -> str:
@@ -56,7 +56,8 @@ def order() -> None:
 def stats() -> None:
     client = zk.Client(SERVERS[0])
     client.pipeline([zk.create("/stats", None), zk.create("/stats/a"), zk.delete("/stats/a")])
-    assert client.do(zk.create("/stats/n-", mode=zk.SEQUENTIAL | zk.EPHEMERAL)) == "/stats/n-0000000001"
+    made = client.do(zk.create("/stats/n-", mode=zk.SEQUENTIAL | zk.EPHEMERAL))
+    assert made == "/stats/n-0000000001"
     data, stat = client.do(zk.get("/stats"))
     assert (data, stat.version, stat.cversion, stat.children) == (None, 0, 3, 1)
     assert stat.czxid == stat.mzxid < stat.pzxid and stat.ctime == stat.mtime
@@ -156,7 +157,8 @@ def acls() -> None:
     owner.do(zk.create("/acls/hidden", acl=[(31, "auth", ""), (1, "ip", "192.0.2.0/24")]))
     assert other.take_events() == [(zk.CREATED, "/acls")]
     assert other.do(zk.get_acl("/acls"))[0] == [(1, "ip", "127.0.0.0/8"), (31, "digest", "ann:x")]
-    assert other.ask(zk.get("/acls/hidden")).error == other.ask(zk.put("/acls", b"")).error == zk.NO_AUTH
+    assert other.ask(zk.get("/acls/hidden")).error == zk.NO_AUTH
+    assert other.ask(zk.put("/acls", b"")).error == zk.NO_AUTH
     assert owner.do(zk.Request(107)) == [("digest", "ann"), ("ip", "127.0.0.1")]
     assert other.ask(zk.auth("ann", "kerberos")).error == zk.AUTH_FAILED and is_closed(other)
 
@@ -197,7 +199,8 @@ def fill(address: str, count: str) -> None:
                 zk.delete("/other/gone")]
     for group in range(int(count) // 100):
         requests.append(zk.create(f"/app/{group}", b"%d" % group))
-        requests += [zk.create(f"/app/{group}/n", b"%d" % i * i, mode=zk.SEQUENTIAL) for i in range(99)]
+        requests += [zk.create(f"/app/{group}/n", b"%d" % i * i, mode=zk.SEQUENTIAL)
+                     for i in range(99)]
     for at in range(0, len(requests), 500):
         assert all(reply.error == 0 for reply in client.pipeline(requests[at:at + 500]))
     client.do(zk.create("/app/ephemeral", mode=zk.EPHEMERAL))

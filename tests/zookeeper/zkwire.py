@@ -180,7 +180,8 @@ class Client:
         self.input = self.link.makefile("rb")
         self.events: list[tuple[int, str]] = []
         self.xid = 0
-        self.link.sendall(encode(encode(0, long(0), timeout_ms, long(session), password, read_only)))
+        greeting = encode(0, long(0), timeout_ms, long(session), password, read_only)
+        self.link.sendall(encode(greeting))
         answer = self.frame()
         _, self.timeout_ms, self.session = answer.unpack("iiq")
         self.password = answer.blob() or b""

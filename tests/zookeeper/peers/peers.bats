@@ -46,12 +46,14 @@ through_failovers() {
 }
 
 @test "ZooKeeper's Java shell keeps its session through failovers" {
-    through_failovers 'create -e /member first' /usr/share/zookeeper/bin/zkCli.sh -server "$ZK_SERVERS"
+    through_failovers 'create -e /member first' \
+        /usr/share/zookeeper/bin/zkCli.sh -server "$ZK_SERVERS"
     local said
     for said in 'create -c /box|Created /box' 'create -t 9000 /timed|Created /timed' \
         'ls -R /|/zookeeper/quota' 'getAllChildrenNumber /zookeeper|2' 'getEphemerals /|[/member]' \
         'addauth digest ann:x\nwhoami|digest: ann' 'getAcl /box|: cdrwa' 'sync /|Sync is OK' \
-        'addWatch /box\ncreate /box/n|type:NodeCreated path:/box/n' 'reconfig -remove 1|Reconfig is disabled'; do
+        'addWatch /box\ncreate /box/n|type:NodeCreated path:/box/n' \
+        'reconfig -remove 1|Reconfig is disabled'; do
         : >said
         echo -e "${said%|*}" >&5
         eventually has_said "${said#*|}"
