@@ -1,5 +1,5 @@
 #include "fs/mount/attach.h"
-#include "fs/mount/calls/calls.h"
+#include "fs/mount/device.h"
 #include "fs/mount/proc.h"
 #include "fs/mount/replay/helper.h"
 #include "lib/text.h"
@@ -86,25 +86,12 @@ static int start_helper(struct mount *m, int mount)
     return error;
 }
 
-static struct fuse_session *new_session(struct mount *m, int fuse_fd)
-{
-    struct fuse_args no_options = FUSE_ARGS_INIT(1, ((char *[]){"coordfs", NULL}));
-    struct fuse_session *session =
-        fuse_session_new(&no_options, &MOUNT_OPERATIONS, sizeof MOUNT_OPERATIONS, m);
-    g_autofree char *mounted_already = text_format("/dev/fd/%d", fuse_fd);
-
-    fuse_opt_free_args(&no_options);
-    if (!session || fuse_session_mount(session, mounted_already) != 0)
-        errx(1, "libfuse refused the session");
-    return session;
-}
-
 void attach(struct mount *m, int fuse_fd, int target)
 {
     int mount = make_mount(m->options, fuse_fd);
     uint64_t number;
 
-    m->fuse = new_session(m, fuse_fd);
+    m->fuse = device_open_session(m, fuse_fd);
     if (!cached_identity(mount, "", &m->device, &number) ||
         move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
         err(1, "cannot mount on %s", m->options->mountpoint);

@@ -20,6 +20,7 @@ struct mount {
     struct coord_client *client;
     struct coord_session *session;
     struct fuse_session *fuse;
+    bool greeting; /* The next reply is the one to INIT. */
     dev_t device;
 
     struct mirror mirror;

@@ -41,7 +41,8 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
         status_open(handle);
     else if (r->file.flags & O_TRUNC || (inode->birth && !value))
         draft_begin(handle, true);
-    else if (!writes(r) && !inode->birth && !created)
+    else if (!writes(r) && !created &&
+             (value == inode->node->value || value == inode->paging.value))
         paging_hold(inode, &handle->hold);
     paging_end_open(r); /* Only now: its hold may be the last on that version. */
 

@@ -37,7 +37,7 @@ static struct request *ranged(struct request *r, size_t size, off_t offset)
 
 static void on_init(void *mount, struct fuse_conn_info *connection)
 {
-    (void)mount;
+    ((struct mount *)mount)->greeting = true;
     /* Without FUSE_CAP_POSIX_LOCKS the kernel would grant fcntl locks that bind only this host. */
     connection->want = connection->capable &
                        (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_POSIX_LOCKS |
