@@ -88,6 +88,7 @@ struct listener_options {
     enum tls_role role;
     const struct link_handlers *handlers;
     void *context;
+    struct bytes last_words; /* Sent in the clear to a caller that does not speak TLS. Borrowed. */
 };
 
 /* The hub frees it. Failed handshakes are logged, and never reach the handlers.

@@ -7,12 +7,14 @@
 static void step(struct link *l)
 {
     struct buffer flight = {0};
+    bool is_plain = l->listener && l->handshake_steps == 1 && !tls_begins(&l->sealed_input);
 
     hub_suspend(l->hub);
     int error = tls_handshake(l->tls, &l->sealed_input, &flight);
     hub_resume(l->hub);
     l->is_receiving = false;
-    buffer_put(&l->sealed_output, flight.at, flight.len);
+    struct bytes answer = is_plain ? l->listener->options.last_words : buffer_bytes(&flight);
+    buffer_put(&l->sealed_output, answer.at, answer.len);
     buffer_free(&flight);
     if (l->state != LINK_HANDSHAKING)
         return;

@@ -51,6 +51,9 @@ int tls_random(void *unused, unsigned char *to, size_t len);
 struct tls_channel *tls_channel_new(struct tls_keys *keys, enum tls_role role);
 void tls_channel_free(struct tls_channel *t);
 
+/* Whether the first bytes of a stream could be TLS. */
+bool tls_begins(const struct buffer *from);
+
 /* These consume all of `from` and append to `to`. They return 0, or -EPROTO; see tls_trouble().
  * The handshake returns -EAGAIN while it needs more, and leaves what follows it in `from`. */
 int tls_handshake(struct tls_channel *t, struct buffer *from, struct buffer *to);

@@ -136,6 +136,11 @@ static int fail(struct tls_channel *t, int error)
     return -EPROTO;
 }
 
+bool tls_begins(const struct buffer *from)
+{
+    return from->len == 0 || from->at[0] == MBEDTLS_SSL_MSG_HANDSHAKE;
+}
+
 int tls_handshake(struct tls_channel *t, struct buffer *from, struct buffer *to)
 {
     t->wire_in = reader_of(buffer_bytes(from));

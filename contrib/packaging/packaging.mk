@@ -34,6 +34,8 @@ install_all = for word in $(2); do \
 	    esac; \
 	done
 
+TEST_PROGRAMS += $(PUBLIC_LIBCOORD)
+
 .PHONY: install uninstall deb test-install test-monitoring
 
 # Only the names of include/coord stay global, so that none clashes with a program's own.

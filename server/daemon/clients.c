@@ -1,6 +1,8 @@
 /* clients.c: joins clients' links to the connections of connection.h. */
 #include "server/daemon/server.h"
 
+#include <coord/wire.h>
+
 #include "lib/base.h"
 #include "server/native/native.h"
 #include "server/zk/zk.h"
@@ -94,12 +96,17 @@ void clients_serve(struct server *s)
 static bool open_port(struct port *port, const struct address *address, char **error)
 {
     static const struct link_handlers handlers = {on_accepted, on_received, on_drained, on_closed};
-    struct tls_keys *keys = port->has_keys ? port->server->keys : NULL;
+    struct listener_options options = {
+        .address = address,
+        .keys = port->has_keys ? port->server->keys : NULL,
+        .role = TLS_ACCEPT_ANY,
+        .handlers = &handlers,
+        .context = port,
+        .last_words = buffer_bytes(&port->last_words),
+    };
 
     port->is_socket = address_is_socket(address);
-    port->listener = listener_new(
-        port->server->hub,
-        &(struct listener_options){address, keys, TLS_ACCEPT_ANY, &handlers, port}, error);
+    port->listener = listener_new(port->server->hub, &options, error);
     return port->listener;
 }
 
@@ -112,6 +119,10 @@ bool clients_listen(struct server *s, char **error)
         .front_end = &native_front_end,
         .has_keys = s->keys && !address_is_socket(&settings->clients),
     };
+    wire_put(&s->native.last_words,
+             &(struct wire_frame){.type = WIRE_BYE,
+                                  .error = -EACCES,
+                                  .text = bytes_of_text("this server needs keys")});
     s->zk = (struct port){
         .server = s,
         .front_end = &zk_front_end,

@@ -145,6 +145,7 @@ void server_free(struct server *s)
         hub_free(s->hub);
     }
     core_free(s->core);
+    buffer_free(&s->native.last_words);
     peers_free(s);
     disks_close(s);
 }

@@ -37,6 +37,7 @@ struct port {
     const struct front_end *front_end;
     struct listener *listener;
     bool is_socket, has_keys;
+    struct buffer last_words;
 };
 
 struct server {
