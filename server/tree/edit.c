@@ -16,7 +16,7 @@ int edit_depth(const struct tree *t, uint64_t id)
     int depth = 0;
 
     for (; id != COORD_ROOT_ID; depth++)
-        id = node_by_id(t, id)->parent;
+        id = znode_parent(node_by_id(t, id));
     return depth;
 }
 

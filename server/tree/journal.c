@@ -88,7 +88,7 @@ static void tell_node(const struct tree *t, const struct swap *s, const struct s
         size_t old_size = before->size;
         change.event.entry.data = bytes_of(node.data.at + old_size, node.data.len - old_size);
     } else if (change.event.kind == COORD_MOVED) {
-        change.event.from_parent = before->parent;
+        change.event.from_parent = znode_parent(before);
         change.event.from_name = znode_name(before);
         if (previous && previous->table == RECORD_NODE && previous->tell == TELL_NOTHING &&
             !previous->after) {

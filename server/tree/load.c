@@ -84,12 +84,12 @@ static bool is_sound_directory(const struct tree *t, uint64_t id, const struct d
     const struct znode *z = node_by_id(t, id);
     struct node_record n;
 
-    if (!z || z->kind != COORD_DIRECTORY)
+    if (!z || !znode_is_directory(z))
         return false;
     znode_unpack(z, &n);
-    for (int depth = 0; z && z->id != COORD_ROOT_ID && depth < COORD_PATH_DEPTH_MAX; depth++)
-        z = node_by_id(t, z->parent);
-    return z && z->id == COORD_ROOT_ID && n.children == d->child_count &&
+    for (int depth = 0; z && znode_id(z) != COORD_ROOT_ID && depth < COORD_PATH_DEPTH_MAX; depth++)
+        z = node_by_id(t, znode_parent(z));
+    return z && znode_id(z) == COORD_ROOT_ID && n.children == d->child_count &&
            n.subdirectories == d->subdirectory_count;
 }
 
@@ -118,7 +118,7 @@ static bool has_sound_counters(const struct tree *t)
            has_keys_below(t, RECORD_SESSION, c->zxid + 1) &&
            has_keys_below(t, RECORD_LOCK, c->next_serial) &&
            has_keys_below(t, RECORD_RESERVATION, c->next_serial) &&
-           (c->zk_root == 0 || (zk_root && zk_root->kind == COORD_DIRECTORY));
+           (c->zk_root == 0 || (zk_root && znode_is_directory(zk_root)));
 }
 
 int tree_load_finish(struct tree *t)

@@ -11,7 +11,7 @@ static int check_search(const struct znode *z, const struct coord_caller *search
 {
     struct node_record directory;
 
-    if (z->kind != COORD_DIRECTORY)
+    if (!znode_is_directory(z))
         return -ENOTDIR;
     if (!searcher)
         return 0;
@@ -32,7 +32,7 @@ static int walk_down(const struct tree *t, const struct coord_caller *searcher, 
         int err = check_search(z, searcher);
         if (err != 0)
             return err;
-        z = node_by_name(t, z->id, name);
+        z = node_by_name(t, znode_id(z), name);
         if (!z && (err = coord_name_check(name)) != 0)
             return err;
     }

@@ -103,7 +103,7 @@ int op_remove(struct op_context *c)
 static bool is_at_or_below(const struct tree *t, uint64_t id, uint64_t ancestor)
 {
     while (id != 0 && id != ancestor)
-        id = node_by_id(t, id)->parent;
+        id = znode_parent(node_by_id(t, id));
     return id != 0;
 }
 

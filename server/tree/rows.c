@@ -141,13 +141,13 @@ static void index_pair(struct pairs *p, uint64_t first, uint64_t second, int sig
 
 static void index_name(struct tree *t, const struct znode *z, int sign)
 {
-    if (!z || z->parent == 0)
+    if (!z || znode_parent(z) == 0)
         return;
-    struct directory *d = directory_open(t, z->parent);
-    names_put(&d->children, znode_name(z), sign > 0 ? z->id : 0);
+    struct directory *d = directory_open(t, znode_parent(z));
+    names_put(&d->children, znode_name(z), sign > 0 ? znode_id(z) : 0);
     d->child_count += (uint32_t)sign;
-    d->subdirectory_count += z->kind == COORD_DIRECTORY ? (uint32_t)sign : 0;
-    directory_close(t, z->parent, d);
+    d->subdirectory_count += znode_is_directory(z) ? (uint32_t)sign : 0;
+    directory_close(t, znode_parent(z), d);
 }
 
 static void index_life(struct tree *t, const struct znode *z, int sign)
@@ -158,7 +158,7 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
         return;
     size_t bytes = (size_t)TREE_ROW_BYTES + z->name_len + z->size + z->attributes->acl_len;
     t->used_bytes += (uint64_t)sign * bytes;
-    if (z->life == COORD_PERSISTENT)
+    if (z->attributes->life == COORD_PERSISTENT)
         return;
     znode_unpack(z, &n);
     if (n.owner) {
@@ -173,15 +173,16 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
 
 static void index_node(struct tree *t, const struct znode *before, const struct znode *after)
 {
-    if (!before || !after || before->parent != after->parent || before->kind != after->kind ||
+    if (!before || !after || znode_parent(before) != znode_parent(after) ||
+        before->attributes->kind != after->attributes->kind ||
         !bytes_equal(znode_name(before), znode_name(after))) {
         index_name(t, before, -1);
         index_name(t, after, 1);
     }
     index_life(t, before, -1);
     index_life(t, after, 1);
-    if (after && after->parent) {
-        struct directory *d = map_get(&t->directories, after->parent);
+    if (after && znode_parent(after)) {
+        struct directory *d = map_get(&t->directories, znode_parent(after));
         uint64_t zxid = t->counters.zxid;
         if (t->loading) {
             struct node_record n;

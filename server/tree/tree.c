@@ -205,8 +205,8 @@ static void put_path(const struct tree *t, uint64_t parent, struct bytes name, u
 {
     const struct znode *above = parent == top ? NULL : node_by_id(t, parent);
 
-    if (above && above->parent)
-        put_path(t, above->parent, znode_name(above), top, out);
+    if (above && znode_parent(above))
+        put_path(t, znode_parent(above), znode_name(above), top, out);
     buffer_u8(out, '/');
     buffer_put(out, name.at, name.len);
 }

@@ -11,8 +11,7 @@ uint64_t zk_view_root(const struct tree *t)
 
 static bool is_searchable(const struct znode *z)
 {
-    return z->attributes->acl_len > 0 || z->kind != COORD_DIRECTORY ||
-           z->attributes->mode & S_IXOTH;
+    return z->attributes->acl_len > 0 || !znode_is_directory(z) || z->attributes->mode & S_IXOTH;
 }
 
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
@@ -22,15 +21,15 @@ int zk_view_find(const struct tree *t, struct bytes path, struct bytes identitie
     struct path_walk walk = path_walk_of(path);
     struct bytes name;
 
-    for (const struct znode *above = z; above && above->parent;) {
-        above = node_by_id(t, above->parent);
+    for (const struct znode *above = z; above && znode_parent(above);) {
+        above = node_by_id(t, znode_parent(above));
         if (!is_searchable(above))
             return -EACCES;
     }
     while (z && path_walk_next(&walk, &name)) {
         if (!is_searchable(z))
             return -EACCES;
-        z = node_by_name(t, z->id, name);
+        z = node_by_name(t, znode_id(z), name);
     }
     if (!z)
         return -ENOENT;
@@ -59,7 +58,8 @@ uint32_t zk_view_perms_of_mode(const struct node_record *node)
 static bool way_allows(const struct tree *t, const struct node_record *node,
                        struct bytes identities)
 {
-    for (const struct znode *z = node_by_id(t, node->parent); z; z = node_by_id(t, z->parent)) {
+    for (const struct znode *z = node_by_id(t, node->parent); z;
+         z = node_by_id(t, znode_parent(z))) {
         if (!is_searchable(z))
             return false;
         /* Mounts show an ancestor that not everyone may read as closed, so a file may rely on it.

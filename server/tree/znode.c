@@ -1,7 +1,5 @@
 #include "server/tree/znode.h"
 
-#include <coord/node.h>
-
 #include "lib/base.h"
 
 #include <stdlib.h>
@@ -44,12 +42,15 @@ static uint64_t hash_data(struct bytes data, size_t from)
 static bool has_attributes(const struct node_record *r, const struct znode_attributes *a)
 {
     return a->owner == r->owner && a->ttl_ms == r->ttl_ms && a->uid == r->uid && a->gid == r->gid &&
-           a->mode == r->mode && bytes_equal(bytes_of(a->acl, a->acl_len), r->acl);
+           a->mode == r->mode && a->id_high == r->id >> 32 && a->parent_high == r->parent >> 32 &&
+           a->kind == r->kind && a->life == r->life && a->flags == r->flags &&
+           bytes_equal(bytes_of(a->acl, a->acl_len), r->acl);
 }
 
 static struct znode_attributes *intern_attributes(struct map *pool, const struct node_record *r)
 {
-    uint64_t numbers[] = {r->owner, r->ttl_ms, r->uid, r->gid, r->mode};
+    uint64_t numbers[] = {r->owner,    r->ttl_ms,       r->uid,  r->gid,  r->mode,
+                          r->id >> 32, r->parent >> 32, r->kind, r->life, r->flags};
     uint64_t hash = hash_numbers(numbers, COUNT(numbers), XXH3_64bits(r->acl.at, r->acl.len));
 
     for (struct znode_attributes *a = map_get(pool, hash); a; a = a->next)
@@ -63,7 +64,12 @@ static struct znode_attributes *intern_attributes(struct map *pool, const struct
                                    .uid = (uint32_t)r->uid,
                                    .gid = (uint32_t)r->gid,
                                    .mode = (uint32_t)r->mode,
-                                   .acl_len = (uint32_t)r->acl.len};
+                                   .acl_len = (uint32_t)r->acl.len,
+                                   .id_high = (uint32_t)(r->id >> 32),
+                                   .parent_high = (uint32_t)(r->parent >> 32),
+                                   .kind = (uint8_t)r->kind,
+                                   .life = (uint8_t)r->life,
+                                   .flags = (uint8_t)r->flags};
     if (r->acl.len > 0)
         memcpy(a->acl, r->acl.at, r->acl.len);
     a->next = map_put(pool, hash, a);
@@ -85,7 +91,7 @@ static void release_attributes(struct map *pool, struct znode_attributes *a)
 
 static const uint8_t *data_place(const struct znode *z)
 {
-    return (const uint8_t *)(z->rest + __builtin_popcount(z->unusual));
+    return z->rest + sizeof(uint64_t) * (size_t)__builtin_popcount(z->unusual);
 }
 
 static size_t data_place_len(size_t size)
@@ -193,12 +199,9 @@ struct znode *znode_pack(struct map *pool, const struct node_record *r, struct b
     bool same_attributes = previous && has_attributes(r, previous->attributes);
 
     *z = (struct znode){
-        .id = r->id & ((UINT64_C(1) << COORD_ID_BITS) - 1),
-        .name_len = r->name.len & 0xff,
-        .parent = r->parent & ((UINT64_C(1) << COORD_ID_BITS) - 1),
-        .kind = r->kind & 3,
-        .life = r->life & 7,
-        .flags = r->flags & 7,
+        .id_low = (uint32_t)r->id,
+        .parent_low = (uint32_t)r->parent,
+        .name_len = (uint8_t)r->name.len,
         .czxid = r->czxid,
         .birth_ns = r->birth_ns,
         .attributes = same_attributes ? previous->attributes : intern_attributes(pool, r),
@@ -208,7 +211,7 @@ struct znode *znode_pack(struct map *pool, const struct node_record *r, struct b
     };
     z->attributes->users++;
 
-    uint8_t *at = copy((uint8_t *)z->rest, fields);
+    uint8_t *at = copy(z->rest, fields);
     if (size > INLINE_BYTES_MAX) {
         struct large_reference large = large_new(r->data, tail, previous);
         at = copy(at, bytes_of(&large, sizeof large));
@@ -234,18 +237,27 @@ struct bytes znode_name(const struct znode *z)
     return bytes_of(data_place(z) + data_place_len(z->size), z->name_len);
 }
 
+static uint64_t take_field(const uint8_t **next)
+{
+    uint64_t value;
+
+    memcpy(&value, *next, sizeof value);
+    *next += sizeof value;
+    return value;
+}
+
 void znode_unpack(const struct znode *z, struct node_record *r)
 {
-    const uint64_t *next = z->rest;
+    const uint8_t *next = z->rest;
     const struct large_value *large = large_of(z).value;
 
-    r->id = z->id;
-    r->parent = z->parent;
+    r->id = znode_id(z);
+    r->parent = znode_parent(z);
     r->name = znode_name(z);
     r->data = bytes_of(large ? large->bytes : data_place(z), z->size);
-    r->kind = z->kind;
-    r->life = z->life;
-    r->flags = z->flags;
+    r->kind = z->attributes->kind;
+    r->life = z->attributes->life;
+    r->flags = z->attributes->flags;
     r->uid = z->attributes->uid;
     r->gid = z->attributes->gid;
     r->mode = z->attributes->mode;
@@ -255,7 +267,7 @@ void znode_unpack(const struct znode *z, struct node_record *r)
     r->czxid = z->czxid;
     r->birth_ns = z->birth_ns;
     r->version = z->version;
-#define NEXT_OR(bit, usual) (z->unusual >> (bit)&1 ? *next++ : (uint64_t)(usual))
+#define NEXT_OR(bit, usual) (z->unusual >> (bit)&1 ? take_field(&next) : (uint64_t)(usual))
 #define RESTORE(bit, field, usual) r->field = (typeof(r->field))NEXT_OR(bit, usual);
     USUAL_FIELDS(RESTORE, r)
     uint64_t child_counts = NEXT_OR(CHILD_COUNTS_BIT, 0);
@@ -272,7 +284,7 @@ uint64_t znode_hash(const struct znode *z, const struct node_record *r)
     uint64_t numbers[] = {
         r->id,
         r->parent,
-        r->kind | r->life << 8 | r->flags << 16 | r->version << 32,
+        r->version,
         r->czxid,
         r->mzxid,
         r->pzxid,

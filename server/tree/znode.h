@@ -1,8 +1,10 @@
 /* znode.h: one version of a node, packed into one allocation. A version never changes: a write
  * makes the next one, so undoing it is putting the old one back.
- * A field that has its usual value takes no room. Owner, mode and ACL are shared between all nodes
- * that agree on them, and a large value between the versions of its node. */
+ * A field that has its usual value takes no room. Kind, owner, mode and ACL are shared between all
+ * nodes that agree on them, and a large value between the versions of its node. */
 #pragma once
+
+#include <coord/node.h>
 
 #include "server/tree/maps.h"
 #include "server/tree/record.h"
@@ -12,18 +14,20 @@ struct znode_attributes {
     uint64_t hash, users;
     uint64_t owner, ttl_ms;
     uint32_t uid, gid, mode, acl_len;
+    uint32_t id_high, parent_high; /* The upper halves, which billions of nodes agree on. */
+    uint8_t kind, life, flags;
     uint8_t acl[];
 };
 
-struct znode {
-    uint64_t id : 56, name_len : 8;
-    uint64_t parent : 56, kind : 2, life : 3, flags : 3;
+struct __attribute__((packed)) znode {
+    uint32_t id_low, parent_low;
     uint64_t czxid;
     int64_t birth_ns;
     struct znode_attributes *attributes;
     uint32_t version;
     uint32_t size : 21, unusual : 11; /* A bit for each field in `rest`. */
-    uint64_t rest[];                  /* The unusual fields, the data, the name. */
+    uint8_t name_len;
+    uint8_t rest[]; /* The unusual fields, the data, the name. */
 };
 
 /* Whether a record from outside fits the fields above. */
@@ -45,4 +49,19 @@ uint64_t znode_hash(const struct znode *z, const struct node_record *r);
 static inline struct bytes znode_acl(const struct znode *z)
 {
     return bytes_of(z->attributes->acl, z->attributes->acl_len);
+}
+
+static inline uint64_t znode_id(const struct znode *z)
+{
+    return (uint64_t)z->attributes->id_high << 32 | z->id_low;
+}
+
+static inline uint64_t znode_parent(const struct znode *z)
+{
+    return (uint64_t)z->attributes->parent_high << 32 | z->parent_low;
+}
+
+static inline bool znode_is_directory(const struct znode *z)
+{
+    return z->attributes->kind == COORD_DIRECTORY;
 }

@@ -202,6 +202,12 @@ TEST(a_loaded_tree_goes_on_as_its_original)
     struct buffer run = {0};
 
     start(2);
+    /* So that there are ids on both sides of 2^32. */
+    OK(&f.a, MKDIR("a"));
+    assert_int_equal(apply((struct tree_entry){.kind = TREE_RESTORE, .jump = 5}), 0);
+    open_session(&f.a);
+    open_session(&f.b);
+    open_session(&zk);
     f.applied = replay_on;
     for (int round = 0; round < 200; round++) {
         take_all(f.tree, &run);
@@ -250,6 +256,7 @@ TEST(a_node_of_100_bytes_takes_at_most_220)
     for (int i = 0; i < NODES; i++) {
         snprintf(name, sizeof name, "node-%d", i);
         OK(&f.a, MKFILE(name, .data = bytes_of(filler, 100)));
+        OK(&f.a, OP(SET, name, .data = bytes_of(filler, 100)));
     }
     assert_in_range((mallinfo2().uordblks - before) / NODES, 0, 220);
 }

@@ -126,7 +126,7 @@ class Dice(random.Random):
             zk.exists(path, watch), zk.get(path, watch), zk.get_acl(path),
             zk.children(path, watch, self.choice((8, 12))), zk.Request(104, (path,)),
             zk.Request(103, (self.choice(("/", path)),)), zk.Request(107), zk.sync(), watches,
-            zk.multi([self.choice((zk.get, zk.children))(self.path()) for _ in range(3)], 22),
+            zk.multi([zk.get(path), zk.children(self.path()), zk.get(self.path())], 22),
             zk.exists(path, True) if one_shot else zk.add_watch(path, who == RECURSIVE_WATCHER),
         ])
 

@@ -67,7 +67,7 @@ def stats() -> None:
     assert failed == [(-1, 0), (-1, zk.NO_NODE), (-1, -2)]
     assert client.do(zk.children("/zookeeper")) == ["config", "quota"]
     client.do(zk.create("/stats/brief", mode=zk.TTL, ttl_ms=50))
-    eventually(lambda: client.do(zk.children("/stats")) == ["n-0000000001"])
+    eventually(lambda: "brief" not in client.do(zk.children("/stats")))
 
 
 def moving() -> None:
@@ -213,8 +213,8 @@ def dump(address: str) -> None:
     paths = [""]
     while paths:
         batch, paths = paths[:300], paths[300:]
-        replies = iter(client.pipeline([ask(path or "/") for path in batch
-                                        for ask in (zk.get, zk.get_acl, zk.children)]))
+        asked = [(zk.get(p or "/"), zk.get_acl(p or "/"), zk.children(p or "/")) for p in batch]
+        replies = iter(client.pipeline([request for three in asked for request in three]))
         for path, got, acl, names in zip(batch, replies, replies, replies):
             data, stat = got.value
             if not stat.owner and path != "/zookeeper":

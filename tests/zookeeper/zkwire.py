@@ -38,7 +38,7 @@ class Reader:
         return values
 
     def number(self) -> int:
-        return self.unpack("i")[0]
+        return int(self.unpack("i")[0])
 
     def blob(self) -> Optional[bytes]:
         size = self.number()
