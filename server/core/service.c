@@ -58,12 +58,12 @@ void service_submit_own(struct service *s, const struct tree_entry *entry)
 
 static void propose_settings(struct service *s)
 {
-    for (uint8_t setting = TREE_QUOTA; setting < TREE_SETTING_END; setting++) {
+    for (int setting = TREE_QUOTA; setting < TREE_SETTING_END; setting++) {
         on_setting(s, setting, tree_setting(service_tree(s), setting));
         if (s->wanted_settings[setting])
             service_submit_own(
                 s, &(struct tree_entry){.kind = TREE_SET,
-                                        .setting = setting,
+                                        .setting = (uint8_t)setting,
                                         .value = bytes_of_text(s->wanted_settings[setting])});
     }
 }
@@ -75,7 +75,7 @@ static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes
     struct pending ours;
 
     if (tree_apply(service_tree(s), zxid, wall_ns, entry, &outcome) != 0) {
-        log_line("entry 0x%" PRIx64 " is from a newer version: upgrade this server", zxid);
+        log_line("entry %" PRIu64 " is from a newer version: upgrade this server", zxid);
         exit(EXIT_FAILURE);
     }
     if (entry.len > 0 && entry.at[0] == TREE_SWEEP)

@@ -135,9 +135,8 @@ static void expire(struct service *s, struct lease *lease)
 {
     struct bytes host = tree_session(service_tree(s), lease->session)->host;
 
-    log_line("session 0x%" PRIx64 " of %.*s expires: no heartbeat for %" PRId64 " ms",
-             lease->session, (int)host.len, host.len ? (const char *)host.at : "",
-             lease->timeout_ms);
+    log_line("session %" PRIu64 " of %.*s expires: no heartbeat for %" PRId64 " ms", lease->session,
+             (int)host.len, host.len ? (const char *)host.at : "", lease->timeout_ms);
     lease->expiring = true;
     s->counters.expiries++;
     service_submit_own(
