@@ -29,6 +29,7 @@ struct zab_tuning {
     size_t chunk_bytes;      /* Of a snapshot, and of a checkpoint's part. */
     size_t checkpoint_bytes; /* Of log between checkpoints. */
     size_t retain_bytes;     /* Of log kept behind the checkpoint, to spare followers a snapshot. */
+    size_t trim_bytes;       /* Of log deleted by a write that adds little. */
     size_t backlog_bytes;    /* Of log kept for a follower that is catching up. */
 };
 

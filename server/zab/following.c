@@ -5,6 +5,8 @@
  *       and committed without it. */
 #include "server/zab/internal.h"
 
+enum { LAG_MS_MAX = 1000 };
+
 static void ask_to_follow(struct zab *z)
 {
     struct follower *f = &z->follower;
@@ -166,6 +168,11 @@ void following_commit(struct zab *z)
     z->committed = MAX(z->committed, committed);
 }
 
+bool following_lags(const struct zab *z)
+{
+    return z->applied < z->follower.goal && z->awake_ms - z->follower.goal_ms > LAG_MS_MAX;
+}
+
 void following_advance(struct zab *z)
 {
     struct follower *f = &z->follower;
@@ -183,7 +190,8 @@ void following_advance(struct zab *z)
         f->goal = f->heard.committed;
         f->goal_ms = z->awake_ms;
     }
-    if (f->heard.serving && z->applied >= f->sync.ready)
+    if (f->heard.serving && z->applied >= f->sync.ready && !z->checkpoint.replacing &&
+        !following_lags(z))
         zab_set_serving(z, true);
 }
 

@@ -2,8 +2,6 @@
 
 #include "lib/base.h"
 
-enum { TRIM_BATCHES_MAX = 512, TRIM_BYTES_MAX = 512 << 10 };
-
 static void release(void *b)
 {
     batch_release(b);
@@ -112,13 +110,15 @@ void history_truncate(struct history *h, uint64_t after)
     h->write_last = MIN(h->write_last, h->last);
 }
 
-void history_trim(struct history *h, uint64_t through)
+void history_trim(struct history *h, uint64_t through, size_t bytes)
 {
     through = MIN(through, h->durable);
     if (h->batches->len == 0 || at(h, 0)->header.last > through)
         return;
-    unsigned count = count_within(h, through, h->base_offset + TRIM_BYTES_MAX);
-    count = CLAMP(count, 1, (unsigned)TRIM_BATCHES_MAX);
+    bytes += 2 * history_bytes_after(h, h->durable);
+
+    unsigned count = count_within(h, through, h->base_offset + bytes);
+    count = MAX(count, 1);
     h->base = zxid_at(h, count);
     h->base_offset = offset_at(h, count);
     g_ptr_array_remove_range(h->batches, 0, count);

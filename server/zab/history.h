@@ -41,8 +41,9 @@ int history_finish_load(struct history *h, uint64_t checkpoint, struct disk_prom
 void history_append(struct history *h, struct batch *b);
 /* Removes the batches past a zxid that is `base` or later. */
 void history_truncate(struct history *h, uint64_t after);
-/* Forgets some of the durable batches up to `through`: as many as one write deletes quickly. */
-void history_trim(struct history *h, uint64_t through);
+/* Forgets some of the durable batches up to `through`: about `bytes`, so that the next write stays
+ * quick, plus twice what that write adds, so that trimming outruns any load. */
+void history_trim(struct history *h, uint64_t through, size_t bytes);
 /* Starts anew from a snapshot. Begin no write until that is stored, and history_rebased() said. */
 void history_rebase(struct history *h, uint64_t zxid);
 void history_rebased(struct history *h);

@@ -9,7 +9,7 @@
 
 #include <inttypes.h>
 
-enum { LINKS_MAX = 4 * COORD_SERVERS_MAX, DIALS_MAX = 2 * COORD_SERVERS_MAX };
+enum { LINKS_MAX = 4 * COORD_SERVERS_MAX, DIALS_MAX = 2 * COORD_SERVERS_MAX, COMPLAINTS_MAX = 16 };
 
 enum stage {
     STAGE_NONE,
@@ -47,13 +47,19 @@ struct dial {
     int64_t due_ms, pause_ms;
 };
 
+struct complaint {
+    uint32_t id;
+    const char *what;
+    int64_t until_ms;
+};
+
 struct links {
     struct zab_link *at[LINKS_MAX];
     size_t count;
     struct dial dials[DIALS_MAX];
     size_t dial_count;
     GPtrArray *refused; /* Links past the limit, until the next flush. */
-    int64_t complain_ms;
+    struct complaint complaints[COMPLAINTS_MAX];
 };
 
 /* The member lists of the log. */
@@ -183,7 +189,7 @@ struct zab_link *links_find(const struct zab *z, uint32_t id);
 bool link_is_fresh(const struct zab *z, const struct zab_link *link, int64_t within_ms);
 void links_send(struct zab *z, struct zab_link *link, struct message m);
 void links_drop(struct zab *z, struct zab_link *link, const char *why);
-/* Logs a refusal, but not at every redial. */
+/* Logs a refusal, but not at every redial. `what` must be static. */
 void links_complain(struct zab *z, uint32_t id, const char *what);
 void links_advance(struct zab *z);
 void links_flush(struct zab *z);
@@ -235,6 +241,7 @@ int following_on_message(struct zab *z, const struct message *m);
 void following_commit(struct zab *z);
 /* After each batch that is applied. */
 void following_check_digest(struct zab *z);
+bool following_lags(const struct zab *z);
 void following_advance(struct zab *z);
 void following_flush(struct zab *z);
 

@@ -107,7 +107,7 @@ static int on_ack(struct zab *z, struct feed *feed, const struct ack *ack)
 
 static int on_forward(struct zab *z, struct feed *feed, struct bytes entries)
 {
-    if (batch_count_entries(entries) < 0)
+    if (entries.len > FORWARD_BYTES_MAX || batch_count_entries(entries) < 0)
         return -EBADMSG;
     for (struct reader r = reader_of(entries); reader_has_more(&r);)
         leading_submit(z, reader_sized(&r));
@@ -281,7 +281,7 @@ static void tell_commit(struct zab *z, struct zab_link *peer, struct commit comm
 {
     struct feed *feed = &peer->feed;
 
-    commit.offered = commit_point(z, peer);
+    commit.offered = counts(z, peer) ? commit_point(z, peer) : 0;
     commit.forwarded_bytes = feed->forwarded_bytes;
     if (!z->ticking && !is_news(z, &commit, &feed->told))
         return;

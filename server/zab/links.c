@@ -43,9 +43,17 @@ void links_drop(struct zab *z, struct zab_link *link, const char *why)
 
 void links_complain(struct zab *z, uint32_t id, const char *what)
 {
-    if (z->awake_ms < z->links.complain_ms)
+    struct complaint *oldest = z->links.complaints;
+
+    for (struct complaint *c = oldest; c < z->links.complaints + COMPLAINTS_MAX; c++) {
+        if (z->awake_ms < c->until_ms && c->id == id && strcmp(c->what, what) == 0)
+            return;
+        if (c->until_ms < oldest->until_ms)
+            oldest = c;
+    }
+    if (z->awake_ms < oldest->until_ms)
         return;
-    z->links.complain_ms = z->awake_ms + COMPLAINT_PAUSE_MS;
+    *oldest = (struct complaint){id, what, z->awake_ms + COMPLAINT_PAUSE_MS};
     log_line("refused server %" PRIu32 ": %s", id, what);
 }
 
@@ -217,12 +225,11 @@ static void keep_linked(struct zab *z, const struct member *member)
     struct dial *dial = dial_of(&z->links, member->id);
     const struct zab_link *present = any_link_to(z, member->id);
 
-    if (present) {
-        if (present->state.mode != MODE_ASIDE)
-            dial->pause_ms = REDIAL_MS_MIN;
+    if (present && present->state.mode != MODE_ASIDE) {
+        dial->pause_ms = REDIAL_MS_MIN;
         /* The lower id waits longer, so that the two seldom dial at once. */
         dial->due_ms = z->awake_ms + dial->pause_ms * (z->id > member->id ? 1 : 2);
-    } else if (zab_is_due(z, dial->due_ms)) {
+    } else if (!present && zab_is_due(z, dial->due_ms)) {
         struct zab_link *link = link_new(z);
 
         link->id = member->id;

@@ -6,7 +6,12 @@
 
 #define MESSAGE_MAGIC UINT64_C(0x636f6f72647a6162) /* "coordzab" */
 
-enum { MESSAGE_VERSION = 1, MESSAGE_BYTES_MAX = 8 << 20, MESSAGE_NUMBERS_MAX = 10 };
+enum {
+    MESSAGE_VERSION = 1,
+    MESSAGE_NUMBERS_MAX = 10,
+    MESSAGE_BYTES_MAX = 64 << 20, /* One record of a snapshot may hold all of a client's results. */
+    FORWARD_BYTES_MAX = 8 << 20,  /* So that whatever is forwarded can also be proposed. */
+};
 
 enum message_kind {
     MESSAGE_HELLO, /* First, from both ends. Its layout is the same in every version. */

@@ -182,7 +182,7 @@ static void write_log(struct zab *z)
         !zab_is_due(z, z->log_lane.retry_ms))
         return;
     if (h->base < z->checkpoint.trim_through)
-        history_trim(h, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)));
+        history_trim(h, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)), z->tuning.trim_bytes);
 
     const struct disk_log_write *write = history_begin_write(h);
     if (write) {

@@ -4,10 +4,7 @@
 #include <stdlib.h>
 #include <xxhash.h>
 
-enum {
-    LAG_MS_MAX = 1000,
-    HAND_OVER_MS_MAX = 1000,
-};
+enum { HAND_OVER_MS_MAX = 1000 };
 
 const struct zab_tuning zab_default_tuning = {
     .heartbeat_ms = 100,
@@ -19,6 +16,7 @@ const struct zab_tuning zab_default_tuning = {
     .chunk_bytes = 256 << 10,
     .checkpoint_bytes = 8 << 20,
     .retain_bytes = 2 << 20,
+    .trim_bytes = 128 << 10,
     .backlog_bytes = 64 << 20,
 };
 
@@ -277,9 +275,7 @@ bool zab_is_leader(const struct zab *z)
 
 bool zab_is_current(const struct zab *z)
 {
-    const struct follower *f = &z->follower;
-
-    return z->serving && (z->applied >= f->goal || z->awake_ms - f->goal_ms <= LAG_MS_MAX);
+    return z->serving && !following_lags(z);
 }
 
 bool zab_is_congested(const struct zab *z)

@@ -182,7 +182,7 @@ static void on_log_done(void *subject, uint64_t unused)
     (void)unused;
     if (takes_effect(server))
         store_log(server, write);
-    faults_on_moment(server, write->promises ? MOMENT_VOTE : MOMENT_DISK_STEP);
+    server_on_moment(server, write->promises ? MOMENT_VOTE : MOMENT_DISK_STEP);
     server_begin_turn(server);
     core_log_done(server->core, server->disk.error);
     server_end_turn(server);
@@ -197,7 +197,7 @@ static void on_tree_done(void *subject, uint64_t unused)
     if (takes_effect(server))
         store_part(server, job);
     server->disk.is_open &= server->disk.error == 0;
-    faults_on_moment(server, server->disk.replaces ? MOMENT_SNAPSHOT : MOMENT_DISK_STEP);
+    server_on_moment(server, server->disk.replaces ? MOMENT_SNAPSHOT : MOMENT_DISK_STEP);
     server_begin_turn(server);
     core_tree_done(server->core, server->disk.error);
     server_end_turn(server);
@@ -210,7 +210,7 @@ static void start_job(struct server *server, void (*done)(void *subject, uint64_
 
     sim_after(sim, sim_delay(sim, server->disk.latency_us + extra_us),
               (struct event){.run = done, .subject = server, .host = &server->host});
-    faults_on_moment(server, MOMENT_DISK_STEP);
+    server_on_moment(server, MOMENT_DISK_STEP);
 }
 
 void disk_write_log(void *context, const struct disk_log_write *write)

@@ -14,8 +14,8 @@ struct faults {
     int64_t pause_us;       /* Between faults. */
     uint64_t odds[MOMENTS]; /* One such moment in this many brings a fault; 0 for none. */
     struct server *subject; /* Of the membership change under way, or NULL. */
-    uint64_t changed_zxid;  /* As of the last one. */
-    bool removes;
+    uint64_t changed_zxid;  /* As of the last one; UINT64_MAX if that may yet commit. */
+    bool removes, is_impatient;
     enum member_kind kind;
 };
 
@@ -273,8 +273,14 @@ static void press_change(void *subject, uint64_t unused)
         error = f->removes ? core_remove_member(asked->core, member.id, &why)
                            : core_add_member(asked->core, &member, &why);
         if (core_status(asked->core).last_zxid > last_zxid)
-            faults_on_moment(asked, MOMENT_NEW_MEMBERS);
+            server_on_moment(asked, MOMENT_NEW_MEMBERS);
         server_end_turn(asked);
+    }
+    if (error == -EINPROGRESS && f->is_impatient && sim_one_in(sim, 3)) {
+        sim_trace(sim, "stop waiting for the change");
+        f->changed_zxid = UINT64_MAX;
+        f->subject = NULL;
+        return;
     }
     if (error == -EREMOTE || error == -EINPROGRESS) {
         later(sim, sim_delay(sim, ADMIN_PAUSE_US), press_change, sim, 0);
@@ -295,10 +301,7 @@ static void change_members(struct sim *sim, struct server *server)
     if (f->subject || !leader)
         return;
     f->removes = sim->server_count == SERVERS_MAX || sim_one_in(sim, 2);
-    /* Two voters cannot bear an empty disk, of which the leader may not know yet. */
-    if (f->removes && members_voter_count(core_members(leader->core)) <= 3 &&
-        !all_have_votes(sim, core_members(leader->core)))
-        return;
+    f->is_impatient = sim_one_in(sim, 2);
     f->kind = sim_one_in(sim, 4) ? MEMBER_OBSERVER : MEMBER_VOTER;
     f->subject = f->removes ? server : server_deploy(sim, core_members(leader->core));
     f->subject->may_be_removed |= f->removes;
@@ -341,10 +344,10 @@ static void strike(void *subject, uint64_t unused)
         kinds[f->enabled[sim_below(sim, f->enabled_count)]](sim, server);
 }
 
-void faults_on_moment(struct server *server, enum moment moment)
+static void on_moment(struct server *server, enum moment moment)
 {
     struct sim *sim = server->host.sim;
-    uint64_t odds = sim->faults && !sim->faults->is_over ? sim->faults->odds[moment] : 0;
+    uint64_t odds = sim->faults->odds[moment];
 
     if (odds == 0 || !sim_one_in(sim, odds))
         return;
@@ -375,6 +378,7 @@ struct sim_options faults_draw_options(uint64_t seed)
     tuning->chunk_bytes = (size_t)pick(d, 200, 1000, 100000);
     tuning->checkpoint_bytes = (size_t)pick(d, 1500, 6000, 100000);
     tuning->retain_bytes = (size_t)pick(d, 0, 1000, 10000);
+    tuning->trim_bytes = (size_t)pick(d, 1, 1000, 100000);
     tuning->backlog_bytes = (size_t)pick(d, 3000, 20000, 100000);
     return options;
 }
@@ -394,6 +398,7 @@ static void repair_all(struct sim *sim)
     sim_trace(sim, "repair everything");
     sim->faults->is_over = true;
     sim->is_rough = false;
+    sim->on_moment = NULL;
     network_heal(sim);
     for (unsigned i = 0; i < sim->server_count; i++) {
         repair(&sim->servers[i], REPAIR_DISK);
@@ -409,6 +414,7 @@ void faults_run(struct sim *sim)
 {
     struct faults *f = sim->faults = g_new0(struct faults, 1);
 
+    sim->on_moment = on_moment;
     sim->is_rough = !sim_one_in(sim, 4);
     f->enabled_count = (uint32_t)pick(sim, 2, 4, 8);
     for (uint32_t i = 0; i < f->enabled_count; i++)

@@ -19,6 +19,12 @@ void server_begin_turn(struct server *server)
                   WALL_ORIGIN_NS + host->sim->now_us * 1000 + host->wall_offset_ns);
 }
 
+void server_on_moment(struct server *server, enum moment moment)
+{
+    if (server->host.sim->on_moment)
+        server->host.sim->on_moment(server, moment);
+}
+
 static void serve_connections(struct server *server)
 {
     for (struct connection *c; (c = connection_next_changed(core_service(server->core)));) {
@@ -43,10 +49,10 @@ static void note_status(struct server *server)
 
     if (is.leader == is.id && (was.leader != is.id || was.epoch != is.epoch)) {
         oracle_on_leader(sim->oracle, server);
-        faults_on_moment(server, MOMENT_NEW_LEADER);
+        server_on_moment(server, MOMENT_NEW_LEADER);
     }
     if (is.snapshots_sent > was.snapshots_sent)
-        faults_on_moment(server, MOMENT_SNAPSHOT);
+        server_on_moment(server, MOMENT_SNAPSHOT);
     sim->tallies[TALLY_CUT_SNAPSHOTS] += is.snapshots_sent - was.snapshots_sent;
     sim->tallies[TALLY_CUT_SNAPSHOTS] -= is.snapshots_installed - was.snapshots_installed;
     sim->tallies[TALLY_SNAPSHOTS] += is.snapshots_installed - was.snapshots_installed;

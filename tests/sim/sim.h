@@ -41,6 +41,16 @@ enum tally {
     TALLIES,
 };
 
+/* The moments at which a fault does most harm. */
+enum moment {
+    MOMENT_DISK_STEP,
+    MOMENT_VOTE,
+    MOMENT_NEW_LEADER,
+    MOMENT_SNAPSHOT,
+    MOMENT_NEW_MEMBERS,
+    MOMENTS
+};
+
 struct end;
 struct sim;
 
@@ -144,7 +154,8 @@ struct sim {
     unsigned server_count;
     struct client *clients[CLIENTS_MAX];
     struct oracle *oracle;
-    struct faults *faults; /* NULL in a scripted test. */
+    struct faults *faults;                                        /* NULL in a scripted test. */
+    void (*on_moment)(struct server *server, enum moment moment); /* Or NULL. */
     uint64_t tallies[TALLIES];
 };
 
@@ -225,6 +236,7 @@ void server_retire(struct server *server);
 struct member server_member(unsigned index);
 void server_start(struct server *server);
 void server_crash(struct server *server, bool power_cut);
+void server_on_moment(struct server *server, enum moment moment);
 /* A turn: input to the core goes between these two. */
 void server_begin_turn(struct server *server);
 void server_end_turn(struct server *server);
@@ -246,13 +258,3 @@ bool client_has_finished(const struct client *client);
 struct sim_options faults_draw_options(uint64_t seed);
 /* Starts the servers, torments them for some seconds, and repairs everything. */
 void faults_run(struct sim *sim);
-/* The moments at which a fault does most harm. */
-enum moment {
-    MOMENT_DISK_STEP,
-    MOMENT_VOTE,
-    MOMENT_NEW_LEADER,
-    MOMENT_SNAPSHOT,
-    MOMENT_NEW_MEMBERS,
-    MOMENTS
-};
-void faults_on_moment(struct server *server, enum moment moment);

@@ -90,6 +90,56 @@ static void random_faults_break_nothing(void **state)
     }
 }
 
+static unsigned steps_to_crash;
+
+static void cut_all_power(void *subject, uint64_t unused)
+{
+    struct sim *sim = subject;
+
+    (void)unused;
+    for (unsigned i = 0; i < sim->server_count; i++)
+        server_crash(&sim->servers[i], true);
+    start_all(sim);
+}
+
+static void count_step(struct server *server, enum moment moment)
+{
+    (void)moment;
+    if (steps_to_crash > 0 && --steps_to_crash == 0)
+        sim_after(server->host.sim, 0,
+                  (struct event){.run = cut_all_power, .subject = server->host.sim});
+}
+
+/* The steps are those of founding, writes, checkpoints, an election and a snapshot. */
+static void a_power_cut_at_any_disk_step_loses_nothing(void **state)
+{
+    struct sim_options options = sim_default_options(1);
+
+    (void)state;
+    options.clients = 1;
+    options.think_us = 20 * MS;
+    options.tuning.chunk_bytes = 300;
+    options.tuning.checkpoint_bytes = 1500;
+    options.tuning.retain_bytes = 0;
+    for (unsigned step = 1; steps_to_crash == 0; step++) {
+        struct sim *sim = sim_new(&options);
+
+        steps_to_crash = step;
+        sim->on_moment = count_step;
+        start_all(sim);
+        sim_run(sim, 100 * MS);
+        for (unsigned i = 0; i < 2; i++) /* The third server leads. */
+            sim->blocked[2][i] = sim->blocked[i][2] = true;
+        sim_run(sim, 1500 * MS);
+        network_heal(sim);
+        sim_run(sim, 100 * MS);
+        sim->on_moment = NULL;
+        if (steps_to_crash > 0)
+            assert_true(step > 200 && sim->tallies[TALLY_SNAPSHOTS] > 0);
+        finish(sim);
+    }
+}
+
 static void a_cluster_forms_only_when_all_have_met(void **state)
 {
     struct sim_options options = sim_default_options(1);
@@ -313,6 +363,8 @@ static struct sim *busy_cluster_with_small_bounds(void)
     options.tuning.window_bytes = options.tuning.retain_bytes = 4000;
     options.tuning.checkpoint_bytes = 10000;
     options.tuning.backlog_bytes = 30000;
+    options.disk_us = 2 * MS; /* Each write then adds several batches. */
+    options.tuning.batch_bytes = options.tuning.trim_bytes = 1;
     return cluster_with(options);
 }
 
@@ -558,6 +610,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_faults_break_nothing),
+        cmocka_unit_test(a_power_cut_at_any_disk_step_loses_nothing),
         cmocka_unit_test(a_cluster_forms_only_when_all_have_met),
         cmocka_unit_test(founders_must_agree_on_the_members),
         cmocka_unit_test(a_server_that_only_joins_founds_nothing),
