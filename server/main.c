@@ -18,7 +18,7 @@ static const struct verb verbs[] = {
                 "  --config FILE        Take flags from the [server] section of FILE\n"
                 "  --listen HOST        Bind to HOST instead of this server's --cluster address\n"
                 "  --quota SIZE         Set the cluster's size limit, such as 512M or 8G (2G)\n"
-                "  --max-connections N  Refuse more clients than this\n"
+                "  --max-connections N  Refuse more clients than this (20000)\n"
                 "  --metrics HOST:PORT  Serve /metrics and /health over HTTP\n"
                 "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
                 "  --zk-root PATH       The subtree that its clients see as / (/zk)\n"
@@ -61,7 +61,8 @@ static const struct verb verbs[] = {
         .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA),
         .synopsis = "FILE --data DIR",
         .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
-                "sessions, and its zxids and sequence numbers are past any that were handed out.\n",
+                "sessions, and its zxids and sequence numbers are past any that were handed out.\n"
+                "FILE may also be the data directory of a stopped server whose quorum is lost.\n",
         .run = run_restore,
     },
     {

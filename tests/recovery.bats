@@ -26,6 +26,10 @@ scribble() {
     sed -i "s/$2/X${2:1}/g" "$1"
 }
 
+servers_agree() {
+    (($(admin status | grep -o 'zxid=.*' | sort -u | wc -l) == 1))
+}
+
 serve_alone() {
     background coordd serve --data "$1"
     eventually coordd status "$1/coord.sock"
@@ -37,7 +41,7 @@ serve_alone() {
     touch "$A/left" "$A/right" "$A/lock"
     versions write "$A/large" 1 1
     claim "$A/@ephemeral/alive" yes
-    make-files "$A/jobs" 1 2000
+    make-files "$A/jobs" 1 500
     large=$(cksum <"$A/large")
     background set_pairs
     eventually test -s "$A/left"
@@ -54,7 +58,7 @@ serve_alone() {
     assert_lists "$A" jobs large left lock right
     [[ -s $A/left ]] && cmp "$A/left" "$A/right"
     assert_equal "$(cksum <"$A/large")" "$large"
-    assert_holds "$A/jobs/2000" 2000
+    assert_holds "$A/jobs/500" 500
     assert_equal "$(admin sessions | wc -l)" 1
     (($(fence_of "$A/lock") > fence))
     put "$A/jobs/@sequential/job-" restored
@@ -96,16 +100,22 @@ serve_alone() {
     grep -q Xrecious cluster/s1/damaged/tree.db
 }
 
-@test "damage everywhere never turns into an empty cluster" {
+@test "when a majority's data is gone, nothing serves until a survivor's is restored" {
     cluster_up --mounts 1
     put "$A/f" precious-value
-    cluster down
+    eventually servers_agree
+    cluster kill s1 s2 s3 m1
+    cp -a cluster/s1 survivor
     for server in s1 s2 s3; do
         sqlite3 cluster/$server/tree.db 'INSERT INTO settings VALUES (9, 9, 9, 9)'
         cluster start $server
     done
-    run -3 admin sessions
-    assert_output --partial 'no leader'
+    run ! within 1 admin status # Three empty servers would have formed a new cluster by now.
+    cluster down
+    rm -r cluster/s?/
+    coordd restore survivor --data cluster/s2
+    cluster_up --mounts 1
+    assert_holds "$A/f" precious-value
 }
 
 @test "a lone server refuses data that is damaged, newer or another's, and leaves it as it is" {

@@ -46,18 +46,12 @@ int disks_load(struct server *s, struct disk_promise *promise, char **error)
     return result;
 }
 
-/* The core repeats a job until it succeeds, so only changes are logged. */
-static void note_outcome(struct server *s, const struct database *db, int *last, int error)
+/* The core repeats a job until it succeeds, so only a new error is logged. */
+static void note_outcome(const struct database *db, int *last, int error)
 {
     if (error != *last && error != 0)
         log_line("%s", db->trouble);
-    else if (error != *last)
-        log_line("%s can be written again", db->path);
     *last = error;
-    if (error == -EBADMSG) {
-        s->disks.is_damaged = true;
-        pthread_kill(s->main_thread, SERVER_NEWS_SIGNAL);
-    }
 }
 
 void disks_take_log_write(void *server, const struct disk_log_write *write)
@@ -87,7 +81,7 @@ void disks_write_log(void *server)
     int64_t took_ns = metrics_now_ns() - began_ns;
     hub_resume(s->hub);
     histogram_add(&s->metrics.fsyncs, took_ns);
-    note_outcome(s, &d->log.db, &d->log_error, error);
+    note_outcome(&d->log.db, &d->log_error, error);
     core_log_done(server_core(s), error);
 }
 
@@ -107,7 +101,7 @@ static void run_tree_job(struct server *s, const struct disk_tree_job *job)
     int error = tree_store_write(&d->tree, job);
     hub_resume(s->hub);
     if (error != 0 || job->commits)
-        note_outcome(s, &d->tree.db, &d->tree_error, error);
+        note_outcome(&d->tree.db, &d->tree_error, error);
     core_tree_done(server_core(s), error);
 }
 

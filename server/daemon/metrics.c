@@ -96,8 +96,7 @@ static void print_replication(struct server *s, FILE *to)
         {"voters", "Servers in the cluster that vote.", members_voter_count(core_members(s->core))},
         {"followers", "On the leader, the servers that are in step with it.", z->followers},
         {"log_bytes", "The size of its log.", z->log_bytes},
-        {"disk_failing", "1 while its disk refuses writes.",
-         z->disk_error || s->disks.log_error || s->disks.tree_error},
+        {"disk_failing", "1 while its disk refuses writes.", z->disk_error != 0},
     };
     const struct metric counters[] = {
         {"elections_total", "Elections that it has taken part in.", z->elections},

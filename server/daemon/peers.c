@@ -87,7 +87,11 @@ bool peers_listen(struct server *s, char **error)
         return true;
 
     struct address address = address_for_peers(s->settings->clients.text);
-    struct listener_options options = {.address = &address, .keys = s->keys, .role = TLS_ACCEPT_SERVERS, .handlers = &handlers, .context = s};
+    struct listener_options options = {.address = &address,
+                                       .keys = s->keys,
+                                       .role = TLS_ACCEPT_SERVERS,
+                                       .handlers = &handlers,
+                                       .context = s};
     s->peer_listener = listener_new(s->hub, &options, error);
     return s->peer_listener;
 }

@@ -97,7 +97,7 @@ static void await_stop(struct server *s)
     int64_t warning_ms = 0;
 
     for (int signal = 0; signal != SIGTERM && signal != SIGINT;) {
-        if (s->status.failure != ZAB_SOUND || s->disks.is_damaged)
+        if (s->status.failure != ZAB_SOUND)
             return;
         if (signal == SIGHUP)
             reload_keys(s);
@@ -135,7 +135,7 @@ static void retire(struct server *s)
 
 static int end_service(struct server *s, char **error)
 {
-    if (s->disks.is_damaged || s->status.failure == ZAB_DAMAGED) {
+    if (s->status.failure == ZAB_DAMAGED) {
         text_fail(error, "%s no longer reads back as it was written", s->settings->data);
         return DAMAGED;
     }

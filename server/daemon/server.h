@@ -26,7 +26,7 @@ struct disks {
     const struct disk_log_write *log_write; /* Handed out, and not yet begun. */
     const struct disk_tree_job *tree_job;
     int log_error, tree_error; /* The last of each, to log only changes. */
-    bool is_damaged, is_stopping, has_tree_thread;
+    bool is_stopping, has_tree_thread;
     pthread_t tree_thread;
     sem_t tree_wakeup;
 };

@@ -121,7 +121,7 @@ static void load_promise(struct log_store *s, struct disk_promise *promise)
             row[i] = database_number(select, i);
         if (row[CHECKSUM] != checksum_of_numbers(row, CHECKSUM)) {
             database_fail(&s->db, -EBADMSG, "the promise fails its checksum");
-        } else if (row[ID] != s->id) {
+        } else if (row[ID] != s->id && s->id != LOG_STORE_ANY_ID) {
             char *why =
                 text_format("it belongs to server %u, and --id says %u", (uint32_t)row[ID], s->id);
 

@@ -11,6 +11,8 @@
 #define LOG_STORE_FILE "log.db"
 #define LOG_STORE_MARK_FILE "log.mark"
 
+enum { LOG_STORE_ANY_ID = 0 }; /* For a reader that is not the log's server. */
+
 struct log_mark {
     uint64_t zxid, epoch;
 };

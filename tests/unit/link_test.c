@@ -130,7 +130,10 @@ static int start(void **kind)
         w.client_keys = keys_of("client");
     }
     w.hub = hub_new(&handlers, NULL);
-    struct listener_options options = {.address = &w.address, .keys = w.server_keys, .role = TLS_ACCEPT_ANY, .handlers = &accepting};
+    struct listener_options options = {.address = &w.address,
+                                       .keys = w.server_keys,
+                                       .role = TLS_ACCEPT_ANY,
+                                       .handlers = &accepting};
     return listener_new(w.hub, &options, &error) == NULL;
 }
 
