@@ -49,6 +49,7 @@ wait --gone --empty $A
 wait -E 256 $A/f
 lock $A/l
 lock $A -- true
+lock $A/missing/ -- true
 lock --slots 0 $A/l -- true
 register $A/r -- true
 barrier $A/b 0
@@ -103,6 +104,7 @@ EOF
     settle
     cmp big "$C/big"
 
+    run -1 coord create "$A/x/"
     run -1 coord create "$A/x/y/z"
     (umask 027 && coord create -p "$A/x/y/z" -5)
     assert_equal "$(stat -c %a "$A/x/y" "$A/x/y/z" | xargs) $(cat "$A/x/y/z")" '750 640 -5'
@@ -276,11 +278,14 @@ EOF
         coord queue take bound -- grep -q job
         coord barrier bound 1 -- true
         coord elect bound me -- coord leader bound
-        coord wait --empty bound
+        coord wait --timeout 20 --count 1 bound
         coord lock bound/l -- sh -c "echo check bound/l fence \$COORD_FENCE | coord txn"
         coord register bound/r 1 -- coord wait bound/r
         coord vote bound 1 me commit
         coord set bound own
+        mount -o remount,bind,ro bound
+        coord txn <<<"check bound/l exists"
+        coord set bound other 2>&1 | grep Read-only
         coord tree bound' "$A"
     has "$A/sub/@data" own
 

@@ -1,4 +1,5 @@
 # coord barrier, queue and vote.
+# shellcheck disable=SC2317 # `untraced` calls the loops.
 
 load coord-helpers
 
@@ -35,7 +36,7 @@ decide() {
     waits a b
     coord barrier "$C/b" 3
     ends 0 a b
-    eventually lists "$A/b"
+    eventually is_swept "$A/b"
 }
 
 @test "party N+1 starts the next round, while the first is still inside" {
@@ -49,7 +50,7 @@ decide() {
     ends 0 d e f
     for name in A B C; do let_out $name; done
     ends 0 A B C
-    eventually lists "$A/b"
+    eventually is_swept "$A/b"
 }
 
 @test "parties leave a double barrier together, through a failover" {
@@ -78,7 +79,7 @@ decide() {
         has C.err "coord: $C/b: host-B $reason"
     done
     coord barrier "$B/b" 1 -- true
-    lists "$B/b"
+    is_swept "$B/b"
 }
 
 @test "a party that times out while leaving fails the round for all" {
@@ -88,6 +89,32 @@ decide() {
     assert_output "coord: $B/b: timed out waiting for slow"
     let_out A
     ends 1 A
+}
+
+@test "a party that is killed at any of its steps leaves the other an answer, or a place" {
+    each_step() {
+        for ((step = 1; ; step++)); do
+            rm -f entered
+            start a barrier --timeout 20 "$A/$step" 2 -- touch entered
+            waits a
+            kill_at_call ioctl "$step" barrier --name victim "$B/$step" 2 -- true || break
+            eventually eval "! grep -qs victim '$B/$step'/party-*"
+            compgen -G "$B/$step/round-*" || coord barrier "$B/$step" 2 -- true
+            wait "${PID[a]}" || has a.err "coord: $A/$step: victim died"
+            [[ -e entered ]]
+        done
+        ends 0 a
+        ((step > 6))
+    }
+    untraced each_step
+}
+
+@test "a party whose session expires comes again" {
+    start b barrier "$B/b" 2
+    waits b
+    expire_session "$B"
+    coord barrier --timeout 20 "$A/b" 2
+    ends 0 b
 }
 
 @test "parties that disagree about N are told" {
@@ -153,6 +180,31 @@ decide() {
     let_out c
     ends 0 c
     lists "$A/q"
+}
+
+@test "a worker that is killed at any of its steps loses nothing" {
+    each_step() {
+        for ((step = 1; ; step++)); do
+            coord queue put "$A/q" $step
+            kill_at_call ioctl "$step" queue take "$B/q" -- sh -c 'cat >worked' || break
+            eventually eval "! ls -A '$B/q' | grep -q worker"
+            lists "$B/q" || coord queue take "$B/q" >worked
+            has worked $step && lists "$B/q" || return
+        done
+        ((step > 4))
+    }
+    untraced each_step
+}
+
+@test "a taker follows its queue's path" {
+    start b queue take "$B/q"
+    waits b
+    settle
+    rmdir "$A/q"
+    waits b
+    coord queue put "$A/q" again
+    ends 0 b
+    has b.out again
 }
 
 @test "an item is set aside after N attempts, also if they killed their workers" {

@@ -88,6 +88,20 @@ lock_has_users() {
     (($(attribute "$1" lock 2>/dev/null | grep -c .) == $2))
 }
 
+# A barrier's directory holds only the record of its newest round.
+is_swept() {
+    local names
+    names=$(ls -Am "$1") && [[ $names =~ ^round-[0-9]+(, verdict-[0-9]+)?$ ]]
+}
+
+# Runs coord, killing it as it makes its Nth call of that kind. Fails if it makes fewer.
+kill_at_call() {
+    local status=0
+    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 strace -o /dev/null -e "trace=$1" \
+        -e "inject=$1:signal=KILL:when=$2" coord "${@:3}" || status=$?
+    ((status == 137))
+}
+
 # Counts each time that the process has gone to sleep, which it does at least once for a wake-up.
 sleeps_of() {
     sed -n 's/^voluntary_ctxt_switches:\t//p' "/proc/$1/status"

@@ -95,5 +95,5 @@ setup() {
     wait_for "${pids[@]}"
     sort -nc rounds
     assert_equal "$(wc -l <rounds)" 150
-    eventually lists "$A/b"
+    eventually is_swept "$A/b"
 }

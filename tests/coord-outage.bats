@@ -21,9 +21,12 @@ setup_file() {
     start_party worker queue take "$B/q"
     enters member worker
     start party barrier "$B/b" 2
-    waits gone empty printer voter party
+    start_party inside barrier --name inside "$B/b2" 2
+    waits gone empty printer voter party inside
 
     cluster cut m2
+    coord barrier --timeout 20 "$A/b" 2
+    start partner barrier "$A/b2" 2 -- true
     eventually status_is "$ROOT_B" serving no
     start late wait "$B/new"
     start taker queue take "$B/q2"
@@ -45,8 +48,10 @@ setup_file() {
     waits gone empty late taker latecomer
 
     cluster heal
-    ends 0 late taker latecomer voter worker
-    ends 3 party
+    ends 0 late taker latecomer voter worker party
+    ends 3 inside
+    ends 1 partner
+    has partner.err "coord: $A/b2: inside died"
     has voter.out commit
     eventually lists "$A/q"
     eventually has "$A/web" addr
@@ -70,6 +75,21 @@ setup_file() {
     cluster cut m1
     ends 0 lock leader
     assert_equal "$(uniq lock.log | xargs) $(uniq elect.log | xargs)" 'old new old new'
+}
+
+@test "coord ends its command by itself on a mount that does not, and trusts no stale read" {
+    remount m1 lock_loss=ignore
+    remount m2 stale_reads
+    start_party a lock "$A/l"
+    enters a
+    eventually lists "$B" l
+    cluster cut m1
+    cluster cut m2
+    ends 3 a
+    has_ended "$(<a.pid)"
+    eventually status_is "$ROOT_B" state suspended
+    run -3 coord wait --timeout 0 "$B/l"
+    cluster heal
 }
 
 @test "a holder that was paused past its session has its fence refused" {

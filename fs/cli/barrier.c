@@ -1,9 +1,11 @@
 /* barrier.c: `coord barrier`. The directory holds, besides each party's entry party-N:
- *   round-F    The members of the round whose first party is F, a line "N NAME" for each. It is
- * made in one transaction with a check that all are there, so rounds never overlap. done-N     That
- * party's command has succeeded. verdict-F  Empty if all succeeded, else who did not. The first one
- * written stands, and nobody leaves before it, so a member who is missing while there is none has
- * died. Whoever leaves sweeps up what no living party needs. Parties are always listed before the
+ *   round-F    The members of the round whose first party is F, a line "N NAME" for each. One
+ *              transaction makes it and checks that all are there, so rounds never overlap.
+ *   done-N     That party's command has succeeded.
+ *   verdict-F  Empty if all succeeded, else who did not. The first one written stands. Nobody
+ *              leaves before it, so a member who is missing while there is none has died.
+ * Whoever leaves sweeps up what no living party needs, but for the newest round: by that, a party
+ * back from an expiry tells whether it was counted. A look lists the parties before it reads the
  * files that explain their absence. */
 #include "fs/cli/batch.h"
 #include "fs/cli/command.h"
@@ -40,6 +42,7 @@ struct round {
 struct barrier {
     const char *name;
     size_t size;
+    bool is_double;
     struct entry entry;
     struct numbers parties, rounds, done;
     struct round round; /* Once it has passed, its own. */
@@ -67,6 +70,15 @@ static int read_round(int dir, uint64_t first, struct round *round)
 static uint64_t last_of(const struct round *round)
 {
     return round->members[round->count - 1].number;
+}
+
+static bool is_member(const struct round *round, uint64_t number)
+{
+    for (size_t i = 0; i < round->count; i++) {
+        if (round->members[i].number == number)
+            return true;
+    }
+    return false;
 }
 
 /* Whatever kept another's proposal from standing, or ours, calls for another look. */
@@ -103,6 +115,17 @@ static int propose_round(struct barrier *barrier, const uint64_t *members)
     return error == -ENOENT ? LOOK_AGAIN : error;
 }
 
+/* A party whose session has expired may come again, if no round can have counted it. */
+static int come_again(struct barrier *barrier, bool may_have_counted)
+{
+    int loss = entry_loss(&barrier->entry);
+
+    if (loss != -ELAPSED || may_have_counted)
+        return loss;
+    node_close(&barrier->entry.fd);
+    return LOOK_AGAIN;
+}
+
 static int look_to_enter(void *context)
 {
     struct barrier *barrier = context;
@@ -115,18 +138,21 @@ static int look_to_enter(void *context)
         (error = numbers_list(&barrier->parties, entry->dir, PARTY)) != 0 ||
         (error = numbers_list(&barrier->rounds, entry->dir, ROUND)) != 0)
         return error;
-    if (!numbers_contain(&barrier->parties, entry->number))
-        return entry_loss(entry);
+    bool is_present = numbers_contain(&barrier->parties, entry->number);
 
     size_t earlier = numbers_below(&barrier->rounds, entry->number + 1);
     if (earlier > 0) {
         error = read_round(entry->dir, barrier->rounds.at[earlier - 1], &barrier->round);
-        if (error != 0 || entry->number <= last_of(&barrier->round))
+        if (error != 0)
             return error == -ENOENT ? LOOK_AGAIN : error;
+        if (is_member(&barrier->round, entry->number))
+            return is_present || !barrier->is_double ? 0 : entry_loss(entry);
         placed = numbers_below(&barrier->parties, last_of(&barrier->round) + 1);
     }
+    if (!is_present)
+        return come_again(barrier, earlier < barrier->rounds.count);
     /* Those who came before the last that the round needs leave the proposal to that one. */
-    if (numbers_below(&barrier->parties, entry->number + 1) - placed < barrier->size)
+    if (numbers_below(&barrier->parties, entry->number + 1) < placed + barrier->size)
         return LOOK_LATER;
     return propose_round(barrier, barrier->parties.at + placed);
 }
@@ -201,7 +227,7 @@ static void sweep(struct barrier *barrier)
         if (!numbers_contain(parties, barrier->done.at[i]))
             unlinkat(dir, numbered_name(DONE, barrier->done.at[i]).text, 0);
     }
-    for (size_t i = 0; i < barrier->rounds.count; i++) {
+    for (size_t i = 0; i + 1 < barrier->rounds.count; i++) {
         uint64_t first = barrier->rounds.at[i];
         if (read_round(dir, first, &barrier->round) != 0 ||
             numbers_below(parties, last_of(&barrier->round) + 1) > numbers_below(parties, first))
@@ -239,6 +265,7 @@ static int run_barrier(const struct args *args)
     int timeout_ms = deadline_left_ms(0), status;
 
     barrier.size = args_number("N", args->operands[1], 1, PARTIES_MAX);
+    barrier.is_double = args->command;
     barrier.name = name ? name : entry_own_name();
     args_check_name(barrier.name);
     if ((barrier.entry.dir = waiter_open_directory(path)) < 0)

@@ -132,7 +132,7 @@ int change_create(struct change *change, const struct args *args, struct bytes d
     }
     int error = args->options[OPTION_SEQUENTIAL]
                     ? aim_at_sequence(change, op, path, make_parents)
-                    : aim(change, op, path, make_parents ? PLACE_MAKE_PARENTS : 0);
+                    : aim(change, op, path, PLACE_FILE | (make_parents ? PLACE_MAKE_PARENTS : 0));
     last_request(change)->prints_path = true;
     return error;
 }
@@ -149,7 +149,8 @@ int change_set(struct change *change, const struct args *args, struct bytes data
         op = batch_add(&change->batch, COORD_OP_SET, "", data);
     }
     set_condition(op, args);
-    return aim(change, op, args->operands[0], PLACE_FOLLOW);
+    return aim(change, op, args->operands[0],
+               PLACE_FOLLOW | (args->options[OPTION_CREATE] ? PLACE_FILE : 0));
 }
 
 int change_rm(struct change *change, const struct args *args, struct bytes data)

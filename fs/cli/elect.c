@@ -1,6 +1,5 @@
 /* elect.c: `coord elect`. Candidates line up in the directory, and the first leads. It locks its
- * own entry on winning, which gives it a fence above all earlier leaders', and the mount's guard.
- */
+ * own entry on winning, for a fence above all earlier leaders' and for the mount's guard. */
 #include "fs/cli/holder.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"

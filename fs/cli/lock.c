@@ -74,9 +74,10 @@ static int look(void *context)
 {
     struct lock *lock = context;
     struct place file;
-    int result = waiter_find(&file, lock->holder.path, PLACE_FOLLOW | PLACE_MAKE_PARENTS);
+    int result =
+        waiter_find(&file, lock->holder.path, PLACE_FILE | PLACE_FOLLOW | PLACE_MAKE_PARENTS);
 
-    if (result == 0 && S_ISDIR(file.type))
+    if (result == -EISDIR || (result == 0 && S_ISDIR(file.type)))
         report_usage("%s: a directory cannot be locked across hosts; name a file",
                      lock->holder.path);
     if (result == 0 && has_lost_place(lock))

@@ -150,6 +150,8 @@ int place_find(struct place *place, const char *path, unsigned flags, place_on_s
     *place = (struct place){.node = -1, .dir = -1, .status_fd = -1};
     if (*path == '\0')
         return -ENOMOUNT;
+    if ((flags & PLACE_FILE) && path[strlen(path) - 1] == '/')
+        return -EISDIR;
     if (!memccpy(walk.todo, path, '\0', sizeof walk.todo))
         return -ENAMETOOLONG;
     walk.rest = walk.todo;
@@ -171,6 +173,14 @@ void place_close(struct place *place)
     node_close(&place->node);
     node_close(&place->dir);
     node_close(&place->status_fd);
+}
+
+int place_take_node(struct place *place)
+{
+    int fd = place->node;
+
+    place->node = -1;
+    return fd;
 }
 
 int place_check_directory(const struct place *place)

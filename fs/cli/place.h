@@ -13,6 +13,7 @@ enum place_flag {
     PLACE_FOLLOW = 1 << 0, /* A symlink at the end. */
     PLACE_MAKE_PARENTS = 1 << 1,
     PLACE_MAKE_LAST = 1 << 2,
+    PLACE_FILE = 1 << 3, /* One may be made there, so a final slash gives -EISDIR. */
     PLACE_MAKE_DIRECTORY = PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_MAKE_LAST,
 };
 
@@ -38,6 +39,9 @@ typedef void place_on_step(int dir, const char *name, bool is_last);
 int place_find(struct place *place, const char *path, unsigned flags, place_on_step *on_step);
 
 void place_close(struct place *place);
+
+/* Returns the node's descriptor, which is now the caller's to close. */
+int place_take_node(struct place *place);
 
 /* Returns 0 if a directory is there, else why not. */
 int place_check_directory(const struct place *place);

@@ -175,18 +175,38 @@ static int try_items(struct queue *queue)
     return result;
 }
 
+/* The queue is whichever directory has its path. Only the first look makes it. */
+static int open_queue(struct queue *queue)
+{
+    struct entry *worker = &queue->worker;
+    struct place place;
+    int error =
+        waiter_find(&place, queue->path, worker->dir < 0 ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW);
+
+    if (error == 0 && (error = place_check_directory(&place)) == 0) {
+        node_close(&worker->dir);
+        worker->dir = place_take_node(&place);
+    }
+    place_close(&place);
+    return error;
+}
+
 static int look_to_take(void *context)
 {
     struct queue *queue = context;
     struct entry *worker = &queue->worker;
-    /* A file that is written on this host shows before it is published, and is modified after. */
-    int error = waiter_watch(worker->dir, "", EVENTS_OF_NAMES | IN_MODIFY);
+    int error = open_queue(queue);
 
+    /* A file that is written on this host shows before it is published, and is modified after. */
+    if (error == 0)
+        error = waiter_watch(worker->dir, "", EVENTS_OF_NAMES | IN_MODIFY);
     if (error == 0 && worker->fd >= 0 && (error = entry_check(worker)) == -ENOENT) {
         node_close(&worker->fd);
         error = 0;
     }
-    return error != 0 ? error : try_items(queue);
+    if (error == 0)
+        error = try_items(queue);
+    return error == -ENOENT && worker->dir >= 0 ? LOOK_LATER : error;
 }
 
 static int add_removal(struct batch *batch, int dir, const char *name, uint64_t only_id)
@@ -248,14 +268,13 @@ static int run_on_item(const struct queue *queue, char **argv)
 static int run_take(const struct args *args)
 {
     static struct queue queue = {.max_attempts = UINT64_MAX,
-                                 .worker = {.prefix = WORKER, .fd = -1}};
+                                 .worker = {.dir = -1, .prefix = WORKER, .fd = -1}};
     int status = EXIT_SUCCESS;
 
     queue.path = args->operands[0];
     if (args->options[OPTION_MAX_ATTEMPTS])
         queue.max_attempts = args_option_number(args, OPTION_MAX_ATTEMPTS, 1, UINT32_MAX);
-    queue.worker.dir = waiter_open_directory(queue.path);
-    int error = queue.worker.dir < 0 ? queue.worker.dir : waiter_await(look_to_take, &queue);
+    int error = waiter_await(look_to_take, &queue);
     if (error == 0) {
         status = args->command ? run_on_item(&queue, args->command)
                                : print_item(buffer_bytes(&queue.value));

@@ -34,7 +34,7 @@ static int publish(struct registration *r)
 static int look_to_register(void *context)
 {
     struct registration *r = context;
-    int error = waiter_find(&r->place, r->path, PLACE_MAKE_PARENTS);
+    int error = waiter_find(&r->place, r->path, PLACE_FILE | PLACE_MAKE_PARENTS);
 
     if (error == 0)
         error = S_ISDIR(r->place.type) ? -EISDIR : publish(r);

@@ -285,10 +285,8 @@ static int look_to_open(void *context)
     struct place place;
     int error = waiter_find(&place, opening->path, PLACE_MAKE_DIRECTORY);
 
-    if (error == 0 && (error = place_check_directory(&place)) == 0) {
-        opening->fd = place.node;
-        place.node = -1;
-    }
+    if (error == 0 && (error = place_check_directory(&place)) == 0)
+        opening->fd = place_take_node(&place);
     place_close(&place);
     return error;
 }
