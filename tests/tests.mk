@@ -1,5 +1,6 @@
 # The linters and `make test`. Other makefiles add to it:
 #   TEST_PROGRAMS += FILE    is built, plain and sanitized, before the suites run
+#   TEST_SCRIPTS += FILE     prints "ok" and "not ok" lines, and runs like a suite
 #   TEST_STEPS += TARGET     is made once, at low priority, and counts as one test
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
@@ -8,13 +9,14 @@ TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS)
 TEST_STEPS += lint
 
 # The largest suites start first, so that none is left to run alone at the end.
-SUITES ?= $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats))
+SUITES ?= $(TEST_SCRIPTS) $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats))
 RESULTS := build/results
 SUBMAKE = $(MAKE) --silent --no-print-directory
 CORES = $(shell nproc)
+LONG_RUN = BUILD=$(BUILD) SUITE_SECONDS=86400 LIVE=1
 ASAN := SANITIZE=address,undefined
 
-.PHONY: test test-programs test-suites test-threads test-plain test-sanitized test-steps \
+.PHONY: test test-programs test-suites test-large test-threads test-plain test-sanitized test-steps \
         sanitized-programs lint format
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
@@ -50,6 +52,9 @@ test-steps: sanitized-programs
 
 test-suites: test-programs ## Run the bats suites, or those in SUITES, on one build.
 	@BUILD=$(BUILD) tests/run $(SUITES)
+
+test-large: test-programs ## Run the capacity and differential suites at full size.
+	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/capacity.bats tests/differential.bats
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
 	@$(SUBMAKE) SANITIZE=thread test-suites

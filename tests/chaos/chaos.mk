@@ -1,0 +1,21 @@
+# Real servers and mounts under faults, and under a long load. See docs/testing.md.
+
+CHAOS_PROGRAMS := $(BUILD)/tests/chaos/client $(BUILD)/tests/chaos/judge
+TEST_PROGRAMS += $(CHAOS_PROGRAMS)
+TEST_SCRIPTS += tests/chaos/run
+
+.PHONY: chaos soak
+
+$(CHAOS_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/chaos/history.o
+	@mkdir -p $(@D)
+	$(LINK) -o $@ $^ $(LDLIBS)
+
+$(BUILD)/tests/unit/history_test: $(BUILD)/obj/tests/chaos/history.o
+
+chaos: MINUTES ?= 30
+chaos: all $(CHAOS_PROGRAMS) $(BUILD)/tests/tools/tree-state ## Judge five workloads under real faults, for MINUTES (30).
+	@$(LONG_RUN) MINUTES=$(MINUTES) tests/run tests/chaos/run
+
+soak: MINUTES ?= 15
+soak: test-programs ## Check memory, disk and sessions under full load, for MINUTES (15).
+	@$(LONG_RUN) MINUTES=$(MINUTES) tests/run tests/chaos/soak
