@@ -84,8 +84,8 @@ status_of() {
 }
 
 status_is() {
-    local text
-    text=$(<"$1/@status") && [[ $'\n'$text$'\n' == *$'\n'"$2=$3"$'\n'* ]]
+    local text=''
+    read -rd '' text <"$1/@status" || [[ $'\n'$text$'\n' == *$'\n'"$2=$3"$'\n'* ]]
 }
 
 # server_of DIR prints the host that serves that mount.

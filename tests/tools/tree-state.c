@@ -117,9 +117,10 @@ static void follow(const char *file)
 
     for (;;) {
         g_autofree char *text = describe_tree();
+        FILE *out = fopen(file, "w");
         ssize_t len;
 
-        if (!g_file_set_contents_full(file, text, -1, G_FILE_SET_CONTENTS_NONE, 0644, NULL))
+        if (!out || fputs(text, out) < 0 || fclose(out) < 0)
             err(1, "%s", file);
         if ((len = read(inotify, events, sizeof events)) < 0)
             err(1, "reading events");
