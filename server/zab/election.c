@@ -116,6 +116,10 @@ static void promise(struct zab *z, uint64_t epoch, uint32_t voted_for)
 
 static void follow_any_leader(struct zab *z)
 {
+    /* Each new start brings a window of batches, which must not pile up before a stuck disk. */
+    if (z->mode == MODE_LOOKING &&
+        history_bytes_after(&z->history, z->history.durable) >= z->tuning.window_bytes)
+        return;
     FOR_EACH_PEER (z, peer) {
         const struct disk_promise *own = &z->history.promise;
         bool has_leader = z->mode >= MODE_FOLLOWING;

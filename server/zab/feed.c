@@ -26,9 +26,15 @@ bool feed_is_live_vote(const struct zab *z, const struct zab_link *link)
            link_is_fresh(z, link, (int64_t)SILENCES_TO_LOSE * z->tuning.silence_ms);
 }
 
+/* Where the part of the log begins that the follower has yet to store. */
+static uint64_t needed_after(const struct feed *feed)
+{
+    return MAX(feed->acked.durable, feed->sync.zxid);
+}
+
 static size_t bytes_in_flight(const struct zab *z, const struct feed *feed)
 {
-    return history_bytes_after(&z->history, MAX(feed->acked.durable, feed->sync.zxid)) -
+    return history_bytes_after(&z->history, needed_after(feed)) -
            history_bytes_after(&z->history, feed->sent);
 }
 
@@ -47,7 +53,7 @@ uint64_t feeds_trim_limit(const struct zab *z)
 
     FOR_EACH_PEER (z, peer) {
         const struct feed *feed = &peer->feed;
-        uint64_t needed = MAX(feed->acked.durable, feed->sync.zxid);
+        uint64_t needed = needed_after(feed);
 
         /* A larger snapshot takes longer to store, and so is allowed a longer backlog. */
         if (feed->stage >= STAGE_SNAPSHOT && history_bytes_after(&z->history, needed) <=
@@ -98,7 +104,7 @@ void feed_advance(struct zab *z, struct zab_link *link)
          * outdates every candidate that it can have voted for. */
         leading_propose_members(z, &z->roster.latest);
         begin(z, link);
-    } else if (feed->stage >= STAGE_SNAPSHOT && feed->sent < z->history.base) {
+    } else if (feed->stage >= STAGE_SNAPSHOT && needed_after(feed) < z->history.base) {
         log_line("server %" PRIu32 " has fallen too far behind", link->id);
         links_drop(z, link, NULL);
     }
@@ -133,7 +139,8 @@ void feed_flush(struct zab *z, struct zab_link *link)
     if (feed->stage == STAGE_SNAPSHOT)
         send_chunk(z, link);
     while (feed->stage == STAGE_STREAM && feed->sent < z->history.last &&
-           feed->sent >= z->history.base && bytes_in_flight(z, feed) < z->tuning.window_bytes) {
+           needed_after(feed) >= z->history.base &&
+           bytes_in_flight(z, feed) < z->tuning.window_bytes) {
         const struct batch *b = history_after(&z->history, feed->sent);
 
         links_send(z, link, (struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});

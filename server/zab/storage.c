@@ -170,7 +170,7 @@ static void write_checkpoint(struct zab *z)
 /* Holding the log back slows whoever feeds it, which bounds its size. */
 static bool outruns_checkpoint(const struct zab *z)
 {
-    return z->serving && z->checkpoint.cut &&
+    return z->checkpoint.cut &&
            z->checkpoint.applied_bytes > BACKLOGS_PER_CHECKPOINT_MAX * z->tuning.backlog_bytes;
 }
 
