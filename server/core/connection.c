@@ -8,6 +8,8 @@ enum {
     INPUT_BYTES_MAX = COORD_TXN_BYTES_MAX + (2 << 20), /* A full window and the largest frame. */
     FAREWELL_MS = 5000,
     REST_MS = 2,
+    LOG_BURST_LINES = 20,
+    LOG_LINE_EVERY_MS = 10000,
 };
 
 static size_t unread(const struct connection *c)
@@ -97,9 +99,21 @@ void connection_drop(struct connection *c)
     free_idle_buffers(c);
 }
 
+void connection_log(const struct connection *c, const char *verb, const char *why)
+{
+    struct service *s = c->service;
+    int64_t now_ms = service_now_ms(s);
+
+    s->logged_ms = MAX(s->logged_ms, now_ms - LOG_BURST_LINES * LOG_LINE_EVERY_MS);
+    if (s->logged_ms + LOG_LINE_EVERY_MS > now_ms)
+        return;
+    s->logged_ms += LOG_LINE_EVERY_MS;
+    log_line("%s the client at %s: %s", verb, c->remote[0] ? c->remote : "the socket", why);
+}
+
 static void drop_for(struct connection *c, const char *reason)
 {
-    log_line("dropped the client at %s: %s", c->remote[0] ? c->remote : "the socket", reason);
+    connection_log(c, "dropped", reason);
     c->service->counters.dropped++;
     connection_drop(c);
 }
@@ -180,13 +194,29 @@ struct connection *connection_accept(struct service *s, const struct connection_
     return c;
 }
 
+static void keep_for(struct connection *c, int64_t ms)
+{
+    if (!c->finishing)
+        c->deadline_ms = replica_awake_ms(c->service->replica) + ms;
+}
+
+static void note_traffic(struct connection *c)
+{
+    if (c->established && !c->leased)
+        keep_for(c, CONNECTION_IDLE_MS);
+}
+
 void connection_establish(struct connection *c)
 {
-    if (c->established || c->finishing)
-        return;
     c->established = true;
-    c->deadline_ms = INT64_MAX;
+    note_traffic(c);
     mark_changed(c);
+}
+
+void connection_lease(struct connection *c, int64_t ms)
+{
+    c->leased = true;
+    keep_for(c, ms);
 }
 
 static void close_front_end(struct connection *c)
@@ -250,6 +280,7 @@ static void offer(struct connection *c, struct bytes fresh)
 
 void connection_receive(struct connection *c, struct bytes input)
 {
+    note_traffic(c);
     if (!c->finishing)
         offer(c, input);
 }
@@ -318,6 +349,7 @@ struct bytes connection_output(struct connection *c)
 
 void connection_sent(struct connection *c)
 {
+    note_traffic(c);
     c->sending.len = 0;
     if (c->output.len > 0 || c->finishing)
         mark_changed(c);

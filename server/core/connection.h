@@ -19,6 +19,7 @@ struct service;
 enum {
     CONNECTION_BACKLOG_BYTES_MAX = 64 << 20, /* Of output. */
     CONNECTION_GREETING_MS = 10000,          /* From its start until connection_establish(). */
+    CONNECTION_IDLE_MS = 300000,             /* For one that is established, and has no session. */
 };
 
 /* A protocol. */
@@ -67,6 +68,9 @@ void connection_sent(struct connection *c);
 struct service *connection_service(const struct connection *c);
 bool connection_is_admin(const struct connection *c);
 const char *connection_remote(const struct connection *c);
+
+/* Logs "VERB the client at ADDRESS: WHY", unless clients have earned many lines lately. */
+void connection_log(const struct connection *c, const char *verb, const char *why);
 
 /* Where to append output. Call it anew for each message: that is where C1 is kept. */
 struct buffer *connection_writer(struct connection *c);

@@ -147,6 +147,7 @@ struct service *service_new(struct core *core, struct replica *replica,
                           .replica = replica,
                           .watches = watch_table_new(),
                           .options = *options,
+                          .logged_ms = INT64_MIN,
                           .by_session = g_hash_table_new(g_int64_hash, g_int64_equal),
                           /* An answer may be meant for this server's previous run. */
                           .rounds.ticket = options->seed};

@@ -154,9 +154,8 @@ void client_renewed(struct service_client *c, uint64_t token)
         c->handlers.renewed(c->context, token);
     }
     /* A client that has gone on to another server may leave a link behind that never closes. */
-    if (c->phase == CLIENT_OPEN && !c->connection->finishing)
-        c->connection->deadline_ms =
-            replica_awake_ms(c->service->replica) + c->timeout_ms + SERVICE_PATIENCE_MS;
+    if (c->phase == CLIENT_OPEN)
+        connection_lease(c->connection, (int64_t)c->timeout_ms + SERVICE_PATIENCE_MS);
 }
 
 uint64_t service_session(const struct service_client *c)

@@ -22,7 +22,7 @@ struct connection {
     const struct front_end *front_end;
     void *state; /* The front end's; NULL once it is closed. */
     void *owner;
-    bool admin, established, finishing, dropped;
+    bool admin, established, leased, finishing, dropped;
     char remote[INET6_ADDRSTRLEN];
     int64_t deadline_ms; /* On the awake clock. */
     int64_t rest_until_ms;
@@ -98,7 +98,8 @@ struct service {
 
     TAILQ_HEAD(, connection) connections, changed, woken, resting;
     struct connection *reading, *writing; /* Whose input is in use; who last got a writer. */
-    struct buffer sink;                   /* For the output of dropped connections. */
+    int64_t logged_ms;  /* Each line about a client moves it on; it never passes the clock. */
+    struct buffer sink; /* For the output of dropped connections. */
 
     TAILQ_HEAD(, service_client) clients;
     SLIST_HEAD(, service_client) ending;
@@ -116,6 +117,8 @@ struct service {
 
 void connections_run_woken(struct service *s);
 void connections_tidy(struct service *s);
+/* From now on only this keeps c from being dropped. */
+void connection_lease(struct connection *c, int64_t ms);
 /* Leaves input with the kernel for a moment, so that it comes in one piece. */
 void connection_rest(struct connection *c);
 void connection_end_rest(struct connection *c);

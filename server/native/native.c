@@ -152,8 +152,7 @@ static void greet(struct native *n, const struct wire_frame *frame)
     if (frame->type != WIRE_HELLO) {
         native_refuse_frame(n);
     } else if (frame->version != WIRE_VERSION) {
-        log_line("refused the client at %s: its protocol is version %u, and this server's is %d",
-                 connection_remote(n->connection), frame->version, WIRE_VERSION);
+        connection_log(n->connection, "refused", "it speaks another version of the protocol");
         native_refuse(n, -EPROTONOSUPPORT,
                       frame->version > WIRE_VERSION
                           ? "the client's protocol is newer than the server's: upgrade the server"

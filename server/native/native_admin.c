@@ -193,8 +193,7 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     } else if (frame->type == WIRE_ASK_STATUS) {
         send_status(n);
     } else if (!connection_is_admin(n->connection)) {
-        log_line("refused an administrative request from %s: it needs the server key",
-                 connection_remote(n->connection));
+        connection_log(n->connection, "refused", "an administrative request needs the server key");
         done(n, -EACCES, "that needs the server key", 0);
         connection_finish(n->connection);
     } else if (frame->type == WIRE_PROPOSE) {

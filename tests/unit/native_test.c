@@ -171,6 +171,8 @@ static void a_flood_of_writes_waits_in_the_senders_memory(void **state)
     server->disk_held = true;
     flood(pipe, session, 100, WRITES);
     rig_run(server->rig, 0);
+    assert_false(connection_wants_input(pipe->connection)); /* It rests, but only for a moment. */
+    rig_run(server->rig, 20);
     assert_int_equal(service_counters(rig_service(server)).pending, SERVICE_PENDING_MAX);
     assert_true(pipe->to_server.len > 0);
     assert_in_range(buffered(server), 1, 9 * MIB);
@@ -320,6 +322,39 @@ static void a_backup_loads_into_an_equal_tree(void **state)
     tree_free(copy);
 }
 
+static void an_administrator_that_stops_reading_is_dropped_in_the_end(void **state)
+{
+    struct rig_pipe *pipe = greeted(one_server(state)->servers, true);
+
+    pipe->deaf = true;
+    put(pipe, (struct wire_frame){.type = WIRE_ASK_BACKUP});
+    rig_run(*state, CONNECTION_IDLE_MS - 1);
+    assert_non_null(pipe->connection);
+    rig_run(*state, 1001);
+    assert_null(pipe->connection);
+}
+
+static int logged_lines;
+
+static void count_line(const char *line)
+{
+    logged_lines += strstr(line, "another version") != NULL;
+}
+
+static void a_client_that_keeps_being_refused_cannot_fill_the_log(void **state)
+{
+    struct rig_server *server = one_server(state)->servers;
+
+    log_sink = count_line;
+    for (int i = 0; i < 200; i++) {
+        struct rig_pipe *pipe = rig_connect(server, &native_front_end, false);
+
+        put(pipe, (struct wire_frame){.type = WIRE_HELLO});
+        assert_refused(pipe, -EPROTONOSUPPORT);
+    }
+    assert_in_range(logged_lines, 1, 20);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -336,6 +371,8 @@ int main(void)
         RIG_TEST(an_administrator_lists_and_ends_sessions),
         RIG_TEST(an_entry_that_would_stop_the_servers_is_refused),
         RIG_TEST(a_backup_loads_into_an_equal_tree),
+        RIG_TEST(an_administrator_that_stops_reading_is_dropped_in_the_end),
+        RIG_TEST(a_client_that_keeps_being_refused_cannot_fill_the_log),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
