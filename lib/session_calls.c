@@ -36,6 +36,7 @@ static void dequeue(struct coord_call *call)
     if (call->link != 0) {
         queue->flying--;
         queue->flying_bytes -= call->len;
+        queue->flying_ops -= call->op_count;
     }
     if (queue->unsent == call)
         queue->unsent = TAILQ_NEXT(call, in_queue);
@@ -66,9 +67,11 @@ struct coord_call *coord_session_submit(struct coord_session *s, const struct co
 {
     s->encoded.len = 0;
     coord_txn_encode(&s->encoded, txn);
-    struct coord_call *call = s->encoded.len > COORD_TXN_BYTES_MAX
-                                  ? enqueue(s, &s->oversized, CALL_TXN, (struct bytes){0})
-                                  : enqueue(s, &s->txns, CALL_TXN, buffer_bytes(&s->encoded));
+    struct coord_call *call =
+        s->encoded.len > COORD_TXN_BYTES_MAX || txn->op_count > COORD_TXN_OPS_MAX
+            ? enqueue(s, &s->oversized, CALL_TXN, (struct bytes){0})
+            : enqueue(s, &s->txns, CALL_TXN, buffer_bytes(&s->encoded));
+    call->op_count = txn->op_count;
     call->session = s->session;
     call->on_result = handler;
     call->context = context;
@@ -131,6 +134,7 @@ static void mark_sent(struct coord_session *s, struct coord_call *call)
     call->link = s->link;
     call->queue->flying++;
     call->queue->flying_bytes += call->len;
+    call->queue->flying_ops += call->op_count;
     call->queue->unsent = TAILQ_NEXT(call, in_queue);
 }
 
@@ -146,13 +150,18 @@ static void send_queries(struct coord_session *s)
     }
 }
 
+static bool fits_window(const struct coord_call *txn)
+{
+    return txn->queue->flying < WIRE_WINDOW_TXNS && txn->queue->flying_bytes < WIRE_WINDOW_BYTES &&
+           txn->queue->flying_ops + txn->op_count <= WIRE_WINDOW_OPS;
+}
+
 static void send_txns(struct coord_session *s)
 {
     struct call_queue *queue = &s->txns;
     struct wire_frame frame = {.type = WIRE_TXN};
 
-    for (struct coord_call *call; (call = queue->unsent) && queue->flying < WIRE_WINDOW_TXNS &&
-                                  queue->flying_bytes < WIRE_WINDOW_BYTES;) {
+    for (struct coord_call *call; (call = queue->unsent) && fits_window(call);) {
         frame.session_id = call->session;
         frame.number = call->number;
         frame.acknowledged = TAILQ_FIRST(&queue->calls)->number - 1;
@@ -204,7 +213,7 @@ static void rewind_queue(struct call_queue *queue)
             discard(call);
     }
     queue->unsent = TAILQ_FIRST(&queue->calls);
-    queue->flying = queue->flying_bytes = 0;
+    queue->flying = queue->flying_bytes = queue->flying_ops = 0;
 }
 
 void calls_rewind(struct coord_session *s)

@@ -20,7 +20,7 @@ struct coord_call {
     coord_on_result *on_result;
     coord_on_answer *on_answer;
     void *context;
-    size_t len;
+    size_t op_count, len;
     uint8_t bytes[]; /* An encoded transaction, or the frame of a query or an unsubscription. */
 };
 
@@ -28,7 +28,7 @@ struct coord_call {
 struct call_queue {
     TAILQ_HEAD(, coord_call) calls;
     struct coord_call *unsent;
-    size_t flying, flying_bytes;
+    size_t flying, flying_bytes, flying_ops;
 };
 
 enum link_phase {

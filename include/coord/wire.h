@@ -13,6 +13,8 @@ enum {
     /* A client sends no further transaction while this many, or this much, have no result. */
     WIRE_WINDOW_TXNS = 1024,
     WIRE_WINDOW_BYTES = 1 << 20,
+    /* Nor one that makes more operations than this: servers remember that many results. */
+    WIRE_WINDOW_OPS = 4096,
     WIRE_WINDOW_QUERIES = 64,
 };
 

@@ -10,13 +10,14 @@
 enum {
     NEW_LEADER_GRACE_MS = 1000, /* Clients must first find a server that has found the leader. */
     SCAN_GAP_MS = 20,
+    STALL_MS = 200,
     WALL_CLOCK_CHECK_MS = 1000, /* It may be stepped while we wait for a sweep. */
     NS_PER_MS = 1000000,
 };
 
 struct lease {
     uint64_t session;
-    int64_t timeout_ms, until_ms; /* On the awake clock. */
+    int64_t timeout_ms, until_ms; /* On the lease clock. */
     bool expiring;
 };
 
@@ -27,12 +28,32 @@ struct question {
     struct buffer answer;
 };
 
+/* While a commit is stalled, as by a disk, clients' renewals wait behind it through no fault of
+ * theirs. So this clock stands still then. It is never faster than a real one. */
+static int64_t lease_clock_ms(struct service *s)
+{
+    struct leadership *l = &s->leadership;
+    int64_t awake_ms = replica_awake_ms(s->replica);
+    uint64_t applied = replica_applied_zxid(s->replica);
+
+    if (l->awaited_zxid != 0 && awake_ms > l->stalls_ms) {
+        l->paused_ms += awake_ms - l->stalls_ms;
+        l->stalls_ms = awake_ms;
+    }
+    if (applied >= l->awaited_zxid) {
+        uint64_t barrier = replica_barrier_zxid(s->replica);
+
+        l->awaited_zxid = barrier > applied ? barrier : 0;
+        l->stalls_ms = awake_ms + STALL_MS;
+    }
+    return awake_ms - l->paused_ms;
+}
+
 static void extend(struct service *s, struct lease *lease, int64_t grace_ms)
 {
     struct leadership *l = &s->leadership;
 
-    lease->until_ms =
-        MAX(lease->until_ms, replica_awake_ms(s->replica) + lease->timeout_ms + grace_ms);
+    lease->until_ms = MAX(lease->until_ms, lease_clock_ms(s) + lease->timeout_ms + grace_ms);
     l->scan_ms = MIN(l->scan_ms, lease->until_ms);
 }
 
@@ -144,7 +165,7 @@ static void expire(struct service *s, struct lease *lease)
 }
 
 /* Healthy leases never come near their end, so this runs about once in the shortest timeout. */
-static void scan_leases(struct service *s, int64_t awake_ms)
+static void scan_leases(struct service *s, int64_t clock_ms)
 {
     struct leadership *l = &s->leadership;
     int64_t first_ms = INT64_MAX;
@@ -157,12 +178,12 @@ static void scan_leases(struct service *s, int64_t awake_ms)
 
         if (lease->expiring)
             continue;
-        if (lease->until_ms <= awake_ms)
+        if (lease->until_ms <= clock_ms)
             expire(s, lease);
         else
             first_ms = MIN(first_ms, lease->until_ms);
     }
-    l->scan_ms = MAX(first_ms, awake_ms + SCAN_GAP_MS);
+    l->scan_ms = MAX(first_ms, clock_ms + SCAN_GAP_MS);
 }
 
 static int64_t sweep_if_due(struct service *s)
@@ -181,14 +202,14 @@ static int64_t sweep_if_due(struct service *s)
 int64_t leader_flush(struct service *s)
 {
     struct leadership *l = &s->leadership;
-    int64_t awake_ms = replica_awake_ms(s->replica);
 
     if (!l->leases)
         return INT64_MAX;
-    if (awake_ms >= l->scan_ms)
-        scan_leases(s, awake_ms);
+    int64_t clock_ms = lease_clock_ms(s);
+    if (clock_ms >= l->scan_ms)
+        scan_leases(s, clock_ms);
     int64_t sweep_ms = sweep_if_due(s);
     if (l->scan_ms == INT64_MAX)
         return sweep_ms;
-    return MIN(sweep_ms, service_now_ms(s) + (l->scan_ms - awake_ms));
+    return MIN(sweep_ms, service_now_ms(s) + MAX(l->scan_ms - clock_ms, SCAN_GAP_MS));
 }

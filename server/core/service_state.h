@@ -78,8 +78,11 @@ struct rounds {
 };
 
 struct leadership {
-    GHashTable *leases; /* By session; NULL unless this server leads. */
-    int64_t scan_ms;    /* On the awake clock. No lease ends before it. */
+    GHashTable *leases;    /* By session; NULL unless this server leads. */
+    int64_t scan_ms;       /* On the lease clock. No lease ends before it. */
+    int64_t paused_ms;     /* How far the lease clock is behind the awake one. */
+    uint64_t awaited_zxid; /* A commit that is being timed, or 0. */
+    int64_t stalls_ms; /* On the awake clock: from when waiting for it pauses the lease clock. */
     bool sweeping;
     STAILQ_HEAD(, question) questions;
 };

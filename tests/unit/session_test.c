@@ -88,6 +88,35 @@ static void a_lost_result_is_fetched_and_not_applied_again(void **state)
     assert_int_equal(version_on(rig_leader(rig), "f"), 1);
 }
 
+static void on_large_result(void *successes, const struct coord_result *result)
+{
+    *(int *)successes += result->error == 0;
+}
+
+static void no_more_is_in_flight_than_servers_remember(void **state)
+{
+    enum { TXNS = 200 };
+    static struct coord_op checks[COORD_TXN_OPS_MAX];
+    struct rig *rig = users_rig(state, 1, (struct service_options){0});
+    struct user *u = user_new(rig->servers, 0);
+    int successes = 0;
+
+    user_create(u, "f", COORD_PERSISTENT);
+    for (size_t i = 0; i < COUNT(checks); i++)
+        checks[i] = (struct coord_op){.at = COORD_ROOT_ID, .path = bytes_of_text("f")};
+    for (int i = 0; i < TXNS; i++)
+        coord_session_submit(u->session,
+                             &(struct coord_txn){.op_count = COUNT(checks), .ops = checks},
+                             on_large_result, &successes);
+    u->client->pipe->deaf = true;
+    rig_run(rig, 20);
+    assert_in_range(service_counters(rig_service(rig->servers)).transactions, 2,
+                    WIRE_WINDOW_OPS / COORD_TXN_OPS_MAX);
+    rig_break(u->client->pipe);
+    rig_run(rig, 20);
+    assert_int_equal(successes, TXNS);
+}
+
 static void a_quick_election_keeps_connections_and_subscriptions(void **state)
 {
     struct rig *rig = three_servers(state);
@@ -224,6 +253,31 @@ static void sessions_outlast_a_loss_of_quorum(void **state)
     assert_int_equal(u->status->session, session);
 }
 
+static void a_stalled_disk_costs_only_dead_clients_their_sessions(void **state)
+{
+    for (size_t servers = 1; servers <= 3; servers += 2) {
+        if (*state)
+            users_tear_down(state);
+        struct rig *rig = users_rig(state, servers, (struct service_options){0});
+        struct user *live = user_new(rig->servers, SHORT_MS);
+        struct user *dead = user_new(rig->servers, SHORT_MS);
+
+        user_create(dead, "dead", COORD_CLAIM);
+        rig_run(rig, 0);
+        dead->client->frozen = true;
+        for (size_t i = 0; i < servers; i++)
+            rig->servers[i].disk_held = true;
+        user_create(live, "live", COORD_CLAIM);
+        rig_run(rig, 4 * SHORT_MS);
+        for (size_t i = 0; i < servers; i++)
+            rig->servers[i].disk_held = false;
+        rig_run(rig, SHORT_MS);
+        assert_int_equal(user_count(live, 'X'), 0);
+        assert_int_equal(version_on(rig->servers, "live"), 0);
+        assert_int_equal(version_on(rig->servers, "dead"), -1);
+    }
+}
+
 static void abandoned_calls_stay_silent(void **state)
 {
     struct rig *rig = three_servers(state);
@@ -350,6 +404,7 @@ int main(void)
         RIG_TEST(events_come_before_their_result),
         RIG_TEST(half_a_transaction_is_never_delivered),
         RIG_TEST(a_lost_result_is_fetched_and_not_applied_again),
+        RIG_TEST(no_more_is_in_flight_than_servers_remember),
         RIG_TEST(a_quick_election_keeps_connections_and_subscriptions),
         RIG_TEST(the_shortest_lease_outlasts_the_loss_of_its_server),
         RIG_TEST(a_deposed_leader_renews_nothing),
@@ -357,6 +412,7 @@ int main(void)
         RIG_TEST(a_silent_session_ends_after_its_lease),
         RIG_TEST(an_expired_sessions_transactions_get_their_true_results),
         RIG_TEST(sessions_outlast_a_loss_of_quorum),
+        RIG_TEST(a_stalled_disk_costs_only_dead_clients_their_sessions),
         RIG_TEST(abandoned_calls_stay_silent),
         RIG_TEST(closing_applies_what_was_submitted_and_ends_the_session),
         RIG_TEST(the_leader_removes_a_timed_node),
