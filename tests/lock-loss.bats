@@ -101,3 +101,33 @@ assert_succession() {
     wait $expired && fail "flock succeeded"
     assert_holds granted $'holder\nnext'
 }
+
+@test "a holder is stopped in time although a bystander has the file open thousands of times" {
+    remount m1 session_timeout=3
+    : >"$A/lock"
+    background python3 -c 'import os, resource, signal, sys
+resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
+fd = os.open(sys.argv[1], os.O_RDONLY)
+copies = [os.dup(fd) for _ in range(4000)]
+signal.raise_signal(signal.SIGSTOP)' "$A/lock"
+    eventually is_paused $!
+    start_stubborn_holder
+    cluster cut m1
+    assert_succession $!
+}
+
+@test "a holder whose first thread has exited is stopped too" {
+    remount m1 session_timeout=3
+    background python3 -c 'import ctypes, fcntl, os, sys, threading, time
+def note_times() -> None:
+    while True:
+        with open("times", "a") as times:
+            print(f"{time.time():.6f}", file=times)
+        time.sleep(0.01)
+fcntl.flock(os.open(sys.argv[1], os.O_RDONLY | os.O_CREAT), fcntl.LOCK_EX)
+threading.Thread(target=note_times).start()
+ctypes.CDLL(None).pthread_exit(None)' "$A/lock"
+    eventually test -s times
+    cluster cut m1
+    assert_succession $!
+}

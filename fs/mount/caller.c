@@ -1,4 +1,5 @@
 #include "fs/mount/caller.h"
+#include "fs/mount/files/handle.h"
 #include "fs/mount/proc.h"
 
 #include <signal.h>
@@ -7,12 +8,21 @@
 
 enum { PF_EXITING = 4, BLOCKED_CHECK_MS = 10, BLOCKED_CHECKS_MAX = 3, RUNNING_TRIES_MAX = 10000 };
 
+enum { TELLING_FLAGS = O_ACCMODE | O_APPEND, OTHER_OPENS_MAX = 4 };
+
+struct likeness {
+    int flags;
+    uint64_t offset;
+};
+
 struct inspection {
     struct mount *mount;
     unsigned holds;
     pid_t thread;
     _Atomic pid_t inspector;
-    uint64_t number; /* Of the inode to look for, or 0. */
+    uint64_t number;                              /* Of the inode to look for, or 0. */
+    struct likeness own, others[OTHER_OPENS_MAX]; /* Of the inode's opens for writing. */
+    unsigned other_count;
 
     bool done;
     struct findings findings;
@@ -22,14 +32,7 @@ struct inspection {
 
 bool caller_same_process(pid_t thread, pid_t other)
 {
-    return thread != 0 && (thread == other || proc_has_thread(thread, other));
-}
-
-pid_t caller_process(pid_t thread)
-{
-    struct proc_text status;
-
-    return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nTgid:", 10) : 0;
+    return thread != 0 && (thread == other || proc_has_thread(other, thread));
 }
 
 pid_t caller_parent(pid_t thread)
@@ -72,13 +75,34 @@ bool caller_is_creating(pid_t thread)
     return flags & O_EXCL;
 }
 
+/* Nothing names a descriptor's open file, but its flags and offset mostly tell two apart. */
+static bool is_of_another_open(const struct inspection *i, const char *fd)
+{
+    g_autofree char *file = g_build_filename("fdinfo", fd, NULL);
+    struct proc_text info;
+
+    if (!proc_read(i->thread, file, &info))
+        return false;
+    struct likeness seen = {(int)proc_value(&info, "flags:", 8) & TELLING_FLAGS,
+                            proc_value(&info, "pos:", 10)};
+    if (seen.flags != i->own.flags)
+        return true;
+    for (unsigned n = 0; n < i->other_count && seen.offset != i->own.offset; n++)
+        if (seen.flags == i->others[n].flags && seen.offset == i->others[n].offset)
+            return true;
+    return false;
+}
+
 /* The text of a descriptor's link changes on unlink; its mode is the descriptor's access mode. */
 static bool is_writable_descriptor(void *context, int fds, const char *fd, uint64_t number)
 {
+    const struct inspection *i = context;
     struct stat link;
 
-    return number == ((struct inspection *)context)->number &&
-           (fstatat(fds, fd, &link, AT_SYMLINK_NOFOLLOW) != 0 || link.st_mode & S_IWUSR);
+    if (number != i->number ||
+        (fstatat(fds, fd, &link, AT_SYMLINK_NOFOLLOW) == 0 && !(link.st_mode & S_IWUSR)))
+        return false;
+    return i->other_count == 0 || !is_of_another_open(i, fd);
 }
 
 static struct findings find(struct inspection *i)
@@ -123,6 +147,15 @@ static struct inspection *start(const struct request *r, bool scan_descriptors)
     i->holds = 2;
     i->thread = r->caller.pid;
     i->number = scan_descriptors ? r->inode->paging.number : 0;
+    for (const GList *link = r->inode->handles.head; link; link = link->next) {
+        const struct handle *open = link->data;
+        struct likeness likeness = {open->flags & TELLING_FLAGS, open->written_to};
+
+        if (open == r->handle)
+            i->own = likeness;
+        else if (open->flags & O_ACCMODE && i->other_count < OTHER_OPENS_MAX)
+            i->others[i->other_count++] = likeness;
+    }
     i->next_check_ms = r->began_ms + BLOCKED_CHECK_MS;
     if (!m->inspectors)
         m->inspectors = g_thread_pool_new(inspect, m, -1, FALSE, NULL);

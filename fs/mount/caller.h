@@ -8,7 +8,6 @@
 bool caller_same_process(pid_t thread, pid_t other);
 
 /* Returns 0 if it is not known. */
-pid_t caller_process(pid_t thread);
 pid_t caller_parent(pid_t thread);
 
 /* Whether a signal is pending that means "stop", unlike SIGCHLD, say. In doubt, true. */

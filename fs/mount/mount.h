@@ -48,6 +48,7 @@ struct mount {
     uint64_t lock_tokens, lock_losses, unlocks_confirmed;
     unsigned locks_held, unlocks_unconfirmed;
     unsigned unsent;
+    size_t unsent_bytes[2]; /* Root's, and all others'. */
 
     struct {
         GQueue open;

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -47,6 +48,34 @@ bool proc_has_thread(pid_t process, pid_t thread)
 
     snprintf(path, sizeof path, "/proc/%d/task/%d", process, thread);
     return access(path, F_OK) == 0;
+}
+
+pid_t proc_process(pid_t thread)
+{
+    struct proc_text status;
+
+    if (tgkill(thread, thread, 0) == 0) /* The usual case, and twenty times cheaper. */
+        return thread;
+    return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nTgid:", 10) : 0;
+}
+
+pid_t proc_live_thread(pid_t process)
+{
+    char path[PATH_BYTES];
+    struct proc_text status;
+    pid_t thread = process;
+
+    /* Unlike `stat`, `status` can be read while the process is in execve. */
+    if (!proc_read(process, "status", &status) || !strstr(status.text, "\nState:\tZ"))
+        return process;
+    snprintf(path, sizeof path, "/proc/%d/task", process);
+    DIR *threads = opendir(path);
+    for (const struct dirent *entry; threads && thread == process && (entry = readdir(threads));)
+        if (entry->d_name[0] != '.')
+            thread = (pid_t)strtol(entry->d_name, NULL, 10);
+    if (threads)
+        closedir(threads);
+    return thread;
 }
 
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number)

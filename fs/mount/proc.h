@@ -25,6 +25,12 @@ const char *proc_field(const struct proc_text *stat, enum proc_stat_field field)
 
 bool proc_has_thread(pid_t process, pid_t thread);
 
+/* The process that a thread belongs to, or 0. */
+pid_t proc_process(pid_t thread);
+
+/* The process's first thread or, if that has exited and so lists no descriptors, another. */
+pid_t proc_live_thread(pid_t process);
+
 /* `fd` is a name in the directory `fds`, and `number` the inode number of what it leads to. */
 typedef bool proc_descriptor_test(void *context, int fds, const char *fd, uint64_t number);
 

@@ -153,7 +153,7 @@ static void call_truncate(struct request *r)
         r->handle = handle_hold(birth_author(r->inode));
     if (size > COORD_DATA_BYTES_MAX)
         request_reply(r, -EFBIG);
-    else if (!paging_may_resize(r))
+    else if (!drop_privileges(r) || !paging_may_resize(r))
         return;
     else if (!r->handle)
         truncate_by_name(r, size);

@@ -29,7 +29,7 @@ static void note_killed(struct handle *handle, bool was_writer)
     if (handle->draft.call)
         return;
     if (!was_writer)
-        handle->draft.doomed = !handle->draft.writers;
+        handle->draft.doomed = !handle->draft.written;
     else
         draft_discard(handle, handle->inode->final_name ? 0 : -ECANCELED);
 }
@@ -44,8 +44,8 @@ void call_flush(struct request *r)
         return;
     }
     bool opener = caller_same_process(r->caller.pid, handle->opener);
-    bool writer = opener || draft_has_writer(handle, r->file.lock_owner);
-    if (!writer && handle->draft.writers) {
+    bool writer = opener || draft_has_writer(handle, r->caller.pid);
+    if (!writer && handle->draft.written) {
         request_reply(r, 0);
         return;
     }
@@ -54,7 +54,7 @@ void call_flush(struct request *r)
     if (found.killed) {
         note_killed(handle, writer);
         request_reply(r, 0);
-    } else if (found.last_descriptor || (r->inode->boxes & BOX_HELD && handle->draft.writers)) {
+    } else if (found.last_descriptor || (r->inode->boxes & BOX_HELD && handle->draft.written)) {
         r->patience = PATIENCE_CLOSE;
         r->exiting = found.exiting;
         r->failing = give_up;

@@ -27,16 +27,6 @@ static void await_grant(struct request *r)
     }
 }
 
-/* `exec 9>lockfile` asks to empty a file that is empty already: no reason for a commit. */
-static void drop_idle_draft(struct handle *handle)
-{
-    const struct draft *draft = &handle->draft;
-
-    if (draft->dirty && !draft->call && !draft->writers && !handle->inode->birth &&
-        handle->value->bytes.len == 0 && handle->inode->node->stat.size == 0)
-        draft_discard(handle, 0);
-}
-
 static void take_lock(struct request *r)
 {
     struct handle *handle = r->handle;
@@ -50,7 +40,9 @@ static void take_lock(struct request *r)
     }
     if (handle->lock.state == LOCK_HELD && !publish(r, handle))
         return;
-    drop_idle_draft(handle);
+    /* `exec 9>lockfile` asks to empty a file that is empty already: no reason for a commit. */
+    if (draft_is_bare(handle) && r->inode->node->stat.size == 0)
+        draft_discard(handle, 0);
     handle->lock.asker = r;
     lock_ask(handle, shared, no_wait, r->caller.pid);
     r->patience = no_wait ? PATIENCE_NORMAL : PATIENCE_LOCK;

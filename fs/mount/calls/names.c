@@ -154,6 +154,22 @@ static bool await_occupant(struct request *r, struct inode *dir, const char *nam
     return true;
 }
 
+/* The kernel applied the sticky bit to what had the name when it looked, which another host may
+ * have changed since. So in such a directory the servers check again. */
+static void commit_by_name(struct request *r, const struct coord_op *op, request_outcome *outcome)
+{
+    uint32_t modes = r->inode->node->stat.mode | (r->to_dir ? r->to_dir->node->stat.mode : 0);
+    uint32_t groups[COORD_GROUPS_MAX];
+
+    if (!(modes & S_ISVTX) || r->caller.uid == 0) {
+        request_commit(r, op, outcome);
+        return;
+    }
+    struct coord_txn txn = {request_caller(r, groups), 1, op};
+    txn.caller.kind = COORD_CALLER_USER;
+    request_commit_txn(r, &txn, outcome);
+}
+
 static void on_removed(struct request *r, const struct coord_result *result)
 {
     if (result->error == 0) {
@@ -202,7 +218,7 @@ void call_remove(struct request *r)
     else if (has_unborn(r->victim))
         request_reply(r, -ENOTEMPTY);
     else
-        request_commit(r, &op, on_removed);
+        commit_by_name(r, &op, on_removed);
 }
 
 static void on_renamed(struct request *r, const struct coord_result *result)
@@ -283,5 +299,5 @@ void call_rename(struct request *r)
     else if (is_data(r->to_dir, r->to_name))
         rename_onto_data(r);
     else
-        request_commit(r, &op, on_renamed);
+        commit_by_name(r, &op, on_renamed);
 }

@@ -36,13 +36,13 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
         request_reply(r, -ENFILE);
         return;
     }
-    value_assign(&handle->value, value);
+    handle_set_version(handle, value);
+    handle->shares_draft = value && value != inode->node->value && value != inode->paging.value;
     if (inode->role == ROLE_STATUS)
         status_open(handle);
     else if (r->file.flags & O_TRUNC || (inode->birth && !value))
         draft_begin(handle, true);
-    else if (!writes(r) && !created &&
-             (value == inode->node->value || value == inode->paging.value))
+    else if (!writes(r) && !created && !handle->shares_draft)
         paging_hold(inode, &handle->hold);
     paging_end_open(r); /* Only now: its hold may be the last on that version. */
 

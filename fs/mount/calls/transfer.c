@@ -33,7 +33,8 @@ void call_read(struct request *r)
         read_final_name(r);
         return;
     }
-    if (fills_pages && !handle->draft.dirty && !r->inode->birth && !r->inode->node->removed) {
+    if (fills_pages && !handle->draft.dirty && !handle->shares_draft && !r->inode->birth &&
+        !r->inode->node->removed) {
         if (paging_read(r, &bytes))
             request_reply_bytes(r, bytes);
         return;
@@ -45,6 +46,7 @@ void call_read(struct request *r)
     if (!handle_await_value(r))
         return;
     handle->has_read = true;
+    handle->seen_mzxid = handle->value->mzxid;
     request_reply_bytes(r, value_slice(handle->value, r->offset, r->size));
 }
 
@@ -70,7 +72,7 @@ static bool is_edit_of_old_version(const struct handle *handle)
         return ephemerals_is_superseded(inode) && !inode->node->removed;
     if (draft->dirty)
         return !draft->replaces && draft->base_mzxid != inode->node->stat.mzxid;
-    return handle->value->mzxid != inode->node->stat.mzxid;
+    return handle->seen_mzxid != inode->node->stat.mzxid;
 }
 
 static bool may_change(struct request *r)
@@ -103,7 +105,9 @@ static bool begin_edit(struct request *r, size_t size, bool replaces)
 
 bool draft_truncate(struct request *r, size_t size)
 {
-    if (!may_change(r) || (size > 0 && !handle_await_value(r)) || !begin_edit(r, size, size == 0))
+    bool replaces = size == 0 && !r->handle->has_read; /* What follows a read depends on it. */
+
+    if (!may_change(r) || (!replaces && !handle_await_value(r)) || !begin_edit(r, size, replaces))
         return false;
     value_resize(r->handle->value, size);
     return true;
@@ -129,7 +133,8 @@ static bool edit(struct request *r, bool append)
         return false;
     value_resize(handle->value, size);
     memcpy(handle->value->bytes.at + offset, r->data.at, r->data.len);
-    draft_add_writer(handle, r->file.lock_owner);
+    handle->written_to = r->offset + r->data.len;
+    draft_add_writer(handle, r->caller.pid);
     return true;
 }
 
@@ -150,6 +155,7 @@ static void on_appended(struct request *r, const struct coord_result *result)
     } else {
         if (handle_has_own_view(r->handle))
             handle_refresh(r->handle);
+        r->handle->seen_mzxid = result->zxid;
         replay_overtake_event(r->inode, REPLAY_WRITE);
         reply_written(r);
     }
@@ -172,7 +178,7 @@ static void append(struct request *r)
         }
     } else if (inode->node->removed) {
         reply_written(r); /* As on a disk: nobody can read it any more. */
-    } else if (publish_birth(r, inode) &&
+    } else if (publish_birth(r, inode) && publish_truncations(r, inode) &&
                quota_allows(r, inode, inode->node->stat.size + r->data.len)) {
         quota_note_growth(inode, inode->node->stat.size + r->data.len);
         request_commit(r, &op, on_appended);

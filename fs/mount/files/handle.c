@@ -4,6 +4,7 @@
 #include "fs/mount/files/birth.h"
 #include "fs/mount/files/ephemerals.h"
 #include "fs/mount/files/locks.h"
+#include "fs/mount/proc.h"
 
 struct handle *handle_new(struct inode *inode, const struct request *r)
 {
@@ -19,7 +20,10 @@ struct handle *handle_new(struct inode *inode, const struct request *r)
         .publishing_link.data = handle,
         .holds = 1,
         .flags = r->file.flags,
-        .opener = r->caller.pid,
+        .uid = r->caller.uid,
+        .opening_thread = r->caller.pid,
+        .opener =
+            r->file.flags & (O_ACCMODE | O_CREAT) ? proc_process(r->caller.pid) : r->caller.pid,
         .guard_row = row,
     };
     if ((handle->flags & O_ACCMODE) != O_RDONLY)
@@ -64,6 +68,12 @@ static bool is_present_version(const struct handle *handle)
     return handle->value == node->value && handle->value->rewrite_zxid == node->stat.rewrite_zxid;
 }
 
+void handle_set_version(struct handle *handle, struct value *value)
+{
+    value_assign(&handle->value, value);
+    handle->seen_mzxid = value ? value->mzxid : 0;
+}
+
 bool handle_await_value(struct request *r)
 {
     struct handle *handle = r->handle;
@@ -76,7 +86,7 @@ bool handle_await_value(struct request *r)
     if (result != -ENOENT && !request_await(r, result))
         return false;
     if (!handle->value && result == 0)
-        value_assign(&handle->value, node->value);
+        handle_set_version(handle, node->value);
     else if (!handle->value && node->stat.size == 0)
         handle->value = value_new((struct bytes){0});
     if (!handle->value)
@@ -118,7 +128,7 @@ void draft_begin(struct handle *handle, bool replaces)
 
         *draft = (struct draft){
             .dirty = true,
-            .base_mzxid = replaces ? 0 : handle->value->mzxid,
+            .base_mzxid = handle->seen_mzxid,
             .lock_losses = handle->inode->mount->lock_losses,
             .began_ms = clock_now_ms(),
         };
@@ -139,7 +149,7 @@ void draft_end(struct handle *handle)
 
     INVARIANT(!handle->draft.call);
     if (handle->draft.writers)
-        g_array_unref(handle->draft.writers);
+        g_hash_table_unref(handle->draft.writers);
     if (handle->draft.dirty)
         inode->mount->recheck = true;
     handle->draft = (struct draft){0};
@@ -157,20 +167,29 @@ void draft_discard(struct handle *handle, int error)
     draft_end(handle);
 }
 
-bool draft_has_writer(const struct handle *handle, uint64_t descriptor_table)
+bool draft_has_writer(const struct handle *handle, pid_t thread)
 {
-    const GArray *writers = handle->draft.writers;
+    GHashTable *writers = handle->draft.writers;
 
-    for (unsigned i = writers ? writers->len : 0; i-- > 0;)
-        if (g_array_index(writers, uint64_t, i) == descriptor_table)
-            return true;
-    return false;
+    return writers && g_hash_table_contains(writers, GINT_TO_POINTER(proc_process(thread)));
 }
 
-void draft_add_writer(struct handle *handle, uint64_t descriptor_table)
+void draft_add_writer(struct handle *handle, pid_t thread)
 {
-    if (!handle->draft.writers)
-        handle->draft.writers = g_array_new(FALSE, FALSE, sizeof descriptor_table);
-    if (!draft_has_writer(handle, descriptor_table))
-        g_array_append_val(handle->draft.writers, descriptor_table);
+    struct draft *draft = &handle->draft;
+
+    draft->written = true;
+    if (thread == 0 || thread == handle->opening_thread)
+        return;
+    if (!draft->writers)
+        draft->writers = g_hash_table_new(NULL, NULL);
+    g_hash_table_add(draft->writers, GINT_TO_POINTER(proc_process(thread)));
+}
+
+bool draft_is_bare(const struct handle *handle)
+{
+    const struct draft *draft = &handle->draft;
+
+    return draft->dirty && draft->replaces && !draft->written && !draft->call &&
+           !handle->inode->birth && handle->value->bytes.len == 0;
 }

@@ -16,7 +16,8 @@ struct draft {
     uint64_t base_mzxid;
     uint64_t lock_losses; /* The mount's, when it was begun. */
     int64_t began_ms;
-    GArray *writers; /* The descriptor tables that have written to it. NULL if none. */
+    bool written;
+    GHashTable *writers; /* The processes that have, besides the opener. NULL if none. */
     struct times times;
     struct coord_call *call; /* While it is being published. */
     bool late;               /* Published after the last close() has returned. */
@@ -39,11 +40,16 @@ struct handle {
     GList link;          /* Among the inode's. */
     unsigned holds;
     int flags; /* Those of open(2). */
-    pid_t opener;
+    uid_t uid;
+    pid_t opening_thread;
+    pid_t opener; /* A writer's process, which may outlive that thread; a reader's thread. */
     uint32_t guard_row;
 
     struct value *value; /* Its version or its draft. NULL: the present one, when it needs one. */
+    uint64_t seen_mzxid; /* Appends change the value in place: this is as of the last read. */
+    size_t written_to;   /* Where the last write ended. */
     bool has_read;
+    bool shares_draft;
     size_t name_read; /* In a drop box: how much of the final name has been read back. */
     struct hold hold;
 
@@ -61,6 +67,9 @@ struct handle *handle_new(struct inode *inode, const struct request *r);
 struct handle *handle_hold(struct handle *handle);
 /* Takes NULL. The last release frees the file's lock and, for @held, removes it. */
 void handle_release(struct handle *handle);
+
+/* Takes NULL. */
+void handle_set_version(struct handle *handle, struct value *value);
 
 /* Makes sure that r->handle has a version to read or edit. */
 bool handle_await_value(struct request *r);
@@ -81,5 +90,8 @@ void draft_end(struct handle *handle);
 /* The bytes are not to be published. With an error, the handle never writes again. */
 void draft_discard(struct handle *handle, int error);
 
-void draft_add_writer(struct handle *handle, uint64_t descriptor_table);
-bool draft_has_writer(const struct handle *handle, uint64_t descriptor_table);
+void draft_add_writer(struct handle *handle, pid_t thread);
+bool draft_has_writer(const struct handle *handle, pid_t thread);
+
+/* Whether all that the handle has done is open with O_TRUNC. */
+bool draft_is_bare(const struct handle *handle);

@@ -176,13 +176,16 @@ void paging_reply_shared(struct request *r)
     request_end(r);
 }
 
-/* fstat names no handle. It is the newest of the caller's process, or else of its nearest ancestor,
- * from which it will have inherited the descriptor. */
+/* fstat names no handle. It is the newest of the calling thread, of its process, or else of its
+ * nearest ancestor, from which it will have inherited the descriptor. */
 static struct handle *guess_handle(const struct request *r)
 {
     const GQueue *handles = &r->inode->handles;
     pid_t thread = r->caller.pid;
 
+    for (const GList *link = handles->tail; link; link = link->prev)
+        if (((struct handle *)link->data)->opening_thread == thread)
+            return link->data;
     for (unsigned i = 0; handles->length > 1 && thread != 0 && i < ANCESTORS_MAX; i++) {
         for (const GList *link = handles->tail; link; link = link->prev)
             if (caller_same_process(thread, ((struct handle *)link->data)->opener))

@@ -1,8 +1,12 @@
 #include "fs/mount/files/publish.h"
+#include "fs/mount/caller.h"
 #include "fs/mount/files/birth.h"
 #include "fs/mount/files/ephemerals.h"
 #include "fs/mount/files/quota.h"
 #include "fs/mount/files/unsent.h"
+
+/* Not for ever: the author may be a shell that is waiting for the caller. */
+enum { AUTHOR_WAIT_MS = 2000 };
 
 static void end_publication(struct handle *handle)
 {
@@ -37,8 +41,17 @@ static void adopt(struct handle *handle, const struct coord_stat *stat)
         return;
     }
     value_stamp(handle->value, stat);
+    handle->seen_mzxid = stat->mzxid;
     if (node->stat.mzxid == stat->mzxid)
         value_assign(&node->value, handle->value);
+}
+
+/* On a disk their truncation would have come before this write, so it must not come after. */
+static void drop_bare_drafts(const struct handle *newer)
+{
+    for (const GList *link = newer->inode->handles.head; link->data != newer; link = link->next)
+        if (draft_is_bare(link->data))
+            draft_discard(link->data, 0);
 }
 
 static void on_published(void *context, const struct coord_result *result)
@@ -50,6 +63,8 @@ static void on_published(void *context, const struct coord_result *result)
     if (result->error == 0) {
         if (inode->birth)
             birth_complete(inode, handle->value, &result->ops[0]);
+        if (handle->draft.replaces)
+            drop_bare_drafts(handle);
         adopt(handle, &result->ops[0].stat);
         draft_end(handle);
     } else if (result->error != -COORD_EEXPIRED &&
@@ -129,7 +144,23 @@ bool publish(struct request *r, struct handle *handle)
 
 bool publish_birth(struct request *r, struct inode *inode)
 {
-    return !inode->birth || publish(r, birth_author(inode));
+    struct handle *author = inode->birth ? birth_author(inode) : NULL;
+    int64_t until_ms = r->began_ms + AUTHOR_WAIT_MS;
+
+    if (author && author != r->handle && author->draft.written &&
+        !caller_same_process(r->caller.pid, author->opener) && clock_now_ms() < until_ms) {
+        request_wait_until(r, until_ms);
+        return false;
+    }
+    return !author || publish(r, author);
+}
+
+bool publish_truncations(struct request *r, struct inode *inode)
+{
+    for (const GList *link = inode->handles.head; link; link = link->next)
+        if (draft_is_bare(link->data) && !publish(r, link->data))
+            return false;
+    return true;
 }
 
 bool publish_await_late(struct request *r, const struct inode *inode)

@@ -7,8 +7,13 @@
 /* Publishes the handle's draft, if it has one, on behalf of r. True once that has committed. */
 bool publish(struct request *r, struct handle *handle);
 
-/* Publishes the inode if it is a new file. True once it is not one any more. */
+/* Publishes the inode if it is a new file, after giving another process that is writing it time to
+ * finish. True once it is not a new file any more. */
 bool publish_birth(struct request *r, struct inode *inode);
+
+/* Publishes the opens with O_TRUNC that have not written yet, so that an append comes after them.
+ */
+bool publish_truncations(struct request *r, struct inode *inode);
 
 /* Waits while a draft that nobody can be waiting for in close() is being published. */
 bool publish_await_late(struct request *r, const struct inode *inode);

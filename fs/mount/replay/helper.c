@@ -69,10 +69,13 @@ static int open_parent(uint64_t id, char **path)
 
 static int write_file(int dir, const char *name, int flags, bool written)
 {
-    int fd = open_within(dir, name, O_WRONLY | flags);
+    int fd = open_within(dir, name, O_WRONLY | O_NONBLOCK | flags);
 
-    if (fd < 0) /* A program that is running cannot be opened for writing. */
-        return errno == ETXTBSY ? utimensat(dir, name, MTIME_ONLY, AT_SYMLINK_NOFOLLOW) : -1;
+    /* A program that is running cannot be opened for writing, nor at once a file with a lease. */
+    if (fd < 0 && (errno == ETXTBSY || errno == EWOULDBLOCK))
+        return utimensat(dir, name, MTIME_ONLY, AT_SYMLINK_NOFOLLOW);
+    if (fd < 0)
+        return -1;
     if (written)
         futimens(fd, MTIME_ONLY);
     return close(fd);
