@@ -16,7 +16,7 @@ overlay() {
 
 setup_file() {
     git clone --quiet "$PROJECT" "$BATS_FILE_TMPDIR/built"
-    make --silent --jobs="$(nproc)" -C "$BATS_FILE_TMPDIR/built" deb
+    env -u BUILD make --silent --jobs="$(nproc)" -C "$BATS_FILE_TMPDIR/built" deb
 }
 
 setup() {
@@ -90,7 +90,7 @@ use_what_is_in() {
 }
 
 @test "from make install, with the clone deleted" {
-    make --silent -C "$BATS_FILE_TMPDIR/built" install
+    env -u BUILD make --silent -C "$BATS_FILE_TMPDIR/built" install
     rm -r "$BATS_FILE_TMPDIR/built"
     use_what_is_in /usr/local
 }
