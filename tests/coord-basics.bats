@@ -49,6 +49,7 @@ wait --gone --empty $A
 wait -E 256 $A/f
 lock $A/l
 lock $A -- true
+lock $A/@status -- true
 lock $A/missing/ -- true
 lock --slots 0 $A/l -- true
 register $A/r -- true
@@ -200,6 +201,8 @@ rm --if-version 0 $A/old
 EOF
     run -1 coord txn < <(cat requests && echo "check $A/nothing exists")
     assert_output "coord: line 12: $A/nothing: No such file or directory"
+    run -1 coord txn < <(tr '\n' '\r' <requests && printf '\r\ncheck %s exists' "$A/nothing")
+    assert_output --partial 'line 13:'
     lists "$A" a old
 
     run -0 coord txn < <(printf '\xef\xbb\xbf\r\n' && sed 's/^/ /; s/$/ \r/' requests)

@@ -233,6 +233,7 @@ void command_run(struct command *command)
         supervise(&child);
         if (command->doubt != 0 || command->stop_signal != 0 || child.killed)
             end_group(&child, command->doubt != 0 ? DOUBT_GRACE_MS : LEFTOVER_GRACE_MS);
+        was_interrupted |= child.has_terminal && child.killed;
         if (child.has_terminal)
             pass_terminal(child.pid, getpgrp());
         take_signals(&child);

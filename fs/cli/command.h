@@ -27,7 +27,7 @@ struct command {
 
 void command_run(struct command *command);
 
-/* Whether coord has passed a SIGINT on to a command. */
+/* Whether a command may have had a SIGINT that was meant for coord too. */
 bool command_was_interrupted(void);
 
 void command_export(const char *variable, uint64_t number);

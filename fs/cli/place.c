@@ -100,8 +100,8 @@ static int open_child(const struct walk *walk, const char *name, bool is_last)
         return fd >= 0 ? fd : node_open(place->node, name);
     }
     if (strcmp(name, COORD_NAME_EPHEMERAL) == 0 || strcmp(name, COORD_NAME_HELD) == 0 ||
-        strcmp(name, COORD_NAME_SEQUENTIAL) == 0)
-        return -EDROPBOX;
+        strcmp(name, COORD_NAME_SEQUENTIAL) == 0 || strcmp(name, COORD_NAME_STATUS) == 0)
+        return -ERESERVED;
     if (walk->on_step)
         walk->on_step(place->node, name, is_last);
     int fd = node_open(place->node, name);

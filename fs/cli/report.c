@@ -23,7 +23,7 @@ static const struct meaning {
     {EDEPOSED, EXIT_FAILURE, "this process's entry was removed"},
     {EFBIG, EXIT_FAILURE, "a value holds at most 1 MiB"},
     {EMFILE, EXIT_FAILURE, "too many open files (see also fs.inotify.max_user_instances)"},
-    {EDROPBOX, EXIT_USAGE, "name the directory itself, not one of its drop boxes"},
+    {ERESERVED, EXIT_USAGE, "coord takes neither a drop box nor @status"},
     {ENOMOUNT, EXIT_NO_SERVICE, "not on a coordfs mount"},
     {ENOTCONN, EXIT_NO_SERVICE, "the mount's daemon is gone"},
     {ECONNABORTED, EXIT_NO_SERVICE, "the mount's daemon is gone"},

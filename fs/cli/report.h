@@ -11,7 +11,7 @@ enum { EXIT_USAGE = 2, EXIT_NO_SERVICE = 3 };
 enum {
     ENOMOUNT = ENODEV,   /* The path is not on a coordfs mount. */
     EDEADLINE = ETIME,   /* --timeout has passed. */
-    EDROPBOX = EDOM,     /* The path leads through a drop box. */
+    ERESERVED = EDOM,    /* The path leads to @status or a drop box. */
     EDEPOSED = EIDRM,    /* Somebody removed this process's entry. */
     ELAPSED = ECANCELED, /* A claim, or a place in a line, has ended with its session. */
 };

@@ -18,7 +18,7 @@ enum {
 };
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t\r"
+#define BLANKS " \t"
 
 static const struct statement {
     change_adder *add;
@@ -173,7 +173,8 @@ static int run_txn(const struct args *args)
     if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
         text += strlen(BYTE_ORDER_MARK);
     while (error == 0 && text < end) {
-        char *line_end = strchrnul(text, '\n');
+        char *line_end = text + strcspn(text, "\r\n");
+        char *next = line_end + (strncmp(line_end, "\r\n", 2) == 0 ? 2 : 1);
         report_options.line++;
         if (line_end < end && *line_end == '\0')
             report_usage("a NUL byte; give binary data as < FILE, and text as UTF-8");
@@ -181,7 +182,7 @@ static int run_txn(const struct args *args)
         struct line line = split(text);
         if (line.count > 0)
             error = add_line(&change, &line, &total_bytes);
-        text = line_end + 1;
+        text = next;
     }
     if (error == 0)
         report_options.line = 0;
