@@ -73,7 +73,7 @@ PYTHON
     writer=$!
     background flock --shared "$A/f" sh -c 'sync "$0"; cat "$0" >seen' "$B/f"
     eventually is_waiting_for_mount $!
-    finish_calls $writer
+    kill -CONT $writer
     wait $!
     assert_holds seen half,rest
 }
