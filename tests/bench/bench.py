@@ -41,7 +41,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="see below; or all, or none")
     parser.add_argument("--seconds", type=float, default=1, help="of each timed run (1)")
     parser.add_argument("--rounds", type=int, default=3, help="of which the median counts (3)")
-    parser.add_argument("--scale", type=float, default=1, help="of the numbers of nodes and clients")
+    parser.add_argument(
+        "--scale", type=float, default=1, help="of the numbers of nodes and clients"
+    )
     parser.add_argument("--publish", action="store_true", help=f"rewrite docs/{PAGE.name}")
     parser.add_argument("--build", type=Path, default=PROJECT / "build", help=argparse.SUPPRESS)
     arguments = parser.parse_intermixed_args()

@@ -14,6 +14,7 @@ from systems import Coordfs, Etcd, System, Word, ZooKeeper, run
 PIPELINED = ("-c", 3, "-w", 256)
 WARM_UP_RUNS_MAX = 10
 NATIVE = "coordfs, native"
+PROJECTED = "coordfs, projected to 10,000"
 
 
 def ours(bench: Bench, mounted: bool = False) -> Coordfs:
@@ -213,12 +214,12 @@ def shell(bench: Bench) -> Iterator[Row]:
 
 def verbs(bench: Bench) -> Iterator[Row]:
     """`coord`, against a budget of twice a `cat`, plus a commit for a write"""
-    cluster = ours(bench, mounted=True)
-    path = config_file(bench, cluster.mounts[0])
+    path = config_file(bench, ours(bench, mounted=True).mounts[0])
+    writer = Client(ours(bench), "native")
     times = bench.medians(
         {
             "cat": lambda: bench.files("spawn", "cat", path),
-            "commit": lambda: Client(cluster, "native").load("set", "-t", bench.seconds),
+            "commit": lambda: writer.load("set", "-t", bench.seconds),
             "stat": lambda: bench.files("spawn", "coord", "stat", path),
             "wait": lambda: bench.files("spawn", "coord", "wait", path),
             "set": lambda: bench.files("spawn", "coord", "set", path, "x"),
@@ -227,7 +228,9 @@ def verbs(bench: Bench) -> Iterator[Row]:
     )["p50_us"]
     for verb, commits in (("stat", 0), ("wait", 0), ("set", 1), ("create -s", 1)):
         budget = 2 * times["cat"] + commits * times["commit"]
-        yield Row(f"`coord {verb}`", "µs", {"coordfs": times[verb], "budget": budget}, {"budget": 1})
+        yield Row(
+            f"`coord {verb}`", "µs", {"coordfs": times[verb], "budget": budget}, {"budget": 1}
+        )
 
 
 def tls(bench: Bench) -> Iterator[Row]:
@@ -240,42 +243,60 @@ def tls(bench: Bench) -> Iterator[Row]:
             return bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
 
         for work, workload in (("Serial write", "set"), ("Serial read", "get")):
-            yield Row(f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], {"plain": 1 / 1.5})
+            yield Row(
+                f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], {"plain": 1 / 1.5}
+            )
         yield Row("Pipelined sets with TLS", "/s", measure("set", *PIPELINED)["ops_per_s"])
+
+
+def sessions_of(mounts: list[Path]) -> set[str]:
+    lines = (line for mount in mounts for line in (mount / "@status").read_text().splitlines())
+    return {line for line in lines if line.startswith("session=")}
+
+
+def measure_fleet(bench: Bench, system: System, watchers: int, mounts: list[Path]) -> Figures:
+    client = usual_client(system)
+    client.load("set", "-n", 1, "-p", "/fleet")
+    run("sync", system.directory, *mounts)
+    sessions, leader = sessions_of(mounts), system.leader_first()[0]
+    files = [mount / "zk/fleet0" for mount in mounts]
+    changes = bench.scaled(200)
+    crowd = Program("crowd", client.hosts(), "/fleet0", watchers - len(mounts), changes, *files)
+    crowd.wait_until_running()
+
+    megabytes, cpu_seconds, start = system.resident_megabytes(), system.cpu_seconds(), time.time()
+    time.sleep(3)
+    cpu_percent = 100 * (system.cpu_seconds() - cpu_seconds) / (time.time() - start)
+    system.kill(leader)
+    figures = crowd.figures()
+    return {
+        "p50": figures["p50_us"] / 1e3,
+        "p99": figures["p99_us"] / 1e3,
+        "cpu": cpu_percent,
+        "memory": megabytes,
+        "lost": figures["lost"] + len(sessions - sessions_of(mounts)),
+    }
 
 
 def fleet(bench: Bench) -> Iterator[Row]:
     """A fleet that watches one node; ZooKeeper gets a session for each of our mounts"""
-    sessions, mounts, changes = bench.scaled(1000), bench.scaled(50), bench.scaled(200)
-    results: dict[str, Figures] = {}
-    for system in Coordfs(bench.scratch, mounts=mounts), ZooKeeper(bench.scratch):
-        with system.running():
-            client, roots = usual_client(system), getattr(system, "mounts", [])
-            if not roots:
-                warm_up(bench, system)
-            client.load("set", "-n", 1, "-p", "/fleet")
-            run("sync", *roots or [system.directory])
-            statuses = [root / "@status" for root in roots]
-            before = [session_of(status) for status in statuses]
-            leader = system.leader_first()[0]
-            files = [root / "zk/fleet0" for root in roots]
-            count = sessions + mounts - len(roots)
-            crowd = Program("crowd", client.hosts(), "/fleet0", count, changes, *files)
-            crowd.wait_until_running()
-            memory = system.resident_megabytes()
-            system.kill(leader)
-            figures = results[system.name] = crowd.figures() | {"memory": memory}
-            figures["lost"] += sum(session_of(s) != old for s, old in zip(statuses, before))
+    sessions, mounts = bench.scaled(1000), bench.scaled(50)
+    with Coordfs(bench.scratch, mounts=mounts).running() as cluster:
+        our = measure_fleet(bench, cluster, sessions + mounts, cluster.mounts)
+    with ZooKeeper(bench.scratch).running() as zookeeper:
+        warm_up(bench, zookeeper)
+        their = measure_fleet(bench, zookeeper, sessions + mounts, [])
 
-    def column(key: str, divisor: float = 1) -> Figures:
-        return {name: figures[key] / divisor for name, figures in results.items()}
+    def columns(key: str) -> Figures:
+        projected = our[key] * 10_000 / (sessions + mounts)
+        return {"coordfs": our[key], "ZooKeeper": their[key], PROJECTED: projected}
 
-    work = f"A change reaches {sessions:,} sessions and {mounts} mounts"
-    yield Row(f"{work}, p50", "ms", column("p50_us", 1e3), {"ZooKeeper": 2})
-    yield Row(f"{work}, p99", "ms", column("p99_us", 1e3))
-    yield Row("Memory of a server with that fleet", "MB", column("memory"))
-    yield Row("Sessions lost when the leader is killed", "", column("lost"))
-
-
-def session_of(status: Path) -> str:
-    return next(line for line in status.read_text().splitlines() if line.startswith("session="))
+    work = f"A change reaches the last of {sessions:,} sessions and {mounts} mounts"
+    yield Row(f"{work}, p50", "ms", columns("p50"), {"ZooKeeper": 2})
+    yield Row(f"{work}, p99", "ms", columns("p99"))
+    yield Row("CPU of all servers for its heartbeats", "% of a core", columns("cpu"))
+    memory = columns("memory")
+    del memory["ZooKeeper"]  # It holds the nodes of its warm-up too.
+    yield Row("Memory of a server", "MB", memory)
+    lost = {"coordfs": our["lost"], "ZooKeeper": their["lost"]}
+    yield Row("Sessions lost when the leader is killed", "", lost)

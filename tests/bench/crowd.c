@@ -1,7 +1,7 @@
 /* crowd.c: many ZooKeeper sessions, and inotify on any number of mounts, watching one node.
  * It speaks the protocol itself, on one thread: the C client's two threads a session would make
  * this a measure of the scheduler. After timing the fan-out it says "running", keeps its sessions
- * alive through whatever happens in the next two timeouts, and counts those that expired. */
+ * alive through whatever happens in the next three timeouts, and counts those that expired. */
 #include "lib/base.h"
 #include "tests/bench/measure.h"
 
@@ -214,7 +214,7 @@ int main(int argc, char **argv)
     double end = seconds_now();
 
     announce_running();
-    for (; seconds_now() < end + 2 * TIMEOUT_MS / 1e3; keep_alive())
+    for (; seconds_now() < end + 3 * TIMEOUT_MS / 1e3; keep_alive())
         take_input();
     size_t connected = 0;
     for (size_t i = 0; i < sessions; i++)

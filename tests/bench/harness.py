@@ -4,6 +4,7 @@ import contextlib
 import signal
 import statistics
 import subprocess
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,7 +19,7 @@ class Row:
     work: str
     unit: str  # More is better if it ends in "/s".
     figures: Figures  # By column. A comparison has "coordfs".
-    goals: Figures = field(default_factory=dict)  # How many times better than a column it should be.
+    goals: Figures = field(default_factory=dict)  # By column: how many times better.
 
     def ratio(self, column: str) -> float:
         ours, theirs = self.figures["coordfs"], self.figures[column]
@@ -71,6 +72,11 @@ def usual_client(system: System) -> Client:
     return Client(system, system.protocol)
 
 
+def busy_ticks() -> int:
+    user, nice, system = Path("/proc/stat").read_text().split()[1:4]
+    return int(user) + int(nice) + int(system)
+
+
 @dataclass
 class Bench:
     scratch: Path
@@ -84,12 +90,22 @@ class Bench:
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 1)
 
+    def wait_for_quiet(self) -> None:
+        """One run's checkpoints and garbage collections must not be charged to the next."""
+        give_up = time.monotonic() + 2 * self.seconds
+        while time.monotonic() < give_up:
+            before = busy_ticks()
+            time.sleep(0.05)
+            if busy_ticks() - before <= 1:
+                return
+
     def medians(self, runs: Mapping[str, Callable[[], Figures]]) -> dict[str, Figures]:
         """Takes the runs in turn, round after round, so that a slow spell hits them all.
         The result is by figure, and then by run."""
         samples: dict[str, dict[str, list[float]]] = {}
         for _ in range(self.rounds):
             for column, measure in runs.items():
+                self.wait_for_quiet()
                 for key, value in measure().items():
                     samples.setdefault(key, {}).setdefault(column, []).append(value)
         return {

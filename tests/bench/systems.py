@@ -60,7 +60,8 @@ class System(ABC):
         """Returns once they are gone."""
 
     @abstractmethod
-    def pid(self, server: int) -> int: ...
+    def pid(self, server: int) -> int:
+        ...
 
     @abstractmethod
     def role(self, server: int) -> str | None:
@@ -117,7 +118,8 @@ class Peer(System):
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
 
     @abstractmethod
-    def command(self, server: int, home: Path) -> list[str]: ...
+    def command(self, server: int, home: Path) -> list[str]:
+        ...
 
     def start(self) -> None:
         for server in set(self.servers) - set(self.processes):

@@ -13,7 +13,9 @@ from harness import Bench, Client, Figures, Row, usual_client
 from systems import Coordfs, Word, run
 
 
-def by_size(bench: Bench, sizes: Iterable[int], key: str, measure: Callable[[int], Figures]) -> Figures:
+def by_size(
+    bench: Bench, sizes: Iterable[int], key: str, measure: Callable[[int], Figures]
+) -> Figures:
     return bench.medians({f"{size:,}": partial(measure, size) for size in sizes})[key]
 
 
@@ -83,7 +85,9 @@ def recipes(bench: Bench) -> Iterator[Row]:
 
 
 @contextlib.contextmanager
-def probed(client: Client, figures: Figures, size: str, servers: list[int] | None = None) -> Iterator[None]:
+def probed(
+    client: Client, figures: Figures, size: str, servers: list[int] | None = None
+) -> Iterator[None]:
     """Notes the longest that a bystander's write waits meanwhile."""
     probe = client.start("probe", servers=servers)
     probe.wait_until_running()
@@ -144,7 +148,9 @@ def clusters(bench: Bench) -> Iterator[Row]:
         "1 server": Coordfs(bench.scratch, count=1),
         "3 servers": Coordfs(bench.scratch),
         "5 servers": Coordfs(bench.scratch, count=5),
-        "3, syncs 2 ms longer": Coordfs(bench.scratch, preload=os.fspath(bench.programs / "slow_sync.so")),
+        "3, syncs 2 ms longer": Coordfs(
+            bench.scratch, preload=os.fspath(bench.programs / "slow_sync.so")
+        ),
     }
     with contextlib.ExitStack() as stack:
         clients = {k: Client(stack.enter_context(c.running()), "native") for k, c in kinds.items()}
