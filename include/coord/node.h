@@ -35,7 +35,9 @@ struct coord_entry {
     struct coord_stat stat;
     struct bytes name; /* Empty for the root. */
     struct bytes data; /* See has_data. A symlink's data is its target. */
-    bool has_data;     /* Always for symlinks, small values and nodes whose data is subscribed. */
+    /* Always for symlinks and small values. Also for nodes whose data is subscribed, except in the
+     * events that leave it alone: COORD_ATTRIBUTED and COORD_TOUCHED. */
+    bool has_data;
 };
 
 /* A connection hears of a node's changes if it subscribes to the node or to its parent. */

@@ -64,10 +64,12 @@ enum coord_op_flag {
     COORD_SEQUENTIAL = 1 << 12, /* CREATE: the last name of path is a prefix, and may be empty. */
     /* CREATE of a persistent file, as open(O_CREAT) without O_EXCL. If a file has the name, and the
      * caller may write it (read it, for an empty append), this is a SET of its data. It also
-     * passes another's reservation, unless that is for a claim. A directory gives -EISDIR. */
+     * passes another's reservation, unless that is for a claim (-EEXIST) or the caller is neither
+     * root nor the user who reserved (-EACCES); so does a RENAME. A directory gives -EISDIR. */
     COORD_OPEN_EXISTING = 1 << 13,
     /* CREATE: uses up this session's reservation of the name, and then acts as OPEN_EXISTING.
-     * Without such a reservation it is an exclusive create. */
+     * A file that the user who reserved does not own gives -EEXIST. Without such a reservation it
+     * is an exclusive create. */
     COORD_RESERVED = 1 << 14,
     /* CREATE of a registration: exclusive, and -COORD_ECHANGED unless node `restores` was a
      * registration of this client when its session expired. */

@@ -1,27 +1,34 @@
-/* import.c: `coordd import`. It walks the source twice: once to copy, and once to have the servers
- * compare. Copying a node again does no harm, so a batch or a whole import may be repeated. */
+/* import.c: `coordd import`. It walks the source to copy it, and again to have the servers compare,
+ * until a walk finds no difference. Copying a node again does no harm, so a batch or a whole import
+ * may be repeated. */
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/admin/console.h"
 #include "server/admin/import_source.h"
 #include "server/admin/progress.h"
 #include "server/admin/verbs.h"
+#include "server/tree/acl.h"
+#include "server/tree/maps.h"
 
 #include <glib.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <xxhash.h>
 
 enum {
     BATCH_NODES = 1024,
     BATCH_BYTES = 256 << 10,
     SENDINGS_MAX = 5,
+    COMPARISONS_MAX = 3,
     NAMED_MAX = 20, /* Of each kind of node that is left out. */
 };
 
 struct import {
     struct console *console;
     struct line *line;
-    bool verifying;
+    int comparisons;   /* Begun so far. */
+    bool differed;     /* In this one. */
+    struct set copied; /* The hashes of paths. */
     struct buffer batch, entry;
     uint32_t batched;
     uint64_t found[SOURCE_UNNAMEABLE + 1];
@@ -39,7 +46,7 @@ static bool refused(const struct import *im, const struct wire_frame *done, char
     for (uint64_t i = 0; i <= done->number && reader_has_more(&r); i++)
         tree_import_decode(&r, &node);
     if (done->error == -COORD_ECHANGED)
-        why = "it changed during the import: stop its writers, and run this again";
+        why = "it keeps changing: stop its writers, and run this again";
     else if (done->error == -EEXIST || done->error == -ENOTDIR)
         why = "an ephemeral, a symlink or a file is in its way";
     else if (done->error == -ENOSPC)
@@ -61,13 +68,14 @@ static bool propose(struct import *im, struct wire_frame *done)
     return false;
 }
 
-static bool send_batch(struct import *im, char **error)
+static bool send_batch(struct import *im, bool check_only, char **error)
 {
     struct wire_frame done;
 
     im->entry.len = 0;
-    tree_entry_encode(&im->entry,
-                      &(struct tree_entry){.kind = TREE_IMPORT, .value = buffer_bytes(&im->batch)});
+    tree_entry_encode(&im->entry, &(struct tree_entry){.kind = TREE_IMPORT,
+                                                       .check_only = check_only,
+                                                       .value = buffer_bytes(&im->batch)});
     for (int sendings = 0; sendings < SENDINGS_MAX; sendings++) {
         if (!im->line && !(im->line = console_find(im->console, false)))
             break;
@@ -75,10 +83,14 @@ static bool send_batch(struct import *im, char **error)
             continue;
         if (done.error == -EACCES)
             return text_fail(error, "an import needs the server key");
+        if (done.error == -COORD_ECHANGED && im->comparisons < COMPARISONS_MAX) {
+            im->differed = true;
+            return send_batch(im, false, error);
+        }
         if (done.error != 0)
             return refused(im, &done, error);
         im->batch.len = im->batched = 0;
-        progress_show("%s %" PRIu64 " nodes", im->verifying ? "verified" : "copied",
+        progress_show("%s %" PRIu64 " nodes", im->comparisons > 0 ? "compared" : "copied",
                       im->found[SOURCE_NODE]);
         return true;
     }
@@ -95,31 +107,44 @@ static bool visit(void *context, enum source_finding finding, const struct tree_
         [SOURCE_UNNAMEABLE] = "its name is reserved or too long, or it is too deep",
     };
     struct import *im = context;
-    struct tree_import copy = *node;
 
     im->found[finding]++;
     if (finding != SOURCE_NODE) {
-        if (!im->verifying && im->found[finding] <= NAMED_MAX) {
+        if (im->comparisons == 0 && im->found[finding] <= NAMED_MAX) {
             progress_end();
             log_line("left out /%.*s: %s", (int)node->path.len, (const char *)node->path.at,
                      reasons[finding]);
         }
         return true;
     }
-    if (node->data.len > COORD_DATA_BYTES_MAX || node->acl.len > COORD_DATA_BYTES_MAX)
-        return text_fail(error, "cannot copy /%.*s: it holds more than 1 MiB", (int)node->path.len,
-                         (const char *)node->path.at);
-    copy.check_only = im->verifying;
-    tree_import_encode(&im->batch, &copy);
-    return (++im->batched < BATCH_NODES && im->batch.len < BATCH_BYTES) || send_batch(im, error);
+    if (node->data.len > COORD_DATA_BYTES_MAX || node->acl.len > ACL_BYTES_MAX)
+        return text_fail(error, "cannot copy /%.*s: its value or its ACL is too large",
+                         (int)node->path.len, (const char *)node->path.at);
+    set_add(&im->copied, XXH3_64bits(node->path.at, node->path.len));
+    tree_import_encode(&im->batch, node);
+    return (++im->batched < BATCH_NODES && im->batch.len < BATCH_BYTES) ||
+           send_batch(im, im->comparisons > 0, error);
 }
 
-static bool make_pass(struct import *im, struct source *source, const char *top, bool verifying,
-                      char **error)
+/* A source is seldom quite still: an ephemeral that goes changes its parent's counters. */
+static bool copy_and_compare(struct import *im, struct source *source, const char *top,
+                             char **error)
 {
-    memset(im->found, 0, sizeof im->found);
-    im->verifying = verifying;
-    return source_walk(source, top, visit, im, error) && send_batch(im, error);
+    for (;; im->comparisons++) {
+        memset(im->found, 0, sizeof im->found);
+        im->differed = im->comparisons == 0;
+        if (!source_walk(source, top, visit, im, error) ||
+            !send_batch(im, im->comparisons > 0, error))
+            return false;
+        if (!im->differed)
+            break;
+    }
+    uint64_t deleted = set_count(&im->copied) - im->found[SOURCE_NODE];
+    return (int64_t)deleted <= 0 ||
+           text_fail(error,
+                     "%" PRIu64
+                     " nodes were deleted from the source meanwhile, and are still in the copy",
+                     deleted);
 }
 
 static bool authenticate(struct source *source, const char *file, char **error)
@@ -170,13 +195,13 @@ static int import(struct console *console, const struct command *command)
     if (!source)
         return command_fail(EXIT_FAILURE, error);
     bool done = (!credentials || authenticate(source, credentials, &error)) &&
-                make_pass(&im, source, top, false, &error) &&
-                make_pass(&im, source, top, true, &error);
+                copy_and_compare(&im, source, top, &error);
 
     progress_end();
     source_close(source);
     if (im.line)
         line_close(im.line);
+    set_free(&im.copied);
     buffer_free(&im.batch);
     buffer_free(&im.entry);
     return done ? report(&im) : command_fail(im.status, error);

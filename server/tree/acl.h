@@ -4,6 +4,8 @@
 
 #include <coord/bytes.h>
 
+enum { ACL_BYTES_MAX = 64 << 10 };
+
 enum acl_perm {
     ACL_READ = 1,
     ACL_WRITE = 2,

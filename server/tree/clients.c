@@ -1,16 +1,37 @@
 /* What makes a transaction apply at most once: each client's last number, and the results that it
  * has not acknowledged. A client changes with every transaction, failed or not, so it is changed in
  * place, outside the journal and the digest, and its record has a digest of its own. */
+#include <coord/wire.h>
+
 #include "lib/varint.h"
 #include "server/tree/state.h"
 
 #include <stdlib.h>
 
+enum {
+    NS_PER_S = 1000000000,
+    CLIENT_BYTES = 256,
+    RESTORABLE_BYTES = 8 + 5, /* An id and a time in seconds, as varints. */
+    ONE_RESULT_BYTES_MAX = COORD_TXN_OPS_MAX * (COORD_NAME_BYTES_MAX + 190),
+    /* What a client keeps while live clients alone are over the budget. */
+    CROWDED_RESULT_BYTES_MAX = 64 << 10,
+    IDLE_CAPACITY_MAX = 256 << 10,
+};
+
+_Static_assert(CLIENT_BYTES + TREE_RESULT_BYTES_MAX + ONE_RESULT_BYTES_MAX +
+                       TREE_RESTORABLE_MAX * RESTORABLE_BYTES <=
+                   RECORD_BYTES_MAX,
+               "a client fits one record");
+_Static_assert(RECORD_BYTES_MAX + (512 << 10) <= WIRE_FRAME_BYTES_MAX,
+               "a record fits a frame, at the end of a step of a cut");
+
 struct client {
     struct client_record numbers;
     struct buffer results; /* (number, counted result), oldest first, from `dropped` on. */
     size_t dropped;
-    struct pairs registrations; /* (node, when to forget it) */
+    struct pairs registrations; /* (node, the second at which to forget it) */
+    size_t registration_count;
+    uint64_t charged; /* Its part of the tree's client_bytes. */
     struct buffer encoded_registrations;
 };
 
@@ -22,6 +43,15 @@ struct client *client_by_id(const struct tree *t, uint64_t id)
 uint64_t client_session(const struct client *c)
 {
     return c ? c->numbers.session : 0;
+}
+
+static void charge(struct tree *t, struct client *c)
+{
+    uint64_t bytes =
+        CLIENT_BYTES + c->results.len - c->dropped + c->registration_count * RESTORABLE_BYTES;
+
+    t->client_bytes += bytes - c->charged;
+    c->charged = bytes;
 }
 
 static struct client *client_to_change(struct tree *t, uint64_t id)
@@ -40,6 +70,7 @@ static struct client *client_new(struct tree *t, const struct client_record *num
     c->numbers = *numbers;
     map_put(&t->rows[RECORD_CLIENT], numbers->id, c);
     t->row_count[RECORD_CLIENT]++;
+    charge(t, c);
     return c;
 }
 
@@ -58,8 +89,18 @@ void client_forget(struct tree *t, uint64_t id)
     struct client *c = client_to_change(t, id);
 
     pairs_remove(&t->due_clients, (uint64_t)c->numbers.forget_ns, id);
+    t->client_bytes -= c->charged;
     client_free(map_put(&t->rows[RECORD_CLIENT], id, NULL));
     t->counters.clients = --t->row_count[RECORD_CLIENT];
+}
+
+void clients_keep_budget(struct tree *t)
+{
+    for (uint64_t due = 0;
+         t->client_bytes > TREE_CLIENT_BYTES_MAX && pairs_seek(&t->due_clients, &due);) {
+        client_forget(t, pairs_next(&t->due_clients, due, 0));
+        journal_commit(t); /* For the counters. */
+    }
 }
 
 void client_begin_session(struct tree *t, uint64_t id, uint64_t session)
@@ -76,19 +117,31 @@ void client_begin_session(struct tree *t, uint64_t id, uint64_t session)
     c->numbers.forget_ns = 0;
 }
 
-/* Those of earlier sessions stay for their time: a session may expire before it has restored. */
-static void note_registrations(const struct tree *t, struct client *c)
+static void drop_registration(struct client *c, uint64_t node)
 {
+    c->registration_count -=
+        pairs_remove(&c->registrations, node, pairs_next(&c->registrations, node, 0));
+}
+
+/* Those of earlier sessions stay for their time: a session may expire before it has restored. */
+static void note_registrations(struct tree *t, struct client *c)
+{
+    uint64_t until_s = (uint64_t)c->numbers.forget_ns / NS_PER_S;
     struct node_record n = {0};
 
-    for (uint64_t id = 0; pairs_seek(&c->registrations, &id); id++) {
-        uint64_t until = pairs_next(&c->registrations, id, 0);
-        if (until <= due_key(t->now_ns, 0))
-            pairs_remove(&c->registrations, id, until);
+    for (uint64_t id = 0; pairs_seek(&c->registrations, &id); id++)
+        if (pairs_next(&c->registrations, id, 0) <= due_key(t->now_ns, 0) / NS_PER_S)
+            drop_registration(c, id);
+    while (tree_next_ephemeral(t, c->numbers.session, n.id, &n)) {
+        if (n.life == COORD_REGISTRATION) {
+            drop_registration(c, n.id);
+            c->registration_count += pairs_add(&c->registrations, n.id, until_s);
+        }
     }
-    while (tree_next_ephemeral(t, c->numbers.session, n.id, &n))
-        if (n.life == COORD_REGISTRATION)
-            pairs_add(&c->registrations, n.id, (uint64_t)c->numbers.forget_ns);
+    for (uint64_t id = 0;
+         c->registration_count > TREE_RESTORABLE_MAX && pairs_seek(&c->registrations, &id); id++)
+        drop_registration(c, id);
+    charge(t, c);
 }
 
 void client_end_session(struct tree *t, uint64_t id, bool expired)
@@ -113,8 +166,7 @@ bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node)
 
 void client_note_restored(struct tree *t, uint64_t id, uint64_t node)
 {
-    struct pairs *registrations = &client_by_id(t, id)->registrations;
-    pairs_remove(registrations, node, pairs_next(registrations, node, 0));
+    drop_registration(client_by_id(t, id), node);
 }
 
 static struct bytes results_of(const struct client *c)
@@ -123,10 +175,13 @@ static struct bytes results_of(const struct client *c)
                               : (struct bytes){0};
 }
 
-static void drop_results(struct client *c, uint64_t acked)
+static void drop_results(struct tree *t, struct client *c, uint64_t acked)
 {
+    size_t most =
+        t->client_bytes > TREE_CLIENT_BYTES_MAX ? CROWDED_RESULT_BYTES_MAX : TREE_RESULT_BYTES_MAX;
+
     for (struct reader r = reader_of(results_of(c)); reader_has_more(&r);) {
-        bool too_many = r.rest.len > TREE_RESULT_BYTES_MAX;
+        bool too_many = r.rest.len > most;
         uint64_t number = reader_varint(&r);
         if (number > acked && !too_many)
             break;
@@ -139,6 +194,9 @@ static void drop_results(struct client *c, uint64_t acked)
         buffer_consume(&c->results, c->dropped);
         c->dropped = 0;
     }
+    if (c->results.len == 0 && c->results.capacity > IDLE_CAPACITY_MAX)
+        buffer_free(&c->results);
+    charge(t, c);
 }
 
 static bool find_result(const struct client *c, uint64_t number, struct bytes *result)
@@ -170,7 +228,7 @@ int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *e
     /* A session older than the record belongs to a past of this client that was forgotten. */
     if (!c || entry->session < c->numbers.first_session)
         return -COORD_EUNKNOWN;
-    drop_results(c, entry->acked);
+    drop_results(t, c, entry->acked);
     if (entry->number <= c->numbers.forgotten_number)
         return -COORD_EUNKNOWN;
 
@@ -191,6 +249,7 @@ void client_remember(struct tree *t, const struct tree_entry *entry, struct byte
     c->numbers.last_number = entry->number;
     buffer_varint(&c->results, entry->number);
     buffer_counted(&c->results, result);
+    charge(t, c);
 }
 
 void client_read(const struct client *client, struct record *r)
@@ -223,8 +282,9 @@ int client_load(struct tree *t, const struct record *r)
     }
     while (reader_has_more(&registrations)) {
         uint64_t node = reader_varint_up_to(&registrations, INT64_MAX);
-        pairs_add(&c->registrations, node, reader_varint(&registrations));
+        c->registration_count += pairs_add(&c->registrations, node, reader_varint(&registrations));
     }
+    charge(t, c);
     if (r->client.session == 0)
         pairs_add(&t->due_clients, (uint64_t)r->client.forget_ns, r->key);
     bare.client.digest = 0;

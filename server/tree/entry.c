@@ -22,6 +22,7 @@ void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
     case TREE_SET:
     case TREE_IMPORT:
         buffer_u8(out, entry->setting);
+        buffer_u8(out, entry->check_only);
         buffer_counted(out, entry->value);
         break;
     case TREE_RESTORE:
@@ -59,6 +60,7 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
     case TREE_SET:
     case TREE_IMPORT:
         entry->setting = reader_u8(&r);
+        entry->check_only = reader_u8(&r) != 0;
         entry->value = reader_counted(&r);
         break;
     case TREE_RESTORE:
@@ -72,7 +74,6 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
 
 void tree_import_encode(struct buffer *out, const struct tree_import *node)
 {
-    buffer_u8(out, node->check_only);
     buffer_counted(out, node->path);
     buffer_counted(out, node->data);
     buffer_counted(out, node->acl);
@@ -87,7 +88,6 @@ void tree_import_encode(struct buffer *out, const struct tree_import *node)
 
 void tree_import_decode(struct reader *r, struct tree_import *node)
 {
-    node->check_only = reader_u8(r) != 0;
     node->path = reader_counted(r);
     node->data = reader_counted(r);
     node->acl = reader_counted(r);

@@ -31,7 +31,8 @@ enum tree_entry_kind {
      * and moves every sequence counter on by jump, and the node ids by far more. */
     TREE_RESTORE,
     /* value: the output of tree_import_encode(), end to end. Makes or updates those nodes of the
-     * ZooKeeper subtree, all or none, and may be resent. failed_op counts nodes. */
+     * ZooKeeper subtree, all or none, and may be resent. With check_only it changes nothing, and
+     * gives -COORD_ECHANGED if one differs. failed_op counts nodes. */
     TREE_IMPORT,
 };
 
@@ -42,7 +43,6 @@ enum tree_setting {
 };
 
 struct tree_import {
-    bool check_only;   /* Changes nothing, and gives -COORD_ECHANGED if the node differs. */
     struct bytes path; /* Below the subtree's root, or empty for that. */
     struct bytes data, acl;
     bool null_data;
@@ -70,6 +70,7 @@ struct tree_entry {
     struct bytes host, password;
     uint8_t setting;
     struct bytes value;
+    bool check_only;
     uint64_t jump;
 };
 

@@ -69,35 +69,35 @@ static int add(struct tree *t, const struct tree_import *from)
     return 0;
 }
 
-static int import_node(struct tree *t, const struct tree_import *from)
+static int import_node(struct tree *t, const struct tree_import *from, bool check_only)
 {
     struct node_record node;
     struct bytes path = from->path;
 
     if (from->acl.len == 0)
         return -EINVAL;
-    if (from->data.len > COORD_DATA_BYTES_MAX)
+    if (from->data.len > COORD_DATA_BYTES_MAX || from->acl.len > ACL_BYTES_MAX)
         return -EFBIG;
     int err = tree_resolve(t, t->counters.zk_root, path, &node);
     if (err == 0 && is_same(&node, from))
         return 0;
-    if (from->check_only)
+    if (check_only)
         return -COORD_ECHANGED;
     if (err == 0)
         return update(t, &node, from);
     return err == -ENOENT || err == -ENOTDIR ? add(t, from) : err;
 }
 
-int upkeep_import(struct tree *t, struct bytes nodes, uint32_t *failed)
+int upkeep_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed)
 {
     uint64_t limit = MAX(t->used_bytes, t->quota_bytes);
     struct tree_import node;
 
     if (t->counters.zk_root == 0)
         return -ENXIO;
-    for (struct reader r = reader_of(nodes); reader_has_more(&r); t->journal_op++) {
+    for (struct reader r = reader_of(entry->value); reader_has_more(&r); t->journal_op++) {
         tree_import_decode(&r, &node);
-        int err = r.failed ? -EBADMSG : import_node(t, &node);
+        int err = r.failed ? -EBADMSG : import_node(t, &node, entry->check_only);
         if (err == 0 && (t->used_bytes > limit || t->counters.next_id >= NODE_ID_END))
             err = -ENOSPC;
         if (err != 0) {

@@ -51,6 +51,8 @@ static inline bool must_check(const struct op_context *c)
 bool caller_may(const struct coord_caller *caller, const struct node_record *node, int want);
 bool caller_is_in_group(const struct coord_caller *caller, uint64_t gid);
 bool caller_passes_sticky_bit(const struct coord_caller *caller, const struct place *p);
+bool caller_passes_reservation(const struct coord_caller *caller,
+                               const struct reservation_record *reserved);
 /* Whether a caller that must be checked may add a name there, or remove the one that is there. */
 int check_may_add(const struct op_context *c, const struct place *p);
 int check_may_remove(const struct op_context *c, const struct place *p);

@@ -156,6 +156,8 @@ static int check_target(const struct op_context *c, const struct place *from,
         return -EPERM;
     if (to->taken && directory != (to->node.kind == COORD_DIRECTORY))
         return directory ? -ENOTDIR : -EISDIR;
+    if (reserved && !caller_passes_reservation(c->caller, reserved))
+        return -EACCES;
     if (reserved && directory)
         return -ENOTDIR;
     if ((err = check_new_name(c->t, &to->parent, to->name)) != 0)

@@ -156,7 +156,12 @@ int op_create(struct op_context *c)
     else if (reserved && (!opens || reserved->life == COORD_CLAIM))
         return -EEXIST;
     if (!p.taken)
-        return add_node(c, &p);
+        return reserved && !own && !caller_passes_reservation(c->caller, reserved)
+                   ? -EACCES
+                   : add_node(c, &p);
+    /* Who reserved the name believes the file to be its own, and may have put a secret in it. */
+    if (own && p.node.uid != reserved->uid)
+        return -EEXIST;
 
     bool takes_over =
         !exclusive && op->life == COORD_REGISTRATION && p.node.life == COORD_REGISTRATION;
@@ -187,6 +192,7 @@ int op_reserve(struct op_context *c)
     struct reservation_record reservation = {.serial = t->counters.next_serial++,
                                              .parent = p.parent.id,
                                              .session = c->session,
+                                             .uid = c->caller->uid,
                                              .life = c->op->life,
                                              .name = p.name};
     journal_put(t, &(struct record){.table = RECORD_RESERVATION, .reservation = reservation});

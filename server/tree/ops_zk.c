@@ -142,6 +142,8 @@ int op_zk(struct op_context *c)
 
     if (c->op->flags & ZK_OP_REFUSED)
         return c->op->version > 0 && c->op->version < ERRNO_END ? -(int)c->op->version : -EINVAL;
+    if (c->op->acl.len > ACL_BYTES_MAX)
+        return -E2BIG;
     switch (c->op->kind) {
     case COORD_OP_CHECK:
         return find_subject(c, ACL_READ, &node);

@@ -25,6 +25,12 @@ bool caller_passes_sticky_bit(const struct coord_caller *caller, const struct pl
            caller->uid == p->parent.uid;
 }
 
+bool caller_passes_reservation(const struct coord_caller *caller,
+                               const struct reservation_record *reserved)
+{
+    return caller->uid == 0 || caller->uid == reserved->uid;
+}
+
 int check_may_add(const struct op_context *c, const struct place *p)
 {
     return must_check(c) && !caller_may(c->caller, &p->parent, W_OK | X_OK) ? -EACCES : 0;

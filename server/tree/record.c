@@ -43,7 +43,7 @@ static const struct record_column locks[] = {
 
 static const struct record_column reservations[] = {
     NUMBER(reservation, serial),  NUMBER(reservation, parent), TEXT(reservation, name),
-    NUMBER(reservation, session), NUMBER(reservation, life),
+    NUMBER(reservation, session), NUMBER(reservation, uid),    NUMBER(reservation, life),
 };
 
 static const struct record_column settings[] = {

@@ -54,7 +54,7 @@ struct lock_record {
 };
 
 struct reservation_record {
-    uint64_t serial, parent, session, life;
+    uint64_t serial, parent, session, uid, life;
     struct bytes name;
 };
 
@@ -96,7 +96,7 @@ struct record {
 /* A number has 64 bits, and may be stored as signed. Text is bytes that people can mostly read: it
  * need not be UTF-8, and must come back unchanged. */
 enum record_type { RECORD_NUMBER, RECORD_TEXT, RECORD_BLOB };
-enum { RECORD_COLUMNS_MAX = 32 };
+enum { RECORD_COLUMNS_MAX = 32, RECORD_BYTES_MAX = 7 << 19 /* Encoded. */ };
 
 struct record_column {
     const char *name;

@@ -28,6 +28,7 @@ struct tree {
     struct map rows[RECORD_TABLES];
     uint64_t row_count[RECORD_TABLES];
     uint64_t used_bytes, quota_bytes, ephemeral_count;
+    uint64_t client_bytes; /* What TREE_CLIENT_BYTES_MAX bounds. */
 
     struct map attributes;
     struct map directories;
@@ -115,6 +116,8 @@ void client_begin_session(struct tree *t, uint64_t id, uint64_t session);
 /* For an expiry, call it while the session's ephemerals are still there. */
 void client_end_session(struct tree *t, uint64_t id, bool expired);
 void client_forget(struct tree *t, uint64_t id);
+/* Forgets clients without a session, while there are too many. */
+void clients_keep_budget(struct tree *t);
 /* Returns 0 if the transaction is to be applied now, 1 if *earlier is its result, or an error. */
 int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *earlier);
 void client_remember(struct tree *t, const struct tree_entry *entry, struct bytes result);
@@ -144,7 +147,7 @@ bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
 void upkeep_sweep(struct tree *t);
 int upkeep_set(struct tree *t, uint8_t setting, struct bytes value);
 int upkeep_restore(struct tree *t, uint64_t jump);
-int upkeep_import(struct tree *t, struct bytes nodes, uint32_t *failed);
+int upkeep_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed);
 /* Returns 0 unless the text is a number above 0. */
 uint64_t quota_from_text(struct bytes text);
 

@@ -78,7 +78,7 @@ static int apply_other(struct tree *t, const struct tree_entry *entry, struct tr
     case TREE_RESTORE:
         return upkeep_restore(t, entry->jump);
     case TREE_IMPORT:
-        return upkeep_import(t, entry->value, &outcome->result.failed_op);
+        return upkeep_import(t, entry, &outcome->result.failed_op);
     default:
         return 0;
     }
@@ -96,6 +96,7 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
     INVARIANT(zxid > t->counters.zxid && !t->loading);
     t->counters.zxid = t->committed_counters.zxid = zxid;
     t->now_ns = wall_ns;
+    clients_keep_budget(t);
     if (is_first && t->row_count[RECORD_NODE] == 1)
         put_root(t); /* Only now is there a time to give it. */
 

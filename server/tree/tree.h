@@ -16,9 +16,12 @@
 enum {
     TREE_ROW_BYTES = 128, /* What the quota counts for a node, besides name, data and ACL. */
     TREE_SESSIONS_MAX = 100000,
-    TREE_LOCKS_MAX = 1 << 20,           /* Holders and waiters: -ENOLCK. */
-    TREE_RESERVATIONS_MAX = 1 << 20,    /* -ENOSPC. */
-    TREE_RESULT_BYTES_MAX = 8 << 20,    /* Of one client. Past it the oldest are forgotten. */
+    TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
+    TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
+    /* Past these three the oldest are forgotten. The first two are one client's. */
+    TREE_RESULT_BYTES_MAX = 3 << 19,
+    TREE_RESTORABLE_MAX = 120000,
+    TREE_CLIENT_BYTES_MAX = 256 << 20,
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
     TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
     TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */

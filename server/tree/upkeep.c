@@ -92,7 +92,7 @@ static int set_zk_root(struct tree *t, struct bytes path)
     struct node_record node;
     struct bytes name;
 
-    if (path.len == 0 || path.at[0] != '/' || path.len > COORD_PATH_BYTES_MAX)
+    if (path.len == 0 || path.at[0] != '/')
         return -EINVAL;
     if (edit_read(t, t->counters.zk_root, &node))
         mark_subtree(t, &node, 0);
@@ -110,7 +110,7 @@ static int set_zk_root(struct tree *t, struct bytes path)
 
 int upkeep_set(struct tree *t, uint8_t setting, struct bytes value)
 {
-    if (setting == 0 || setting >= TREE_SETTING_END ||
+    if (setting == 0 || setting >= TREE_SETTING_END || value.len > COORD_PATH_BYTES_MAX ||
         (setting == TREE_QUOTA && quota_from_text(value) == 0))
         return -EINVAL;
     if (value.len > 0 && bytes_equal(value, tree_setting(t, setting)))

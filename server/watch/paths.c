@@ -71,7 +71,8 @@ static void account(struct watcher *w, struct watched_path *p, unsigned mode, in
 {
     p->watches += (size_t)sign;
     w->count += (size_t)sign;
-    w->path_bytes += (size_t)sign * p->len;
+    w->path_bytes += (size_t)sign * (WATCH_PATH_COST_BYTES + p->len);
+    w->table->path_bytes += (size_t)sign * (WATCH_PATH_COST_BYTES + p->len);
     w->table->count += (size_t)sign;
     w->table->recursive_count += mode == WATCH_RECURSIVE ? (size_t)sign : 0;
     map_put(&w->paths, (uintptr_t)p, modes_on(p, w) ? p : NULL);
@@ -96,8 +97,8 @@ int watch_path(struct watcher *w, struct bytes path, enum watch_mode mode)
 
     if (modes_on(p, w) & mode)
         return 0;
-    if (w->count >= WATCHES_PER_WATCHER_MAX ||
-        w->path_bytes + path.len > WATCH_PATH_BYTES_PER_WATCHER_MAX)
+    if (!has_room(w) || w->path_bytes + path.len > WATCH_PATH_BYTES_PER_WATCHER_MAX ||
+        w->table->path_bytes + path.len > WATCH_PATH_BYTES_MAX)
         return -ENOSPC;
     if (!p)
         p = add(w->table, path);

@@ -18,7 +18,7 @@ struct watcher {
 
 struct watch_table {
     uint64_t last_number, last_notice;
-    size_t count;
+    size_t count, path_bytes;
     struct map watchers;   /* By number. */
     struct pairs sessions; /* (session, watcher) */
     struct pairs nodes;    /* (node, watcher) */
@@ -26,6 +26,11 @@ struct watch_table {
     size_t recursive_count;
     struct buffer path;
 };
+
+static inline bool has_room(const struct watcher *w)
+{
+    return w->count < WATCHES_PER_WATCHER_MAX && w->table->count < WATCHES_MAX;
+}
 
 void paths_notify(struct watch_table *table, const struct tree *t,
                   const struct tree_change *change);

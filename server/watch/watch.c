@@ -54,7 +54,7 @@ int watch_node(struct watcher *w, uint64_t node)
 {
     if (set_has(&w->nodes, node))
         return 0;
-    if (w->count >= WATCHES_PER_WATCHER_MAX)
+    if (!has_room(w))
         return -ENOSPC;
     set_add(&w->nodes, node);
     pairs_add(&w->table->nodes, node, w->number);

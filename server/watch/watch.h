@@ -5,7 +5,13 @@
 
 #include "server/tree/tree.h"
 
-enum { WATCHES_PER_WATCHER_MAX = 1 << 21, WATCH_PATH_BYTES_PER_WATCHER_MAX = 64 << 20 };
+enum {
+    WATCHES_PER_WATCHER_MAX = 1 << 21,
+    WATCHES_MAX = 1 << 25,
+    WATCH_PATH_COST_BYTES = 128, /* What a path watch counts for below, besides its path. */
+    WATCH_PATH_BYTES_PER_WATCHER_MAX = 128 << 20,
+    WATCH_PATH_BYTES_MAX = 512 << 20,
+};
 
 struct watch_table;
 struct watcher;
@@ -38,7 +44,7 @@ struct watcher *watcher_new(struct watch_table *table, uint64_t session,
 void watcher_free(struct watcher *w);
 
 /* Subscribes to a node that exists, to its data and to its children, as node.h describes.
- * Twice is as once. Returns 0, or -ENOSPC past the limit. */
+ * Twice is as once. Returns 0, or -ENOSPC past a limit. */
 int watch_node(struct watcher *w, uint64_t node);
 void unwatch_node(struct watcher *w, uint64_t node);
 

@@ -9,7 +9,6 @@
 enum {
     IDENTITY_BYTES_MAX = 4096, /* All of a connection's, which travel with each of its writes. */
     ACL_ENTRIES_MAX = 256,
-    ACL_BYTES_MAX = 64 << 10,
     SHA1_BYTES = 20,
 };
 

@@ -44,20 +44,60 @@ TEST(a_forgotten_client_is_never_told_not_applied)
     assert_text(node_at("log").data, "x");
 }
 
-TEST(unacknowledged_results_are_bounded)
+/* Returns the last number. */
+static uint64_t leave_results(const struct party *p, size_t result_bytes)
 {
     static struct coord_op checks[COORD_TXN_OPS_MAX];
-    struct tree_entry entry = {.session = f.a.session};
+    struct tree_entry entry = {.session = p->session, .number = p->number};
 
     for (size_t i = 0; i < COUNT(checks); i++)
         checks[i] = (struct coord_op)OP(CHECK, "");
-    for (size_t bytes = 0; bytes <= TREE_RESULT_BYTES_MAX; bytes += f.outcome.encoded.len) {
+    for (size_t bytes = 0; bytes <= result_bytes; bytes += f.outcome.encoded.len) {
         entry.number++;
-        assert_int_equal(send_txn(entry, &f.a, checks, COUNT(checks)), 0);
+        assert_int_equal(send_txn(entry, p, checks, COUNT(checks)), 0);
     }
-    assert_int_equal(append_as(f.a.session, entry.number, 0), 0);
+    return entry.number;
+}
+
+TEST(unacknowledged_results_are_bounded)
+{
+    uint64_t last = leave_results(&f.a, TREE_RESULT_BYTES_MAX);
+
+    assert_int_equal(append_as(f.a.session, last, 0), 0);
     assert_int_equal(append_as(f.a.session, 1, 0), -COORD_EUNKNOWN);
     assert_false(exists("log"));
+}
+
+TEST(the_fullest_client_fits_a_record)
+{
+    struct buffer run = {0};
+
+    for (int i = 0; i < 2 * TREE_RESTORABLE_MAX; i++) {
+        char name[16];
+        snprintf(name, sizeof name, "%d", i);
+        OK(&f.a, MKFILE(name, .life = COORD_REGISTRATION));
+    }
+    leave_results(&f.a, RECORD_BYTES_MAX);
+    end_session(&f.a, TREE_EXPIRE_SESSION);
+    struct tree_cut *cut = tree_cut_all(f.tree);
+    assert_true(tree_cut_step(cut, &run, SIZE_MAX));
+    assert_in_range(run.len, TREE_RESULT_BYTES_MAX, RECORD_BYTES_MAX);
+    tree_cut_end(cut, false);
+    buffer_free(&run);
+}
+
+TEST(ended_clients_share_one_budget)
+{
+    enum { FITTING = TREE_CLIENT_BYTES_MAX / TREE_RESULT_BYTES_MAX };
+
+    for (uint64_t i = 0; i < FITTING + 10; i++) {
+        struct party p = {.client = 100 + i};
+        open_session(&p);
+        leave_results(&p, TREE_RESULT_BYTES_MAX);
+        end_session(&p, TREE_EXPIRE_SESSION);
+    }
+    assert_in_range(tree_usage(f.tree).clients, FITTING - 10, FITTING + 3);
+    OK(&f.a, MKFILE("still-known"));
 }
 
 TEST(opening_twice_gives_one_session)
@@ -212,6 +252,8 @@ int main(void)
         CASE(a_transaction_applies_at_most_once),
         CASE(a_forgotten_client_is_never_told_not_applied),
         CASE(unacknowledged_results_are_bounded),
+        CASE(the_fullest_client_fits_a_record),
+        CASE(ended_clients_share_one_budget),
         CASE(opening_twice_gives_one_session),
         CASE(a_moved_session_refuses_its_old_connection),
         CASE(registrations_are_taken_over_and_claims_are_not),

@@ -226,6 +226,16 @@ TEST(reservations_keep_a_name)
     OK(&f.b, MKFILE("d/claim"));
 }
 
+TEST(nobody_slips_a_file_under_another_users_reservation)
+{
+    OK(&f.a, CHMOD("", 01777), OP(RESERVE, "key"), MKFILE("bait", .uid = 7));
+    become_user(&f.b, COORD_CALLER_VOUCHED, 7);
+    FAILS(EACCES, &f.b, MKFILE("key", .flags = COORD_OPEN_EXISTING, .uid = 7));
+    FAILS(EACCES, &f.b, MOVE("bait", "key"));
+    OK(&f.a, MOVE("bait", "key"));
+    FAILS(EEXIST, &f.a, MKFILE("key", .flags = COORD_RESERVED, .data = TEXT("secret")));
+}
+
 TEST(ids_are_taken_in_blocks)
 {
     OK(&f.a, OP(TAKE_IDS, ""));
@@ -314,6 +324,7 @@ int main(void)
         CASE(set_group_id_is_inherited),
         CASE(racing_creates_end_on_one_node),
         CASE(reservations_keep_a_name),
+        CASE(nobody_slips_a_file_under_another_users_reservation),
         CASE(ids_are_taken_in_blocks),
         CASE(timed_nodes_and_containers_go_when_due),
         CASE(listings_survive_changes_and_notice_them),

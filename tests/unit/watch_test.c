@@ -139,6 +139,22 @@ TEST(path_watches_fire_as_zookeepers_do)
     watcher_free(l.watcher);
 }
 
+TEST(watched_paths_are_bounded_for_each_and_for_all)
+{
+    enum { PATH_BYTES = 1 << 20, PER_WATCHER = WATCH_PATH_BYTES_PER_WATCHER_MAX / PATH_BYTES - 1 };
+    static uint8_t path[PATH_BYTES];
+    struct listener l[WATCH_PATH_BYTES_MAX / WATCH_PATH_BYTES_PER_WATCHER_MAX + 1];
+
+    for (size_t i = 0; i < COUNT(l); i++) {
+        listen_as(&l[i], 0);
+        for (path[0] = 0; watch_path(l[i].watcher, bytes_of(path, sizeof path), WATCH_DATA) == 0;)
+            path[0]++;
+        assert_true(i + 1 < COUNT(l) ? path[0] == PER_WATCHER : path[0] < COUNT(l));
+    }
+    for (size_t i = 0; i < COUNT(l); i++)
+        watcher_free(l[i].watcher);
+}
+
 TEST(a_change_of_kind_is_a_new_node_only_to_mounts)
 {
     struct listener mount;
@@ -195,6 +211,34 @@ TEST(each_side_keeps_what_it_restricted)
     FAILS(EACCES, &zk, OP(CHECK, "secret"));
 }
 
+static int import_one(struct tree_import node, bool check_only)
+{
+    struct buffer nodes = {0};
+
+    tree_import_encode(&nodes, &node);
+    int err = apply((struct tree_entry){
+        .kind = TREE_IMPORT, .check_only = check_only, .value = buffer_bytes(&nodes)});
+    buffer_free(&nodes);
+    return err;
+}
+
+TEST(an_import_is_compared_with_the_tree)
+{
+    struct tree_import node = {.path = TEXT("n"), .data = TEXT("v"), .acl = acl_of(ACL_ALL)};
+
+    assert_int_equal(import_one(node, false), -ENXIO);
+    start_zk();
+    assert_int_equal(import_one(node, true), -COORD_ECHANGED);
+    assert_int_equal(import_one(node, false), 0);
+    assert_int_equal(import_one(node, true), 0);
+    node.sequence = 4;
+    assert_int_equal(import_one(node, true), -COORD_ECHANGED);
+    assert_int_equal(node_at("in/zk/n").kind, COORD_FILE);
+    assert_int_equal(import_one(node, false), 0);
+    OK(&zk, ZNODE("n/", .flags = COORD_SEQUENTIAL));
+    assert_true(exists("in/zk/n/0000000004"));
+}
+
 TEST(mounts_keep_the_subtree_representable)
 {
     start_zk();
@@ -220,8 +264,10 @@ int main(void)
         CASE(a_replaced_node_is_reported_to_those_who_miss_the_move),
         CASE(a_grant_wakes_only_its_session),
         CASE(path_watches_fire_as_zookeepers_do),
+        CASE(watched_paths_are_bounded_for_each_and_for_all),
         CASE(a_change_of_kind_is_a_new_node_only_to_mounts),
         CASE(each_side_keeps_what_it_restricted),
+        CASE(an_import_is_compared_with_the_tree),
         CASE(mounts_keep_the_subtree_representable),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,5 +1,7 @@
 """scenarios.py NAME [ARGUMENT...]: runs one of these against the cluster of a bats suite."""
 import os
+import select
+import socket
 import ssl
 import subprocess
 import sys
@@ -204,6 +206,18 @@ def fill(address: str, count: str) -> None:
     for at in range(0, len(requests), 500):
         assert all(reply.error == 0 for reply in client.pipeline(requests[at:at + 500]))
     client.do(zk.create("/app/ephemeral", mode=zk.EPHEMERAL))
+
+
+def meddle(port: str, address: str, path: str, times: str) -> None:
+    """Relays one connection, and sets the node just before each of its first syncs."""
+    with socket.create_server(("127.0.0.1", int(port))) as listener:
+        Path("listening").touch()
+        near, far, client = listener.accept()[0], zk.dial(address), zk.Client(address)
+    left = int(times)
+    while data := (ready := select.select([near, far], [], [])[0][0]).recv(MIB):
+        if ready is near and data[8:] == zk.encode(9, "/") and (left := left - 1) >= 0:
+            client.do(zk.put(path, b"%d" % left))
+        (far if ready is near else near).sendall(data)
 
 
 def dump(address: str) -> None:

@@ -14,6 +14,11 @@ zk() {
     /usr/bin/python3 -m ask "${ZK:-$(zk_of s1)}" "$@"
 }
 
+# zk_says REQUEST TEXT
+zk_says() {
+    [[ $(zk "$1") == "$2" ]]
+}
+
 # Runs a function of scenarios.py.
 scenario() {
     /usr/bin/python3 -m scenarios "$@"

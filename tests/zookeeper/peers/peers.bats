@@ -14,12 +14,8 @@ has_said() {
     grep -qF -- "$1" said
 }
 
-has_node() {
-    [[ $(zk "exists('$1')") == '' ]]
-}
-
 has_data() {
-    [[ $(ZK=$(zk_of "$(cluster leader)") zk "get('$1')") == "b'$2'" ]]
+    ZK=$(zk_of "$(cluster leader)") zk_says "get('$1')" "b'$2'"
 }
 
 # A client may lose a command while it looks for a server, so it is repeated until it has worked.
@@ -35,7 +31,7 @@ through_failovers() {
     mkfifo commands
     exec 5<>commands
     background sh -c 'exec "$@" <commands >>said 2>&1' sh "${@:2}"
-    eventually say_until "$1" has_node /member
+    eventually say_until "$1" zk_says 'exists("/member")' ''
     for round in 1 2 3; do
         leader=$(cluster leader)
         kill_leader
@@ -87,8 +83,7 @@ through_failovers() {
     start_zookeeper "${ZOOKEEPER#*:}"
     scenario fill "$ZOOKEEPER" 100000
     echo ann:secret >credentials
-    run -0 admin import --from "$ZOOKEEPER" --credentials credentials
-    echo "# $output" >&3
+    admin import --from "$ZOOKEEPER" --credentials credentials >&3
     scenario dump "$ZOOKEEPER" >theirs
     scenario dump "$(zk_of s2)" >ours
     has_lines ours 100000
