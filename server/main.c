@@ -58,11 +58,12 @@ static const struct verb verbs[] = {
     {
         .name = "restore",
         .operand = "FILE",
-        .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA),
-        .synopsis = "FILE --data DIR",
+        .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA) | FLAG_BIT(FLAG_JUMP),
+        .synopsis = "FILE --data DIR [--jump N]",
         .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
                 "sessions, and its zxids and sequence numbers are past any that were handed out.\n"
-                "FILE may also be the data directory of a stopped server whose quorum is lost.\n",
+                "FILE may also be the data directory of a stopped server whose quorum is lost.\n\n"
+                "  --jump N  How far sequence numbers move on (100000000)\n",
         .run = run_restore,
     },
     {

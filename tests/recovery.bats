@@ -97,6 +97,7 @@ serve_alone() {
         assert_equal "$(sqlite3 copy "SELECT data FROM nodes WHERE name = 'f'")" precious-value
     done
     assert_equal "$(grep -c 'damaged: .*refilling' cluster/s1.log)" 3
+    eventually is_absent cluster/s1/awaiting-refill
     grep -q Xrecious cluster/s1/damaged/tree.db
 }
 
@@ -112,10 +113,13 @@ serve_alone() {
     done
     run ! within 1 admin status # Three empty servers would have formed a new cluster by now.
     cluster down
-    rm -r cluster/s?/
-    coordd restore survivor --data cluster/s2
+    grep -q 'awaits a refill' cluster/s2.log
+    rm -r cluster/s[13]/ cluster/s2/{log,tree}.*
+    coordd restore survivor --data cluster/s2 --jump 7000
     cluster_up --mounts 1
     assert_holds "$A/f" precious-value
+    put "$A/@sequential/n" x
+    assert_lists "$A" f n0000007001
 }
 
 @test "a lone server refuses data that is damaged, newer or another's, and leaves it as it is" {

@@ -36,6 +36,7 @@ static const struct option options[] = {
     VALUED(FLAG_CREDENTIALS, "credentials"),
     SWITCH(FLAG_RENEW, "renew"),
     VALUED(FLAG_DAYS, "days"),
+    VALUED(FLAG_JUMP, "jump"),
     [FLAG_END] = {"help", no_argument, NULL, 'h'},
     {0},
 };

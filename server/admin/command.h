@@ -26,6 +26,7 @@ enum flag {
     FLAG_CREDENTIALS,
     FLAG_RENEW,
     FLAG_DAYS,
+    FLAG_JUMP,
     FLAG_END,
 };
 

@@ -22,11 +22,12 @@ enum { RUN_BYTES = 256 << 10 };
 
 /* Far more names than a directory is likely to have been given since the backup, and few enough to
  * leave room for many restores within ZooKeeper's 32 bits. */
-#define SEQUENCE_JUMP UINT64_C(100000000)
+#define JUMP_DEFAULT UINT64_C(100000000)
+#define JUMP_MAX UINT64_C(9000000000)
 
 struct state {
     struct tree *tree;
-    uint64_t zxid;
+    uint64_t zxid, jump;
 };
 
 /* Also what is not known to be committed: the lost servers may have acknowledged it. */
@@ -102,8 +103,9 @@ static void make_new_cluster(struct state *s, struct buffer *meta)
 
     buffer_u64(meta, tree_digest(s->tree)); /* So that the new cluster's identity is its own. */
     INVARIANT(core_restore_position(&s->zxid, meta, now_ns) == 0);
-    tree_entry_encode(&entry, &(struct tree_entry){.kind = TREE_RESTORE, .jump = SEQUENCE_JUMP});
+    tree_entry_encode(&entry, &(struct tree_entry){.kind = TREE_RESTORE, .jump = s->jump});
     INVARIANT(tree_apply(s->tree, s->zxid, now_ns, buffer_bytes(&entry), &outcome) == 0);
+    INVARIANT(outcome.result.error == 0);
     buffer_free(&entry);
 }
 
@@ -157,6 +159,7 @@ static int restore_into(const char *data, struct state *s)
     buffer_free(&meta);
     if (!saved)
         return EXIT_FAILURE;
+    directory_end_refill(directory);
     if (!publish(directory))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", draft, strerror(errno)));
     printf("restored %" PRIu64 " nodes at zxid %" PRIu64 "\n", tree_usage(s->tree).nodes, s->zxid);
@@ -166,8 +169,11 @@ static int restore_into(const char *data, struct state *s)
 int run_restore(const struct command *command)
 {
     const char *data = command->flags[FLAG_DATA];
-    struct state state = {0};
+    struct state state = {.jump = JUMP_DEFAULT};
+    char *error;
 
+    if (!command_number(command, FLAG_JUMP, 1, JUMP_MAX, &state.jump, &error))
+        return command_fail(EXIT_USAGE, error);
     if (!data)
         return command_fail(EXIT_USAGE, text_format("restore needs --data DIR"));
 

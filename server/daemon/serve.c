@@ -106,9 +106,11 @@ static void await_stop(struct server *s)
             warning_ms = clock_now_ms() + EXPIRY_WARNING_MS;
         }
 
-        const char *role = server_role_name(s->status.role);
+        uint8_t role = s->status.role;
         hub_suspend(s->hub);
-        sd_notifyf(0, "READY=1\nWATCHDOG=1\nSTATUS=%s", role);
+        if (role != ZAB_ELECTING)
+            directory_end_refill(s->directory);
+        sd_notifyf(0, "READY=1\nWATCHDOG=1\nSTATUS=%s", server_role_name(role));
         hub_resume(s->hub);
         signal = await_signal(s, WATCHDOG_MS);
     }
@@ -152,9 +154,9 @@ static int end_service(struct server *s, char **error)
     return EXIT_SUCCESS;
 }
 
-static int serve(struct server *s, bool joins_only, char **error)
+static int serve(struct server *s, char **error)
 {
-    int result = server_start(s, joins_only, error);
+    int result = server_start(s, error);
 
     if (result != 0)
         return result == -EBADMSG ? DAMAGED : EXIT_FAILURE;
@@ -163,6 +165,11 @@ static int serve(struct server *s, bool joins_only, char **error)
         log_sink = log_with_time;
     log_line("server %u of coordfs " COORD_VERSION " listens on %s%s", s->settings->id,
              s->settings->clients.text, s->native.has_keys ? " with TLS" : "");
+    if (directory_awaits_refill(s->directory))
+        log_line(
+            "this server awaits a refill, and founds no cluster while %s/" DIRECTORY_REFILL_FILE
+            " exists",
+            s->settings->data);
     await_stop(s);
     int status = end_service(s, error);
     hub_unlock(s->hub);
@@ -170,13 +177,16 @@ static int serve(struct server *s, bool joins_only, char **error)
 }
 
 /* Returns whether to start again, on an empty disk. */
-static bool set_damage_aside(const struct settings *settings, int directory, bool has_others,
+static bool set_damage_aside(const struct settings *settings, int directory, bool can_refill,
                              const char *damage)
 {
     g_autofree char *aside = NULL, *error = NULL;
 
-    if (!has_others) {
-        log_line("damaged: %s; no other server has a copy, so restore a backup", damage);
+    if (!can_refill) {
+        log_line("damaged: %s; the cluster, as far as this server knows it, has no quorum without "
+                 "it: restore a backup or, if it has grown, empty the directory and name all "
+                 "members in --cluster",
+                 damage);
         return false;
     }
     if (!directory_set_aside(directory, &aside, &error)) {
@@ -192,15 +202,15 @@ static bool set_damage_aside(const struct settings *settings, int directory, boo
 static int serve_and_mend(const struct settings *settings, int directory, struct tls_keys **keys)
 {
     for (bool has_mended = false;; has_mended = true) {
-        struct server server = {.settings = settings, .keys = *keys};
+        struct server server = {.settings = settings, .directory = directory, .keys = *keys};
         g_autofree char *error = NULL;
-        int status = serve(&server, directory_has_set_aside(directory), &error);
-        bool has_others = server_has_other_voters(&server);
+        int status = serve(&server, &error);
+        bool can_refill = server_is_dispensable(&server);
 
         server_free(&server);
         *keys = server.keys;
         if (status == DAMAGED && !has_mended) {
-            if (set_damage_aside(settings, directory, has_others, error))
+            if (set_damage_aside(settings, directory, can_refill, error))
                 continue;
         } else if (error) {
             log_line("%s", error);

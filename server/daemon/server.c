@@ -4,6 +4,7 @@
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/core/service.h"
+#include "server/store/directory.h"
 
 #include <stdlib.h>
 
@@ -25,11 +26,12 @@ const char *server_role_name(int role)
     return names[role];
 }
 
-bool server_has_other_voters(const struct server *s)
+bool server_is_dispensable(const struct server *s)
 {
     const struct members *members = core_members(s->core);
 
-    return members_voter_count(members) > members_has_voter(members, s->settings->id);
+    return members_voter_count(members) - members_has_voter(members, s->settings->id) >=
+           members_quorum(members);
 }
 
 static void update_status(struct server *s)
@@ -66,7 +68,7 @@ static int64_t settle(void *context)
 static const struct hub_handlers hub_handlers = {
     .settle = settle, .has_work = disks_have_log_write, .work = disks_write_log};
 
-static struct core *new_core(struct server *s, bool joins_only)
+static struct core *new_core(struct server *s)
 {
     struct service_options service = {
         .quota_bytes = s->settings->quota_bytes,
@@ -76,7 +78,7 @@ static struct core *new_core(struct server *s, bool joins_only)
     struct core_options options = {
         .id = s->settings->id,
         .members = &s->settings->members,
-        .joins_only = joins_only,
+        .joins_only = directory_awaits_refill(s->directory),
         .driver = {s, peers_dial, peers_send, peers_close, disks_take_log_write,
                    disks_take_tree_job},
         .service = &service,
@@ -117,10 +119,10 @@ static int start_core(struct server *s, char **error)
     return check_members(s, error) ? 0 : -EINVAL;
 }
 
-int server_start(struct server *s, bool joins_only, char **error)
+int server_start(struct server *s, char **error)
 {
     s->main_thread = pthread_self();
-    s->core = new_core(s, joins_only);
+    s->core = new_core(s);
 
     int result = start_core(s, error);
     if (result != 0)

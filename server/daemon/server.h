@@ -42,6 +42,7 @@ struct port {
 
 struct server {
     const struct settings *settings;
+    int directory;
     struct tls_keys *keys; /* Or NULL. */
     struct hub *hub;
     struct core *core;
@@ -63,14 +64,15 @@ struct server {
 /* server.c */
 
 /* Returns 0 with the server running, -EBADMSG for a damaged disk, or another error. Whatever the
- * outcome, server_free() follows. The caller fills in settings and keys, and zeroes the rest. */
-int server_start(struct server *s, bool joins_only, char **error);
+ * outcome, server_free() follows. The caller fills in the first three fields, and zeroes the rest.
+ */
+int server_start(struct server *s, char **error);
 void server_free(struct server *s);
 /* The core with its clock set: use it for each input. */
 struct core *server_core(struct server *s);
 const char *server_role_name(int role);
-/* Whether the cluster has another copy, as far as this server knows. */
-bool server_has_other_voters(const struct server *s);
+/* Whether the other voters make a quorum, as far as this server knows. */
+bool server_is_dispensable(const struct server *s);
 
 /* disks.c */
 

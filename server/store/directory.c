@@ -83,7 +83,10 @@ bool directory_has_data(int directory)
 
 static bool move_data_files(int directory)
 {
-    if ((mkdirat(directory, MOVING, S_IRWXU) != 0 && errno != EEXIST) || fsync(directory) != 0)
+    if ((mkdirat(directory, MOVING, S_IRWXU) != 0 && errno != EEXIST) ||
+        (mknodat(directory, DIRECTORY_REFILL_FILE, S_IFREG | S_IRUSR | S_IWUSR, 0) != 0 &&
+         errno != EEXIST) ||
+        fsync(directory) != 0)
         return false;
     for (size_t i = 0; i < COUNT(data_files); i++) {
         g_autofree char *to = text_format(MOVING "/%s", data_files[i]);
@@ -106,7 +109,12 @@ bool directory_set_aside(int directory, char **aside, char **error)
            text_fail(error, "cannot move the damaged files aside: %s", strerror(errno));
 }
 
-bool directory_has_set_aside(int directory)
+bool directory_awaits_refill(int directory)
 {
-    return has(directory, ASIDE);
+    return has(directory, DIRECTORY_REFILL_FILE);
+}
+
+void directory_end_refill(int directory)
+{
+    unlinkat(directory, DIRECTORY_REFILL_FILE, 0);
 }

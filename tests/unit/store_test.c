@@ -387,7 +387,7 @@ static void moving_damage_aside_is_completed_after_a_crash(void **unused)
     assert_int_equal(mkdir(moving, S_IRWXU), 0);
     int fd = directory_lock(directory, &error);
     assert_false(directory_has_data(fd));
-    assert_true(directory_has_set_aside(fd));
+    assert_true(directory_awaits_refill(fd));
     close(fd);
 
     char *top = directory;
