@@ -10,17 +10,17 @@ setup() {
     coordd keygen keys
     background coordd serve --data data --keys keys/server --metrics 127.0.0.1:7105
     eventually curl --silent --fail http://127.0.0.1:7105/health
-    curl --silent --fail --output metrics http://127.0.0.1:7105/metrics
+    curl --silent --fail --output scraped http://127.0.0.1:7105/metrics
 }
 
 @test "promtool accepts the metrics" {
-    promtool check metrics <metrics
+    promtool check metrics <scraped
 }
 
 @test "promtool accepts the alert rules, and they name only metrics that exist" {
     promtool check rules "$ALERTS"
     names=$(grep -o 'coordfs_[a-z_]*' "$ALERTS")
-    for name in $names; do grep -q "^${name}[ {]" metrics; done
+    for name in $names; do grep -q "^${name}[ {]" scraped; done
 }
 
 @test "losing the leader raises an alert, and a failover does not" {

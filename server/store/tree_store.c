@@ -146,11 +146,11 @@ int tree_store_write(struct tree_store *s, const struct disk_tree_job *job)
 }
 
 /* Encodes the row at which `select` stands. */
-static void take_row(struct tree_store *s, uint8_t table, struct buffer *encoded)
+static void take_row(struct tree_store *s, size_t table, struct buffer *encoded)
 {
     const struct record_schema *t = &record_schema[table];
     sqlite3_stmt *row = s->tables[table].select;
-    struct record record = {.table = table};
+    struct record record = {.table = (uint8_t)table};
 
     for (int i = 0; i < (int)t->column_count; i++) {
         if (t->columns[i].type == RECORD_NUMBER)
@@ -187,7 +187,7 @@ int tree_store_load(struct tree_store *s, const struct tree_store_reader *reader
 {
     struct buffer encoded = {0};
 
-    for (uint8_t table = 0; table < RECORD_TABLES; table++) {
+    for (size_t table = 0; table < RECORD_TABLES; table++) {
         while (database_next(&s->db, s->tables[table].select)) {
             take_row(s, table, &encoded);
             if (s->db.error == 0 && reader->records(reader->context, buffer_bytes(&encoded)) != 0)
