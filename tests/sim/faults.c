@@ -193,6 +193,32 @@ static void isolate_from_peers(struct sim *sim, struct server *server)
     }
 }
 
+static void hide_successor(void *subject, uint64_t unused)
+{
+    struct server *deposed = subject;
+    struct sim *sim = deposed->host.sim;
+    struct server *successor = sim_leader(sim), *voter = any_server(sim);
+
+    (void)unused;
+    if (!sim->faults->is_over && successor && successor != deposed) {
+        if (voter != deposed && voter != successor)
+            wipe(sim, voter);
+        isolate_from_peers(sim, successor);
+    }
+    host_resume(&deposed->host);
+}
+
+/* A leader sleeps through an election. When it wakes, its successor is out of reach, and a server
+ * that voted may have forgotten it. */
+static void depose_unawares(struct sim *sim, struct server *server)
+{
+    if (!server->core)
+        return;
+    sim_trace(sim, "pause %s through an election", server->host.name);
+    server->host.paused = true;
+    later(sim, 700 * MS, hide_successor, server, 0);
+}
+
 static void partition(struct sim *sim, struct server *server)
 {
     split(sim, sim_below(sim, 1 << HOSTS_MAX) | UINT64_C(1) << server->host.index, true, true);
@@ -326,6 +352,7 @@ static void (*const kinds[])(struct sim *sim, struct server *server) = {
     reset_connections,
     fail_disk,
     slow_disk,
+    depose_unawares,
     step_wall_clock,
     harm_client,
     harm_client,
