@@ -59,11 +59,20 @@ void election_flush(struct zab *z)
     }
 }
 
+static bool is_freshly_restored(const struct zab *z)
+{
+    return z->roster.applied.count == 0 && z->checkpoint.zxid != 0 &&
+           z->history.promise.epoch == zxid_epoch(z->checkpoint.zxid);
+}
+
+/* Restores of one backup share an identity. But founding takes every member's vote, so a cluster
+ * that has a leader before this server has voted comes from an earlier restore. */
 static bool is_foreign(const struct zab *z, const struct state *state)
 {
     uint64_t cluster = z->roster.latest.cluster;
 
-    return cluster != 0 && state->cluster != 0 && state->cluster != cluster;
+    return (cluster != 0 && state->cluster != 0 && state->cluster != cluster) ||
+           (state->mode >= MODE_FOLLOWING && is_freshly_restored(z));
 }
 
 int election_on_state(struct zab *z, struct zab_link *from, const struct state *state)
@@ -264,6 +273,6 @@ void election_advance(struct zab *z)
         consider_standing(z);
     if (z->mode == MODE_CANDIDATE)
         count_votes(z);
-    if (z->serving)
+    if (z->mode >= MODE_FOLLOWING)
         z->election.failures = 0;
 }

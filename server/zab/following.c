@@ -2,7 +2,7 @@
  *   W1  It acknowledges only what is on its disk, and only once its log is a prefix of the
  * leader's. W2  It serves only once it has applied all that the leader had when it began to follow.
  *   W3  After an empty disk it earns its vote by storing a batch that was proposed after it came,
- *       and committed without it. */
+ *       and committed without it. A founder need only store the history that it voted for. */
 #include "server/zab/internal.h"
 
 enum { LAG_MS_MAX = 1000 };
@@ -52,7 +52,6 @@ static int on_sync(struct zab *z, const struct message *m)
     if (m->sync.zxid < z->committed || zxid_epoch(m->sync.zxid) > h->promise.epoch)
         return -EBADMSG;
     f->sync = m->sync;
-    h->promise.has_vote |= m->sync.founder != 0;
     if (m->sync.snapshot) {
         f->stage = STAGE_SNAPSHOT;
         return members_decode(m->payload, &f->snapshot_members);
@@ -184,7 +183,7 @@ void following_advance(struct zab *z)
     }
     if (f->stage != STAGE_STREAM)
         return;
-    if (z->committed >= f->sync.ready && z->history.durable >= f->sync.ready)
+    if ((f->sync.founder || z->committed >= f->sync.ready) && z->history.durable >= f->sync.ready)
         z->history.promise.has_vote = true;
     if (z->applied >= f->goal) {
         f->goal = f->heard.committed;

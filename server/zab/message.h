@@ -74,7 +74,7 @@ struct sync {
     uint64_t zxid;     /* The follower drops what it has past this. */
     uint64_t snapshot; /* The state at `zxid` comes first, in chunks. */
     uint64_t ready;    /* It has caught up once it has applied this. */
-    uint64_t founder;  /* It has its vote at once. */
+    uint64_t founder;  /* It has its vote once it has stored `ready`. */
 };
 
 struct chunk {

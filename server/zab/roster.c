@@ -41,7 +41,9 @@ void roster_update(struct zab *z)
         r->was_listed |= members_has_voter(&r->latest, z->id);
     }
     r->was_listed |= members_find(&r->applied, z->id) != NULL;
-    r->founding = is_new && !r->joins_only ? hash_of_ids(&r->latest) : 0;
+    /* A joiner's log may have got no further than the founders of long ago. */
+    is_new = is_new && !r->joins_only && hash_of_ids(&r->latest) == hash_of_ids(&r->seeds);
+    r->founding = is_new ? hash_of_ids(&r->seeds) : 0;
 }
 
 static const char *kind_name(const struct member *member)

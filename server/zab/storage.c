@@ -8,12 +8,15 @@
 
 #include <xxhash.h>
 
+#define RESTORE_ORIGIN_NS INT64_C(1735689600000000000) /* The start of 2025. */
+
 enum {
     META_VERSION = 1,
     RETRY_MS = 250,
     BACKLOGS_PER_CHECKPOINT_MAX = 4,
     CHECKPOINT_PAUSE_MS_MAX = 60000, /* Bounds the replay after a restart of a quiet server. */
-    RESTORE_EPOCH_JUMP = 1 << 16,
+    RESTORE_EPOCH_JUMP = 2048,
+    ZXIDS_PER_NS = 4, /* Of the clock that restores go by, which lasts for 73 years. */
 };
 
 static void encode_meta(struct buffer *meta, const struct members *members)
@@ -37,18 +40,20 @@ int zab_load_checkpoint(struct zab *z, uint64_t zxid, struct bytes meta)
 }
 
 /* The old cluster went on after the backup, and so may one that was restored from it earlier. The
- * wall clock, read as a zxid, outruns both: its epoch rises every four seconds. It also sets apart
- * the restores of one backup on several servers, so that all but the last take a snapshot. */
+ * wall clock outruns both, at about an epoch a second. A backup whose epoch is near the clock's is
+ * of a recent restore, and goes on from ahead of it at half that pace. The counter sets apart the
+ * restores of one backup on several servers, so that all but one take a snapshot. */
 int zab_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns)
 {
-    uint64_t now = (uint64_t)MAX(wall_ns, 0);
-    uint64_t epoch = MAX((uint64_t)zxid_epoch(*zxid) + RESTORE_EPOCH_JUMP, zxid_epoch(now));
+    uint64_t now = (uint64_t)(MAX(wall_ns, RESTORE_ORIGIN_NS) - RESTORE_ORIGIN_NS) * ZXIDS_PER_NS;
+    uint64_t old = zxid_epoch(*zxid), clock = zxid_epoch(now);
+    uint64_t epoch = MAX(clock, (old + MAX(clock, old)) / 2 + RESTORE_EPOCH_JUMP);
     struct members none = {.cluster = XXH3_64bits_withSeed(meta->at, meta->len, *zxid) | 1};
 
     if (epoch >= ZXID_EPOCH_MAX)
         return -EBADMSG;
     encode_meta(meta, &none);
-    *zxid = zxid_of((uint32_t)epoch, zxid_counter(now));
+    *zxid = zxid_of((uint32_t)epoch, (uint32_t)wall_ns);
     return 0;
 }
 

@@ -1,7 +1,7 @@
 # Shows that the simulator can fail: each patch here is a bug that it must find.
 
 MUTANTS ?= $(basename $(notdir $(wildcard tests/mutants/*.patch)))
-MUTANT_SEEDS ?= 10000
+MUTANT_SEEDS ?= 30000
 
 .PHONY: mutants
 

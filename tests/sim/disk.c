@@ -2,7 +2,7 @@
  * overtaken by a crash, takes effect whole or not at all. */
 #include "server/tree/record.h"
 #include "server/zab/batch.h"
-#include "tests/sim/sim.h"
+#include "tests/sim/oracle.h"
 
 /* A row of the log, or a record of the checkpoint. */
 struct row {
@@ -164,6 +164,24 @@ static void store_part(struct server *server, const struct disk_tree_job *job)
     buffer_put(&disk->meta, job->meta.at, job->meta.len);
     sim->tallies[TALLY_CHECKPOINTS]++;
     sum_up(disk);
+}
+
+void disk_restore(struct server *server, int64_t wall_ns)
+{
+    struct oracle *oracle = server->host.sim->oracle;
+    struct disk_tree_job job = {.begins = true, .replaces = true, .commits = true};
+    struct buffer records = {0}, meta = {0};
+
+    oracle_back_up(oracle, &records);
+    job.zxid = oracle_zxid(oracle);
+    INVARIANT(core_restore_position(&job.zxid, &meta, wall_ns) == 0);
+    job.records = buffer_bytes(&records);
+    job.meta = buffer_bytes(&meta);
+    server->host.sim->tallies[TALLY_RESTORES]++;
+    disk_wipe(&server->disk);
+    store_part(server, &job);
+    buffer_free(&records);
+    buffer_free(&meta);
 }
 
 static bool takes_effect(struct server *server)

@@ -144,7 +144,7 @@ static void wipe(struct sim *sim, struct server *server)
     struct members members = leader ? *core_members(leader->core) : (struct members){0};
 
     if (members_voter_count(&members) < 3 || !all_have_votes(sim, &members) ||
-        oracle_zxid(sim->oracle) == 0 || sim->faults->subject ||
+        sim->tallies[TALLY_WRITES] == 0 || sim->faults->subject ||
         leader->status.applied_zxid < sim->faults->changed_zxid)
         return;
     (sim_one_in(sim, 2) ? crash : bounce)(sim, server);
@@ -450,8 +450,10 @@ void faults_run(struct sim *sim)
     f->odds[MOMENT_DISK_STEP] = (uint64_t)pick(sim, 0, 40, 200);
     f->odds[MOMENT_VOTE] = (uint64_t)pick(sim, 0, 4, 10);
     f->odds[MOMENT_NEW_LEADER] = (uint64_t)pick(sim, 0, 2, 4);
-    f->odds[MOMENT_SNAPSHOT] = (uint64_t)pick(sim, 0, 3, 10);
+    f->odds[MOMENT_SNAPSHOT] = (uint64_t)pick(sim, 0, 2, 5);
     f->odds[MOMENT_NEW_MEMBERS] = (uint64_t)pick(sim, 0, 1, 2);
+    for (uint64_t left = sim_one_in(sim, 4) ? 1 + sim_below(sim, 3) : 0; left > 0; left--)
+        disk_restore(any_server(sim), WALL_ORIGIN_NS - (int64_t)sim_below(sim, UINT32_MAX));
     for (unsigned i = 0; i < sim->server_count; i++)
         later(sim, sim_delay(sim, 5 * MS), repair, &sim->servers[i], REPAIR_START);
     while (sim->now_us < TORMENT_US) {

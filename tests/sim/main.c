@@ -19,6 +19,7 @@ static const char *const tally_names[TALLIES] = {
     [TALLY_LOST_DISK_JOBS] = "lost disk writes",
     [TALLY_FAILED_DISK_JOBS] = "failed disk writes",
     [TALLY_WIPES] = "wiped disks",
+    [TALLY_RESTORES] = "restored disks",
     [TALLY_TRUNCATIONS] = "truncations",
     [TALLY_CHECKPOINTS] = "checkpoints",
     [TALLY_SNAPSHOTS] = "snapshots installed",

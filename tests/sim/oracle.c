@@ -314,6 +314,23 @@ void oracle_on_leader(struct oracle *o, const struct server *server)
           "%s was elected without the committed entry %" PRIu64, server->host.name, oracle_zxid(o));
 }
 
+void oracle_back_up(struct oracle *o, struct buffer *records)
+{
+    struct tree_entry entry = {
+        .kind = TREE_SET, .setting = TREE_QUOTA, .value = bytes_of_text("1000000")};
+    struct buffer encoded = {0};
+
+    if (oracle_zxid(o) == 0) {
+        tree_entry_encode(&encoded, &entry);
+        extend_history(o, (struct step){.zxid = zxid_of(7, 1)}, 0, buffer_bytes(&encoded));
+        buffer_free(&encoded);
+    }
+    struct tree_cut *cut = tree_cut_all(o->tree);
+    while (!tree_cut_step(cut, records, UINT16_MAX))
+        continue;
+    tree_cut_end(cut, false);
+}
+
 void oracle_corrupt(struct oracle *o, const struct server *server)
 {
     o->to_corrupt = &server->host;

@@ -39,6 +39,8 @@ void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t sessi
                      int64_t until_ms);
 void oracle_on_leader(struct oracle *o, const struct server *server);
 
+/* Gives the true tree as a run of records. A history that has not begun gets one entry first. */
+void oracle_back_up(struct oracle *o, struct buffer *records);
 /* From now on this server applies entries wrongly. */
 void oracle_corrupt(struct oracle *o, const struct server *server);
 void oracle_check_end(struct oracle *o);

@@ -3,8 +3,6 @@
 #include "server/native/native.h"
 #include "tests/sim/oracle.h"
 
-#define WALL_ORIGIN_NS INT64_C(1700000000000000000)
-
 static struct server *server_of(const struct end *end)
 {
     return CONTAINER_OF(end->host, struct server, host);

@@ -13,6 +13,7 @@ enum { SERVERS_MAX = 9, CLIENTS_MAX = 3, HOSTS_MAX = SERVERS_MAX + CLIENTS_MAX }
 
 #define MS INT64_C(1000) /* Simulated time is in microseconds. */
 #define SECONDS (1000 * MS)
+#define WALL_ORIGIN_NS INT64_C(1800000000000000000)
 
 #define CHECK(sim, condition, ...) ((condition) ? (void)0 : sim_fail(sim, __VA_ARGS__))
 
@@ -28,6 +29,7 @@ enum tally {
     TALLY_LOST_DISK_JOBS,
     TALLY_FAILED_DISK_JOBS,
     TALLY_WIPES,
+    TALLY_RESTORES,
     TALLY_TRUNCATIONS,
     TALLY_CHECKPOINTS,
     TALLY_SNAPSHOTS,
@@ -216,6 +218,8 @@ void network_free(struct sim *sim);
 void disk_init(struct disk *disk, int64_t latency_us);
 void disk_free(struct disk *disk);
 void disk_wipe(struct disk *disk);
+/* As `coordd restore` does, with a backup of the true tree. */
+void disk_restore(struct server *server, int64_t wall_ns);
 void disk_write_log(void *context, const struct disk_log_write *write);
 void disk_run_tree_job(void *context, const struct disk_tree_job *job);
 /* Each running job takes effect or is lost. */

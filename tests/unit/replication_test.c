@@ -538,29 +538,104 @@ static void unsound_changes_are_refused(void **state)
     sim_free(sim);
 }
 
-static void restore(struct disk *disk, uint64_t backup_zxid, int64_t wall_ns)
-{
-    disk->has_checkpoint = true;
-    disk->checkpoint_zxid = backup_zxid;
-    assert_int_equal(core_restore_position(&disk->checkpoint_zxid, &disk->meta, wall_ns), 0);
-}
-
 static void a_backup_may_be_restored_on_some_or_all(void **state)
 {
     (void)state;
     for (unsigned restored = 1; restored <= 3; restored++) {
         struct sim_options options = sim_default_options(restored);
-
-        options.clients = 0;
         struct sim *sim = sim_new(&options);
+
         for (unsigned i = 0; i < restored; i++)
-            restore(&sim->servers[i].disk, zxid_of(7, 100), 1000 - i);
+            disk_restore(&sim->servers[i], WALL_ORIGIN_NS + i);
         start_all(sim);
         await(sim, sim_is_healthy);
-        assert_true(sim_leader(sim)->status.epoch > 7 + 1000);
         assert_int_equal(sim->tallies[TALLY_SNAPSHOTS], 2);
-        sim_free(sim);
+        finish(sim);
     }
+}
+
+static void a_second_restore_does_not_join_the_first(void **state)
+{
+    struct sim_options options = sim_default_options(1);
+
+    (void)state;
+    options.clients = 0;
+
+    struct sim *sim = sim_new(&options);
+    struct server *again = &sim->servers[0];
+    disk_restore(again, WALL_ORIGIN_NS);
+    start_all(sim);
+    await(sim, sim_is_healthy);
+    server_crash(again, false);
+    disk_restore(again, WALL_ORIGIN_NS + 60 * SECONDS * 1000);
+
+    uint64_t restored_zxid = again->disk.checkpoint_zxid;
+    server_start(again);
+    sim_run(sim, 5 * SECONDS);
+    assert_non_null(sim_leader(sim));
+    assert_int_equal(again->status.role, ZAB_ELECTING);
+    assert_int_equal(again->status.last_zxid, restored_zxid);
+    sim_free(sim);
+}
+
+static uint64_t restored_at(uint64_t zxid, int64_t seconds)
+{
+    struct buffer meta = {0};
+
+    assert_int_equal(core_restore_position(&zxid, &meta, WALL_ORIGIN_NS + seconds * SECONDS * 1000),
+                     0);
+    buffer_free(&meta);
+    return zxid;
+}
+
+static void a_later_restore_has_later_zxids(void **state)
+{
+    const uint64_t elections = zxid_of(2, 0), backup = zxid_of(7, 100);
+    const uint64_t recent_backup = restored_at(backup, 0) + elections;
+
+    (void)state;
+    assert_true(restored_at(backup, 0) > backup + 1000 * elections);
+    assert_true(restored_at(recent_backup, 0) > recent_backup + 1000 * elections);
+    for (int64_t s = 5; s < 10000; s += 10) {
+        assert_true(restored_at(backup, s + 10) > restored_at(backup, s) + elections);
+        assert_true(restored_at(recent_backup, s + 10) > restored_at(recent_backup, s) + elections);
+    }
+}
+
+/* Its first batch names it alone, and it must not take that for a cluster to found. */
+static void a_wiped_founder_of_a_grown_cluster_founds_nothing(void **state)
+{
+    struct sim *sim = cluster(1, 1);
+    struct server *founder = &sim->servers[0];
+
+    (void)state;
+    add_server(sim, MEMBER_VOTER);
+    add_server(sim, MEMBER_VOTER);
+    server_set_flags(founder, core_members(founder->core));
+    server_crash(founder, false);
+    g_ptr_array_set_size(founder->disk.rows, 1);
+    founder->disk.promise = (struct disk_promise){0};
+    network_isolate(&founder->host, true, true);
+    server_start(founder);
+    sim_run(sim, SECONDS);
+    assert_int_equal(founder->status.leader, 0);
+    network_heal(sim);
+    finish(sim);
+}
+
+static void stalled_disks_expire_no_session(void **state)
+{
+    struct sim *sim = cluster(3, 1);
+
+    (void)state;
+    follower(sim, 0)->disk.latency_us = follower(sim, 1)->disk.latency_us = 15 * SECONDS;
+    sim_run(sim, SECONDS);
+    for (unsigned i = 0; i < 3; i++)
+        sim->servers[i].disk.latency_us = MS;
+    sim_run(sim, 25 * SECONDS);
+    assert_writes_go_on(sim);
+    assert_int_equal(sim->tallies[TALLY_EXPIRIES], 0);
+    finish(sim);
 }
 
 static void ignore_bytes(struct end *end, struct bytes bytes)
@@ -631,6 +706,10 @@ int main(void)
         cmocka_unit_test(observers_and_learners_make_no_quorum),
         cmocka_unit_test(unsound_changes_are_refused),
         cmocka_unit_test(a_backup_may_be_restored_on_some_or_all),
+        cmocka_unit_test(a_second_restore_does_not_join_the_first),
+        cmocka_unit_test(a_later_restore_has_later_zxids),
+        cmocka_unit_test(a_wiped_founder_of_a_grown_cluster_founds_nothing),
+        cmocka_unit_test(stalled_disks_expire_no_session),
         cmocka_unit_test(bad_input_ends_only_its_link),
     };
 
