@@ -12,12 +12,15 @@ enum {
     NS_PER_S = 1000000000,
     CLIENT_BYTES = 256,
     RESTORABLE_BYTES = 8 + 5, /* An id and a time in seconds, as varints. */
-    ONE_RESULT_BYTES_MAX = COORD_TXN_OPS_MAX * (COORD_NAME_BYTES_MAX + 190),
+    OP_RESULT_BYTES_MAX = COORD_NAME_BYTES_MAX + 190,
+    ONE_RESULT_BYTES_MAX = COORD_TXN_OPS_MAX * OP_RESULT_BYTES_MAX,
     /* What a client keeps while live clients alone are over the budget. */
     CROWDED_RESULT_BYTES_MAX = 64 << 10,
     IDLE_CAPACITY_MAX = 256 << 10,
 };
 
+_Static_assert(WIRE_WINDOW_OPS *OP_RESULT_BYTES_MAX <= TREE_RESULT_BYTES_MAX,
+               "whatever a client may resend is remembered");
 _Static_assert(CLIENT_BYTES + TREE_RESULT_BYTES_MAX + ONE_RESULT_BYTES_MAX +
                        TREE_RESTORABLE_MAX * RESTORABLE_BYTES <=
                    RECORD_BYTES_MAX,

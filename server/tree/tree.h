@@ -19,8 +19,8 @@ enum {
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
     /* Past these three the oldest are forgotten. The first two are one client's. */
-    TREE_RESULT_BYTES_MAX = 3 << 19,
-    TREE_RESTORABLE_MAX = 120000,
+    TREE_RESULT_BYTES_MAX = 7 << 18,
+    TREE_RESTORABLE_MAX = 100000,
     TREE_CLIENT_BYTES_MAX = 256 << 20,
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
     TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
