@@ -193,8 +193,6 @@ static void supervise(struct child *child)
         {.fd = command->guard ? waiter_descriptor() : -1, .events = POLLIN},
     };
 
-    if (command->guard)
-        ask_guard(command);
     while (!child->ended && command->doubt == 0) {
         if (poll(sources, COUNT(sources), -1) <= 0)
             continue;
@@ -224,8 +222,12 @@ static void end_group(struct child *child, int grace_ms)
 void command_run(struct command *command)
 {
     struct child child = {.command = command, .signals = -1, .tripwire = {-1, -1}};
-    int error = start(&child);
 
+    if (command->guard)
+        ask_guard(command);
+    if (command->doubt != 0)
+        return;
+    int error = start(&child);
     if (error != 0) {
         log_line("%s: %s", command->argv[0], strerror(-error));
         command->status = EXIT_CANNOT_RUN;

@@ -15,7 +15,7 @@ struct command {
     /* A locked descriptor for it to inherit, or 0. The lock then outlasts every process that could
      * act under it, and the mount can find them all. */
     int locked;
-    /* If set, ends the command by returning an error. See waiter_check(). */
+    /* If set, its error ends the command, or keeps it from starting. See waiter_check(). */
     waiter_look *guard;
     void *context;
 
