@@ -140,8 +140,10 @@ EOF
 @test "watch runs one command at a time, and once for all that changed meanwhile" {
     start_party b watch "$B"
     enters b
+    start last-event wait "$B/f3"
+    waits last-event
     for i in 1 2 3; do echo $i >"$A/f$i"; done
-    settle
+    ends 0 last-event
     let_out b
     eventually has_lines log 3
     let_out b
