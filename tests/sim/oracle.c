@@ -39,6 +39,7 @@ struct oracle {
     GHashTable *leaders;   /* By epoch. */
     GHashTable *last_tags; /* By writer. */
     uint64_t directory_ids[DIRECTORIES];
+    uint32_t committing_epoch; /* Of the leader under which the last entry committed. */
     struct view now;
     struct lease leases[CLIENTS_MAX];
     const struct host *to_corrupt;
@@ -213,8 +214,10 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
 
     if (!host || host == o->to_corrupt)
         return __real_tree_apply(t, zxid, wall_ns + (host != NULL), entry, outcome);
-    if (tree_zxid(t) == oracle_zxid(o) && zxid > tree_zxid(t))
+    if (tree_zxid(t) == oracle_zxid(o) && zxid > tree_zxid(t)) {
         extend_history(o, step, wall_ns, entry);
+        o->committing_epoch = core_status(o->sim->servers[host->index].core).epoch;
+    }
 
     const struct step *expected = first_step_after(o, tree_zxid(t));
     CHECK(o->sim, expected && expected->zxid == zxid && expected->entry_hash == step.entry_hash,
@@ -309,7 +312,7 @@ void oracle_on_leader(struct oracle *o, const struct server *server)
           "epoch %u has a second leader", epoch);
     /* One that counted its votes late may already have a successor. */
     CHECK(o->sim,
-          epoch < zxid_epoch(oracle_zxid(o)) || disk_holds(&server->disk, MAX(oracle_zxid(o), 1)) ||
+          epoch < o->committing_epoch || disk_holds(&server->disk, MAX(oracle_zxid(o), 1)) ||
               oracle_zxid(o) == 0,
           "%s was elected without the committed entry %" PRIu64, server->host.name, oracle_zxid(o));
 }
