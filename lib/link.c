@@ -66,10 +66,10 @@ void link_free(struct link *l)
     nng_aio_free(l->receive_aio);
     nng_aio_free(l->send_aio);
     nng_aio_free(l->quick_send_aio);
-    if (l->stream)
-        nng_stream_free(l->stream);
     if (l->dialer)
         nng_stream_dialer_free(l->dialer);
+    if (l->stream)
+        nng_stream_free(l->stream);
     tls_channel_free(l->tls);
     buffer_free(&l->input);
     buffer_free(&l->output);

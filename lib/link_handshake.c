@@ -33,13 +33,15 @@ static void *do_handshakes(void *context)
 
     hub_lock(h);
     while (!h->has_ended) {
-        struct link *l = TAILQ_FIRST(&h->handshakes);
+        struct link_list *queue =
+            TAILQ_EMPTY(&h->urgent_handshakes) ? &h->new_handshakes : &h->urgent_handshakes;
+        struct link *l = TAILQ_FIRST(queue);
 
         if (!l) {
             pthread_cond_wait(&h->has_handshakes, &h->mutex);
             continue;
         }
-        TAILQ_REMOVE(&h->handshakes, l, in_handshakes);
+        TAILQ_REMOVE(queue, l, in_handshakes);
         if (l->state == LINK_HANDSHAKING)
             step(l);
         link_release(l);
@@ -55,11 +57,13 @@ void link_queue_handshake(struct link *l)
     struct hub *h = l->hub;
     bool is_between_servers = !l->listener || l->listener->options.role == TLS_ACCEPT_SERVERS;
 
-    /* In a crowd, elections come first, and a handshake that has begun ends before it times out. */
+    /* In a crowd, elections come first, with handshakes that have begun. Of the others the newest
+     * is next: the oldest caller has probably given up, and in order of arrival all of them would.
+     */
     if (l->handshake_steps++ > 0 || is_between_servers)
-        TAILQ_INSERT_HEAD(&h->handshakes, l, in_handshakes);
+        TAILQ_INSERT_TAIL(&h->urgent_handshakes, l, in_handshakes);
     else
-        TAILQ_INSERT_TAIL(&h->handshakes, l, in_handshakes);
+        TAILQ_INSERT_HEAD(&h->new_handshakes, l, in_handshakes);
     l->is_receiving = true;
     l->users++;
     if (!h->has_handshake_thread)

@@ -175,6 +175,7 @@ struct hub *hub_new(const struct hub_handlers *handlers, void *context)
     /* Threads inherit the mask, and nng starts its own in its first call. Signals stay with the
      * program's threads. */
     sigfillset(&all);
+    sigdelset(&all, SIGSEGV); /* Blocked, a fault would kill without its handler's report. */
     pthread_sigmask(SIG_BLOCK, &all, &before);
     *h = (struct hub){
         .mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
@@ -189,7 +190,8 @@ struct hub *hub_new(const struct hub_handlers *handlers, void *context)
         .armed_ms = INT64_MAX,
         .sweep_ms = INT64_MAX,
         .work_aio = hub_new_aio(on_work_posted, h),
-        .handshakes = TAILQ_HEAD_INITIALIZER(h->handshakes),
+        .urgent_handshakes = TAILQ_HEAD_INITIALIZER(h->urgent_handshakes),
+        .new_handshakes = TAILQ_HEAD_INITIALIZER(h->new_handshakes),
         .has_handshakes = PTHREAD_COND_INITIALIZER,
     };
     INVARIANT(h->timer_fd >= 0);

@@ -75,7 +75,7 @@ struct hub {
     bool is_work_posted;
 
     /* A handshake costs milliseconds, so a crowd of them must keep off the threads that run. */
-    struct link_list handshakes;
+    struct link_list urgent_handshakes, new_handshakes;
     pthread_cond_t has_handshakes;
     pthread_t handshake_thread;
     bool has_handshake_thread;

@@ -74,4 +74,6 @@ leave() {
     assert_refuses 'address|id' member add 1=127.0.0.1:7990
     assert_refuses 'not ID=HOST:PORT' member add 127.0.0.1:7990
     member remove "${followers[0]#s}"
+    leader=$(cluster leader)
+    SERVERS=$(cluster address "$leader") member remove "${leader#s}" # It names only itself.
 }

@@ -107,19 +107,29 @@ void console_survey(struct console *c, struct survey *survey)
 
 static const char *choose(const struct survey *survey, bool needs_leader)
 {
-    const struct report *chosen = NULL;
+    const char *chosen = NULL;
 
     for (const struct report *r = survey->reports; r < survey->reports + survey->count; r++) {
         if (r->status.role == WIRE_LEADER)
             return r->address;
-        if (r->status.role != WIRE_ELECTING)
-            chosen = r;
+        if (r->status.role != WIRE_ELECTING && !needs_leader)
+            chosen = r->address;
     }
-    if (!chosen || !needs_leader)
-        return chosen ? chosen->address : NULL;
+    return chosen;
+}
 
-    const struct member *leader = members_find(&survey->members, chosen->status.leader);
-    return leader ? leader->address : NULL;
+/* The leader may be one that the user did not name, and the one named may be about to leave. */
+static void learn_member(struct address_list *servers, const struct member *member)
+{
+    g_autofree char *error = NULL;
+
+    for (size_t i = 0; i < servers->count; i++) {
+        if (strcmp(servers->at[i].text, member->address) == 0)
+            return;
+    }
+    if (servers->count < COUNT(servers->at) &&
+        address_parse(member->address, &servers->at[servers->count], &error))
+        servers->count++;
 }
 
 static void pause_briefly(struct console *c)
@@ -135,6 +145,9 @@ struct line *console_find(struct console *c, bool needs_leader)
 
     for (int64_t until_ms = clock_now_ms() + CONSOLE_PATIENCE_MS;; pause_briefly(c)) {
         console_survey(c, &survey);
+        for (uint32_t i = 0; i < survey.members.count; i++)
+            learn_member(&c->servers, &survey.members.at[i]);
+
         const char *address = choose(&survey, needs_leader);
         if (address)
             return line_open(c, address);
