@@ -98,11 +98,6 @@ bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second)
     return true;
 }
 
-bool pairs_has(const struct pairs *p, uint64_t first, uint64_t second)
-{
-    return set_has(&(struct set){map_get(&p->firsts, first)}, second);
-}
-
 uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after)
 {
     return Judy1Next(map_get(&p->firsts, first), &after, PJE0) == 1 ? after : 0;

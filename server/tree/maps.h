@@ -36,7 +36,6 @@ struct pairs {
 
 bool pairs_add(struct pairs *p, uint64_t first, uint64_t second);
 bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second);
-bool pairs_has(const struct pairs *p, uint64_t first, uint64_t second);
 /* The next second that goes with `first`, or 0. */
 uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after);
 bool pairs_seek(const struct pairs *p, uint64_t *first);
