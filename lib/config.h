@@ -2,7 +2,7 @@
  *
  *     # A comment.
  *     [server]
- *     keys = /etc/coordfs/keys/server
+ *     keys = /etc/coordfs/server
  *     [mount]
  *     stale_reads
  *
