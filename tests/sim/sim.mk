@@ -5,6 +5,7 @@ SIM_OBJECTS := $(call objects,tests/sim/*.c fs/mount/cache/*.c)
 SIM_SERVER := $(call objects,$(foreach part,core native tree watch zab,server/$(part)/*.c))
 SIM_INPUTS := $(BUILD)/obj/tests/sim/main.o $(SIM_OBJECTS) $(SIM_SERVER) $(LIBCOORD)
 SIM_LDFLAGS := -Wl,--wrap=tree_apply
+SIM_SCRIPTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/zab_*_test.c))
 SEEDS ?= 2000
 
 TEST_STEPS += sim
@@ -15,8 +16,8 @@ $(SIM): $(SIM_INPUTS)
 	@mkdir -p $(@D)
 	$(LINK) $(SIM_LDFLAGS) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/tests/unit/replication_test: $(SIM_OBJECTS)
-$(BUILD)/tests/unit/replication_test: LDFLAGS += $(SIM_LDFLAGS)
+$(SIM_SCRIPTS): $(SIM_OBJECTS) $(BUILD)/obj/tests/unit/sim_script.o
+$(SIM_SCRIPTS): LDFLAGS += $(SIM_LDFLAGS)
 
 sim: $(SIM) ## Simulate SEEDS clusters under random faults, or replay one SEED aloud.
 	$(SIM) $(if $(SEED),--seed $(SEED),$(SEEDS))
