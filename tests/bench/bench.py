@@ -8,8 +8,10 @@ import os
 import re
 import resource
 import shutil
+import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import compare
@@ -78,6 +80,22 @@ def publish(results: Path, machine: str) -> None:
     PAGE.with_suffix(".svg").write_text(report.chart([r for rows in kept.values() for r in rows]))
 
 
+def run_group(group: Group, bench: Bench, results: Path) -> bool:
+    """A group that fails loses its earlier rows, and costs the others nothing."""
+    start, kept = time.monotonic(), results / f"{group.__name__}.json"
+    kept.unlink(missing_ok=True)
+    try:
+        rows = list(group(bench))
+    except (OSError, subprocess.CalledProcessError):
+        traceback.print_exc()
+        bench.drop_shared()
+        return False
+    print(report.table(str(group.__doc__), rows), flush=True)
+    print(f"({group.__name__} took {time.monotonic() - start:.0f} s)\n", file=sys.stderr)
+    kept.write_text(json.dumps([dataclasses.asdict(row) for row in rows]))
+    return True
+
+
 def main() -> None:
     arguments = parse_arguments()
     build = arguments.build.resolve()
@@ -93,15 +111,11 @@ def main() -> None:
 
     bench = Bench(scratch, programs, arguments.seconds, arguments.rounds, arguments.scale)
     with bench.cleanup:
-        for group in (group for group in ALL if group in chosen):
-            start = time.monotonic()
-            rows = list(group(bench))
-            print(report.table(str(group.__doc__), rows), flush=True)
-            print(f"({group.__name__} took {time.monotonic() - start:.0f} s)\n", file=sys.stderr)
-            kept = json.dumps([dataclasses.asdict(row) for row in rows])
-            (results / f"{group.__name__}.json").write_text(kept)
+        failed = [g.__name__ for g in ALL if g in chosen and not run_group(g, bench, results)]
     if arguments.publish:
         publish(results, describe_machine(scratch))
+    if failed:
+        sys.exit(f"bench: {', '.join(failed)} failed; logs may be left in {scratch}")
 
 
 if __name__ == "__main__":

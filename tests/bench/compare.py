@@ -61,7 +61,7 @@ def throughput(bench: Bench) -> Iterator[Row]:
 
     def measure(workload: str, client: Client) -> Figures:
         servers, before = client.system.leader_first(), client.system.cpu_seconds()
-        figures = client.start(workload, *PIPELINED, "-t", bench.seconds, servers=servers).figures()
+        figures = client.load(workload, *PIPELINED, "-t", bench.seconds, servers=servers)
         return figures | {"cpu_us": (client.system.cpu_seconds() - before) * 1e6 / figures["ops"]}
 
     sets = side_by_side(bench, partial(measure, "set"))
@@ -115,8 +115,7 @@ def failover(bench: Bench) -> Iterator[Row]:
     yield Row("Write gap, leader killed", "ms", killed, {"ZooKeeper": 4})
     frozen = side_by_side(bench, frozen_gap)["gap_ms"]
     yield Row("Write gap, leader frozen", "ms", frozen, {"ZooKeeper": 20, "etcd": 2})
-    bench.cleanup.close()  # Restarted JVMs are cold.
-    bench.shared.clear()
+    bench.drop_shared()  # Restarted JVMs are cold.
 
 
 def time_start(system: System) -> float:
@@ -291,7 +290,7 @@ def fleet(bench: Bench) -> Iterator[Row]:
         projected = our[key] * 10_000 / (sessions + mounts)
         return {"coordfs": our[key], "ZooKeeper": their[key], PROJECTED: projected}
 
-    work = f"A change reaches the last of {sessions:,} sessions and {mounts} mounts"
+    work = f"One change to {sessions:,} sessions and {mounts} mounts"
     yield Row(f"{work}, p50", "ms", columns("p50"), {"ZooKeeper": 2})
     yield Row(f"{work}, p99", "ms", columns("p99"))
     yield Row("CPU of all servers for its heartbeats", "% of a core", columns("cpu"))

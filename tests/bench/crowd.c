@@ -16,6 +16,7 @@ static const char USAGE[] = "usage: crowd HOST:PORT[,...] /NODE SESSIONS ROUNDS 
 
 enum { HOSTS_MAX = 16, TIMEOUT_MS = 4000, PASSWORD_BYTES = 16, PATIENCE_SECONDS = 30 };
 enum { OP_EXISTS = 3, OP_SET_DATA = 5, OP_PING = 11, XID_EVENT = -1, XID_PING = -2 };
+enum { DIALS_AT_ONCE = 40 }; /* More could overflow a listener's queue, and stall this thread. */
 
 struct member {
     int fd; /* -1 while it has no connection. */
@@ -144,11 +145,12 @@ static void take_input(void)
 static void keep_alive(void)
 {
     double now = seconds_now();
+    int dials = 0;
 
     for (struct member *m = members; m < members + sessions; m++) {
         if (m->connected && now - m->sent > TIMEOUT_MS / 3e3)
             request(m, OP_PING);
-        else if (m->fd < 0 && !m->expired && now - m->sent > 0.1)
+        else if (m->fd < 0 && !m->expired && now - m->sent > 0.1 && dials++ < DIALS_AT_ONCE)
             dial(m);
     }
 }
@@ -180,9 +182,8 @@ static void gather(char **files, size_t mounts)
     members = allocated(calloc(sessions + mounts, sizeof *members));
     for (size_t i = 0; i < sessions + mounts; i++)
         members[i] = (struct member){.fd = -1, .host = i, .is_mount = i >= sessions};
-    /* A few at a time, so as not to overflow a listener's queue. */
     for (size_t all = sessions, added = sessions = 0; sessions < all; await(&replies, added)) {
-        added = MIN(all - sessions, 40);
+        added = MIN(all - sessions, DIALS_AT_ONCE);
         sessions += added;
         keep_alive();
     }

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -64,7 +65,14 @@ class Client:
         tls = words("-k", keys) if keys else []
         return Program("load", self.protocol, self.hosts(servers), *workload, *tls)
 
-    def load(self, *workload: Word) -> Figures:
+    def load(self, *workload: Word, servers: list[int] | None = None) -> Figures:
+        """A peer that drops a connection gets a second chance. For us that would be a bug."""
+        try:
+            return self.start(*workload, servers=servers).figures()
+        except subprocess.CalledProcessError:
+            if isinstance(self.system, Coordfs):
+                raise
+        print(f"({self.system.name} failed a run, which is repeated)", file=sys.stderr)
         return self.start(*workload).figures()
 
 
@@ -86,6 +94,10 @@ class Bench:
     scale: float
     shared: dict[str, System] = field(default_factory=dict)
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+
+    def drop_shared(self) -> None:
+        self.cleanup.close()
+        self.shared.clear()
 
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 1)

@@ -161,6 +161,7 @@ class ZooKeeper(Peer):
             "clientPort": self.port + 10 * server,
             "clientPortAddress": "127.0.0.1",
             "maxClientCnxns": 0,
+            "clientPortListenBacklog": 4096,
             "admin.enableServer": "false",
             "4lw.commands.whitelist": "srvr",
         }
