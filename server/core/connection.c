@@ -7,7 +7,6 @@ enum {
     GREETING_BYTES_MAX = 64 << 10,
     INPUT_BYTES_MAX = COORD_TXN_BYTES_MAX + (2 << 20), /* A full window and the largest frame. */
     FAREWELL_MS = 5000,
-    REST_MS = 2,
     LOG_BURST_LINES = 20,
     LOG_LINE_EVERY_MS = 10000,
 };
@@ -29,34 +28,6 @@ void connection_wake(struct connection *c)
     if (!c->woken)
         TAILQ_INSERT_TAIL(&c->service->woken, c, in_woken);
     c->woken = true;
-}
-
-void connection_rest(struct connection *c)
-{
-    if (c->resting)
-        return;
-    c->resting = true;
-    c->rest_until_ms = service_now_ms(c->service) + REST_MS;
-    TAILQ_INSERT_TAIL(&c->service->resting, c, in_resting);
-    mark_changed(c);
-}
-
-void connection_end_rest(struct connection *c)
-{
-    if (!c->resting)
-        return;
-    c->resting = false;
-    TAILQ_REMOVE(&c->service->resting, c, in_resting);
-    mark_changed(c);
-}
-
-int64_t connections_end_rests(struct service *s)
-{
-    struct connection *c;
-
-    while ((c = TAILQ_FIRST(&s->resting)) && c->rest_until_ms <= service_now_ms(s))
-        connection_end_rest(c);
-    return c ? c->rest_until_ms : INT64_MAX;
 }
 
 static void charge(struct connection *c)
@@ -235,7 +206,6 @@ void connection_close(struct connection *c)
 
     connection_drop(c);
     close_front_end(c);
-    connection_end_rest(c);
     if (c->woken)
         TAILQ_REMOVE(&s->woken, c, in_woken);
     TAILQ_REMOVE(&s->changed, c, in_changed);
@@ -326,7 +296,7 @@ struct connection *connection_next_changed(struct service *s)
 
 bool connection_wants_input(const struct connection *c)
 {
-    return !c->finishing && !c->resting &&
+    return !c->finishing &&
            unread(c) < (c->established || c->admin ? INPUT_BYTES_MAX : GREETING_BYTES_MAX);
 }
 

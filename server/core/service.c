@@ -161,7 +161,6 @@ struct service *service_new(struct core *core, struct replica *replica,
     TAILQ_INIT(&s->connections);
     TAILQ_INIT(&s->changed);
     TAILQ_INIT(&s->woken);
-    TAILQ_INIT(&s->resting);
     TAILQ_INIT(&s->clients);
     TAILQ_INIT(&s->rounds.wishing);
     TAILQ_INIT(&s->rounds.asked);
@@ -245,11 +244,9 @@ int64_t service_flush(struct service *s)
     rounds_ask(s);
 
     int64_t leader_ms = leader_flush(s), rounds_ms = rounds_due_ms(s);
-    int64_t rest_ms = connections_end_rests(s);
-    int64_t tidy_ms = TAILQ_EMPTY(&s->connections) ? INT64_MAX : s->tidy_ms;
     if (!TAILQ_EMPTY(&s->woken))
         return service_now_ms(s);
-    return MIN(MIN(leader_ms, rounds_ms), MIN(rest_ms, tidy_ms));
+    return MIN(MIN(leader_ms, rounds_ms), TAILQ_EMPTY(&s->connections) ? INT64_MAX : s->tidy_ms);
 }
 
 struct service_counters service_counters(const struct service *s)

@@ -9,9 +9,6 @@ enum {
     /* Past the first, clients take turns with one entry each. Past the second, all wait. */
     CROWDED_BYTES = 32 << 20,
     STARVED_BYTES = 64 << 20,
-    /* A client with this many in flight is not read again until a result. Some send each request
-     * by itself, and waking for each would cost more than all the rest of its work. */
-    PIPELINED_MIN = 16,
     TOUCHES_PER_TIMEOUT = 10,
 };
 
@@ -81,12 +78,10 @@ void client_release(struct service_client *c, size_t entry_bytes)
     if (!c->connection) {
         if (c->pending == 0)
             free(c);
-        return;
-    }
-    connection_end_rest(c->connection);
-    if (c->blocked)
+    } else if (c->blocked) {
+        c->blocked = false;
         connection_wake(c->connection);
-    c->blocked = false;
+    }
 }
 
 void client_mark_ended(struct service_client *c, int error)
@@ -173,8 +168,6 @@ void service_submit(struct service_client *c, const struct service_txn *txn)
 
     c->service->counters.transactions++;
     pending_add(c, PENDING_REQUEST, txn->number, &entry, txn->encoded);
-    if (c->pending >= PIPELINED_MIN)
-        connection_rest(c->connection);
 }
 
 void service_propose(struct service_client *c, uint64_t number, struct bytes tree_entry)

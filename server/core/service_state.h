@@ -16,8 +16,8 @@
 #include <sys/queue.h>
 
 struct connection {
-    TAILQ_ENTRY(connection) in_all, in_changed, in_woken, in_resting;
-    bool changed, woken, resting;
+    TAILQ_ENTRY(connection) in_all, in_changed, in_woken;
+    bool changed, woken;
     struct service *service;
     const struct front_end *front_end;
     void *state; /* The front end's; NULL once it is closed. */
@@ -25,7 +25,6 @@ struct connection {
     bool admin, established, leased, finishing, dropped;
     char remote[INET6_ADDRSTRLEN];
     int64_t deadline_ms; /* On the awake clock. */
-    int64_t rest_until_ms;
     struct buffer input, output, sending;
     size_t input_taken; /* The start of input, which the front end is done with. */
     size_t charged;     /* Its share of buffered_bytes. */
@@ -99,7 +98,7 @@ struct service {
     char *wanted_settings[TREE_SETTING_END];
     struct buffer scratch;
 
-    TAILQ_HEAD(, connection) connections, changed, woken, resting;
+    TAILQ_HEAD(, connection) connections, changed, woken;
     struct connection *reading, *writing; /* Whose input is in use; who last got a writer. */
     int64_t logged_ms;  /* Each line about a client moves it on; it never passes the clock. */
     struct buffer sink; /* For the output of dropped connections. */
@@ -122,11 +121,6 @@ void connections_run_woken(struct service *s);
 void connections_tidy(struct service *s);
 /* From now on only this keeps c from being dropped. */
 void connection_lease(struct connection *c, int64_t ms);
-/* Leaves input with the kernel for a moment, so that it comes in one piece. */
-void connection_rest(struct connection *c);
-void connection_end_rest(struct connection *c);
-/* Ends the rests that are over, and returns when the next one is. */
-int64_t connections_end_rests(struct service *s);
 /* Finishes c at once, without its output. */
 void connection_drop(struct connection *c);
 

@@ -171,8 +171,6 @@ static void a_flood_of_writes_waits_in_the_senders_memory(void **state)
     server->disk_held = true;
     flood(pipe, session, 100, WRITES);
     rig_run(server->rig, 0);
-    assert_false(connection_wants_input(pipe->connection)); /* It rests, but only for a moment. */
-    rig_run(server->rig, 20);
     assert_int_equal(service_counters(rig_service(server)).pending, SERVICE_PENDING_MAX);
     assert_true(pipe->to_server.len > 0);
     assert_in_range(buffered(server), 1, 9 * MIB);
