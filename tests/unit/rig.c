@@ -67,7 +67,6 @@ static bool serve_end(struct end *end)
     if (!end->link)
         end->link = core_link_accepted(server->core, end);
     if (end->arriving.len > 0) {
-        server->peer_bytes += end->arriving.len;
         server->peer_reads++;
         core_link_received(server->core, end->link, buffer_bytes(&end->arriving));
         end->arriving.len = 0;

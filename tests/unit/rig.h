@@ -19,8 +19,7 @@ struct rig_server {
     bool cut;          /* Reaches its clients, but no other server. */
     bool disk_held;    /* Its log writes do not end. */
     bool log_busy, tree_busy;
-    size_t peer_bytes; /* That it has received from other servers. */
-    size_t peer_reads;
+    size_t peer_reads; /* Of what other servers sent it. */
 };
 
 /* A connection to a server: a session's, or a test's own. */
