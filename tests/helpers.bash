@@ -244,9 +244,11 @@ start_calls() {
     eventually is_paused $!
 }
 
-# Lets a paused `calls` run to its end, and returns its status.
+# Lets a paused `calls` run to its end, and returns its status. Until it has ended, `wait` may
+# report the pause instead.
 finish_calls() {
     kill -CONT "$1"
+    eventually has_ended "$1"
     wait "$1"
 }
 

@@ -91,6 +91,7 @@ is_down() {
     eventually lists "$B"
     is_waiting_for_mount $!
     cluster heal
+    eventually has_ended $!
     wait $!
     sync "$B"
     assert_holds "$B/f" patient

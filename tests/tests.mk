@@ -36,16 +36,16 @@ test: ## Install what is missing, lint, and run all tests on a plain and a sanit
 	@tests/run --tally $(RESULTS)
 
 test-programs: all
-	@$(SUBMAKE) $(TEST_PROGRAMS)
+	+@$(SUBMAKE) $(TEST_PROGRAMS)
 
 sanitized-programs:
-	@nice -n 19 $(SUBMAKE) $(ASAN) test-programs
+	+@nice -n 19 $(SUBMAKE) $(ASAN) test-programs
 
 test-plain:
 	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(SUITES) $(UNIT_TESTS)
 
 test-sanitized: test-plain sanitized-programs
-	@$(SUBMAKE) $(ASAN) test-plain
+	+@$(SUBMAKE) $(ASAN) test-plain
 
 test-steps: sanitized-programs
 	+@JOBS=1 nice -n 19 tests/run --record $(RESULTS) $(addprefix make:,$(TEST_STEPS))
@@ -57,7 +57,7 @@ test-large: test-programs ## Run the capacity and differential suites at full si
 	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/capacity.bats tests/differential.bats
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
-	@$(SUBMAKE) SANITIZE=thread test-suites
+	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites
 
 # Each check of each file leaves a stamp, so only what changed is checked again.
 SOURCE_DIRS := $(wildcard .ci contrib fs include lib server tests)
