@@ -161,3 +161,19 @@ PYTHON
     umount readonly
     assert_output --partial 'Read-only file system'
 }
+
+@test "a reader sees all of a transaction or none of it" {
+    printf 0 | tee "$A/a" "$A/b"
+    settle
+    background python3 -c 'import pathlib, sys
+files, last = [pathlib.Path(sys.argv[1], name) for name in "ab"], 0
+while last < 100:
+    for file in files:
+        value = int(file.read_text())
+        assert value >= last, f"{file} has {value} after {last}"
+        last = value' "$B"
+    for n in {1..100}; do
+        printf 'set %s %s\n' "$A/a" "$n" "$A/b" "$n" | coord txn >/dev/null
+    done
+    wait_for $!
+}
