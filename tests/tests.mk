@@ -59,6 +59,11 @@ test-large: test-programs ## Run the capacity and differential suites at full si
 test-threads: ## Run the bats suites under ThreadSanitizer.
 	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites
 
+ifeq ($(SANITIZE),thread)
+$(BUILD)/bin/coordfs: $(BUILD)/obj/tests/threads.o
+$(BUILD)/bin/coordfs: LDFLAGS += -Wl,--wrap=g_thread_pool_new,--wrap=g_thread_pool_push
+endif
+
 # Each check of each file leaves a stamp, so only what changed is checked again.
 SOURCE_DIRS := $(wildcard .ci contrib fs include lib server tests)
 C_FILES := $(shell find $(SOURCE_DIRS) -name '*.[ch]')

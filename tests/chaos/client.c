@@ -190,6 +190,7 @@ static void change_log(void)
     struct operation o = announce(VERB_APPEND, unique(), 0);
 
     finish(&o, write_number("log", O_APPEND, o.a));
+    observe_log(); /* Only a read tells the judge the order, which it must guess until then. */
 }
 
 /* The queue. Of those who read an item, the one whose unlink succeeds has taken it. */
