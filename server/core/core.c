@@ -32,7 +32,7 @@ struct core *core_new(const struct core_options *options)
     };
 
     c->zab = zab_new(&zab_options);
-    c->replica = (struct replica){.id = options->id, .zab = c->zab, .tree = tree_new()};
+    c->replica = (struct replica){.zab = c->zab, .tree = tree_new()};
     c->service_options = *options->service;
     return c;
 }

@@ -130,16 +130,6 @@ struct tree *replica_tree(const struct replica *r)
     return r->tree;
 }
 
-uint32_t replica_id(const struct replica *r)
-{
-    return r->id;
-}
-
-const struct members *replica_members(const struct replica *r)
-{
-    return zab_members(r->zab);
-}
-
 int64_t replica_now_ms(const struct replica *r)
 {
     return zab_now_ms(r->zab);

@@ -40,8 +40,6 @@ struct replica_hooks {
 void replica_set_hooks(struct replica *r, const struct replica_hooks *hooks);
 
 struct tree *replica_tree(const struct replica *r);
-uint32_t replica_id(const struct replica *r);
-const struct members *replica_members(const struct replica *r);
 int64_t replica_now_ms(const struct replica *r);
 int64_t replica_wall_ns(const struct replica *r);
 /* Leaves out the time for which this process was stalled: the clock for others' silence. It runs no

@@ -5,7 +5,6 @@
 #include "server/zab/zab.h"
 
 struct replica {
-    uint32_t id;
     struct zab *zab;
     struct tree *tree;
     struct tree *incoming; /* A snapshot that is arriving, or NULL. */

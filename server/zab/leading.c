@@ -236,6 +236,8 @@ static const char *reason_to_step_down(const struct zab *z)
     }
     if (votes < members_quorum(members) && (z->serving || !is_gathering))
         return "it has no quorum";
+    if (!z->roster.may_stand)
+        return "it is not a voter";
     if (is_epoch_spent(z))
         return "the epoch has used up its zxids";
     if (z->retiring && !is_alone)

@@ -29,7 +29,7 @@ void roster_update(struct zab *z)
     r->latest.cluster = r->applied.cluster;
     r->latest_zxid = z->applied;
     /* Until its removal commits, a server's log may be the only one that can win. */
-    r->may_stand = members_has_voter(&r->latest, z->id);
+    r->may_stand = members_has_voter(&r->applied, z->id);
     for (const struct batch *b = history_after(&z->history, z->applied); b;
          b = history_after(&z->history, b->header.last)) {
         is_new &= zxid_counter(b->header.last) == 0;
@@ -40,6 +40,7 @@ void roster_update(struct zab *z)
         r->may_stand |= members_has_voter(&r->latest, z->id);
         r->was_listed |= members_has_voter(&r->latest, z->id);
     }
+    r->may_stand |= roster_is_voter(z, z->id); /* By the seeds, if the log has no list. */
     r->was_listed |= members_find(&r->applied, z->id) != NULL;
     /* A joiner's log may have got no further than the founders of long ago. */
     is_new = is_new && !r->joins_only && hash_of_ids(&r->latest) == hash_of_ids(&r->seeds);

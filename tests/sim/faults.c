@@ -315,7 +315,7 @@ static void press_change(void *subject, uint64_t unused)
     sim_trace(sim, "%s %s: %s", f->removes ? "remove" : "add", member.address,
               error ? why : "done");
     sim->tallies[f->removes ? TALLY_REMOVALS : TALLY_ADDITIONS] += error == 0;
-    f->changed_zxid = asked->status.applied_zxid;
+    f->changed_zxid = error == 0 ? asked->status.applied_zxid : UINT64_MAX;
     f->subject = NULL;
 }
 

@@ -35,6 +35,24 @@ static void observers_and_learners_make_no_quorum(void **state)
     sim_free(sim);
 }
 
+/* Its flags name it as a voter, and after a restart it has applied no list yet. */
+static void a_restarted_observer_never_leads(void **state)
+{
+    struct sim *sim = cluster_without_clients();
+    struct server *observer = add_server(sim, MEMBER_OBSERVER);
+
+    (void)state;
+    for (unsigned i = 0; i < sim->server_count; i++)
+        server_crash(&sim->servers[i], false);
+    for (unsigned i = 0; i < 3; i++) /* The voters hear only the observer. */
+        for (unsigned j = 0; j < 3; j++)
+            sim->blocked[i][j] = true;
+    start_all(sim);
+    sim_run(sim, SECONDS);
+    assert_int_equal(observer->status.epoch, 1);
+    sim_free(sim);
+}
+
 static void unsound_changes_are_refused(void **state)
 {
     struct sim *sim = cluster(3, 1);
@@ -84,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_founder_can_be_replaced_under_load),
         cmocka_unit_test(observers_and_learners_make_no_quorum),
+        cmocka_unit_test(a_restarted_observer_never_leads),
         cmocka_unit_test(unsound_changes_are_refused),
         cmocka_unit_test(a_wiped_founder_of_a_grown_cluster_founds_nothing),
     };
