@@ -48,7 +48,7 @@ static uint64_t unique(void)
 
 static struct operation begin(enum verb verb, uint64_t a, uint64_t b)
 {
-    return (struct operation){unique(), now_ns(), 0, OUTCOME_UNKNOWN, verb, a, b};
+    return (struct operation){unique(), now_ns(), 0, OUTCOME_UNKNOWN, verb, a, b, 0};
 }
 
 /* For a change: it is on record as unknown before it is tried. */
@@ -65,6 +65,7 @@ static bool finish(struct operation *o, bool succeeded)
 {
     bool refused = errno == EHOSTDOWN || errno == ESTALE || errno == ENOENT || errno == EEXIST;
 
+    o->error = succeeded ? 0 : errno;
     o->end_ns = now_ns();
     o->outcome = succeeded ? OUTCOME_OK : refused ? OUTCOME_FAILED : OUTCOME_UNKNOWN;
     left_doubt |= o->outcome == OUTCOME_UNKNOWN;

@@ -41,8 +41,9 @@ uint64_t history_chain(uint64_t value, uint64_t item)
 
 void history_print(FILE *file, const struct operation *o)
 {
-    fprintf(file, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %s %s %" PRIu64 " %" PRIu64 "\n", o->id,
-            o->start_ns, o->end_ns, outcome_names[o->outcome], verb_names[o->verb], o->a, o->b);
+    fprintf(file, "%" PRIu64 " %" PRIu64 " %" PRIu64 " %s %s %" PRIu64 " %" PRIu64 " %s\n", o->id,
+            o->start_ns, o->end_ns, outcome_names[o->outcome], verb_names[o->verb], o->a, o->b,
+            o->error ? strerrorname_np(o->error) : "-");
 }
 
 static unsigned find_name(const char *const *names, const char *name)

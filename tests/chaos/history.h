@@ -35,6 +35,7 @@ struct operation {
     enum outcome outcome;
     enum verb verb;
     uint64_t a, b;
+    int error; /* Printed last on its line, for people only. */
 };
 
 enum verdict { LINEARIZABLE, NOT_LINEARIZABLE, UNREADABLE, TOO_HARD };
