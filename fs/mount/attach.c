@@ -47,12 +47,12 @@ int attach_prepare(const char *mountpoint)
 static int make_mount(const struct options *o, int fuse_fd)
 {
     g_autofree char *fd_text = text_format("%d", fuse_fd);
+    g_autofree char *max_read = text_format("%d", DEVICE_READ_BYTES_MAX);
     g_autofree char *source = g_strndup(o->source, COORD_NAME_BYTES_MAX); /* fsconfig's limit. */
     const char *const settings[][2] = {
-        {"source", source},    {"subtype", "coordfs"},
-        {"fd", fd_text},       {"rootmode", "40000"},
-        {"user_id", "0"},      {"group_id", "0"},
-        {"allow_other", NULL}, {"default_permissions", NULL},
+        {"source", source}, {"max_read", max_read}, {"subtype", "coordfs"},
+        {"fd", fd_text},    {"rootmode", "40000"},  {"user_id", "0"},
+        {"group_id", "0"},  {"allow_other", NULL},  {"default_permissions", NULL},
     };
     unsigned attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME |
                           (o->read_only ? MOUNT_ATTR_RDONLY : 0U) |
@@ -91,7 +91,7 @@ void attach(struct mount *m, int fuse_fd, int target)
     int mount = make_mount(m->options, fuse_fd);
     uint64_t number;
 
-    m->fuse = device_open_session(m, fuse_fd);
+    device_open(m, fuse_fd);
     if (!cached_identity(mount, "", &m->device, &number) ||
         move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
         err(1, "cannot mount on %s", m->options->mountpoint);

@@ -19,7 +19,7 @@ struct inspection {
     struct mount *mount;
     unsigned holds;
     pid_t thread;
-    _Atomic pid_t inspector;
+    pid_t inspector;
     uint64_t number;                              /* Of the inode to look for, or 0. */
     struct likeness own, others[OTHER_OPENS_MAX]; /* Of the inode's opens for writing. */
     unsigned other_count;
@@ -105,7 +105,7 @@ static bool is_writable_descriptor(void *context, int fds, const char *fd, uint6
     return i->other_count == 0 || !is_of_another_open(i, fd);
 }
 
-static struct findings find(struct inspection *i)
+struct findings inspection_run(struct inspection *i)
 {
     struct findings found = {0};
     struct proc_text stat;
@@ -121,21 +121,12 @@ static struct findings find(struct inspection *i)
     return found;
 }
 
-static void inspect(void *job, void *mount)
+void inspection_finish(struct inspection *i, struct findings found)
 {
-    struct inspection *i = job;
-    struct mount *m = mount;
-
-    i->inspector = gettid();
-    struct findings found = find(i);
-
-    coord_client_lock(m->client);
     if (!i->done)
         i->findings = found;
-    i->done = m->recheck = true;
+    i->done = i->mount->recheck = true;
     inspection_release(i);
-    mount_settle(m);
-    coord_client_unlock(m->client);
 }
 
 static struct inspection *start(const struct request *r, bool scan_descriptors)
@@ -145,6 +136,7 @@ static struct inspection *start(const struct request *r, bool scan_descriptors)
 
     i->mount = m;
     i->holds = 2;
+    i->inspector = gettid();
     i->thread = r->caller.pid;
     i->number = scan_descriptors ? r->inode->paging.number : 0;
     for (const GList *link = r->inode->handles.head; link; link = link->next) {
@@ -157,9 +149,8 @@ static struct inspection *start(const struct request *r, bool scan_descriptors)
             i->others[i->other_count++] = likeness;
     }
     i->next_check_ms = r->began_ms + BLOCKED_CHECK_MS;
-    if (!m->inspectors)
-        m->inspectors = g_thread_pool_new(inspect, m, -1, FALSE, NULL);
-    g_thread_pool_push(m->inspectors, i, NULL);
+    INVARIANT(!m->inspection_due);
+    m->inspection_due = i;
     return i;
 }
 

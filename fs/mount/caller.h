@@ -21,9 +21,13 @@ struct findings {
     bool last_descriptor; /* The process has no other through which it can write to the inode. */
 };
 
-/* Inspects the caller of a FLUSH on another thread, and returns false until that is done. Reading
+/* Inspects the caller of a FLUSH without the lock, and returns false until that is done. Reading
  * a process that is in execve can wait for this very FLUSH; then the findings are all false. */
 bool caller_inspect(struct request *r, bool scan_descriptors, struct findings *findings);
+
+/* For the thread that took the FLUSH: the first without the lock, the second with it. */
+struct findings inspection_run(struct inspection *inspection);
+void inspection_finish(struct inspection *inspection, struct findings found);
 
 /* Takes NULL. */
 void inspection_release(struct inspection *inspection);

@@ -30,6 +30,7 @@ struct inode {
     struct handle *publisher; /* One handle publishes at a time. */
     unsigned own_writes;      /* Commits for which this host's kernel raises events itself. */
     char *final_name;         /* For a file from a box to read back. */
+    bool glimpsed;            /* Somebody has been shown the old version while a draft was open. */
     bool unlinked_here;
 
     GQueue replays; /* Those that are about this inode. */

@@ -5,7 +5,6 @@
 #include "fs/mount/replay/replay.h"
 
 #include <poll.h>
-#include <pthread.h>
 #include <signal.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -57,28 +56,6 @@ bool loop_await(struct mount *m, bool (*condition)(const struct mount *m), int64
             return holds;
         poll(fds, COUNT(fds), -1);
     }
-}
-
-static void *answer_kernel(void *mount)
-{
-    struct mount *m = mount;
-    static struct fuse_buf call;
-
-    for (;;) {
-        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
-        int len = fuse_session_receive_buf(m->fuse, &call);
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
-        if (len == -EINTR)
-            continue;
-        if (len <= 0)
-            break;
-        coord_client_lock(m->client);
-        fuse_session_process_buf(m->fuse, &call);
-        mount_settle(m);
-        coord_client_unlock(m->client);
-    }
-    kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
-    return NULL;
 }
 
 static bool restart(struct mount *m, struct child *child, const char *name,
@@ -144,35 +121,28 @@ static void stop_holders(struct mount *m)
     child_finish(&guard);
 }
 
-/* Closing the device aborts every call. Late replies then go nowhere. */
-static void abort_connection(struct mount *m, pthread_t answerer)
+static void abandon_calls(struct mount *m)
 {
-    int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-
-    pthread_cancel(answerer);
-    pthread_join(answerer, NULL);
+    device_close(m);
     coord_client_lock(m->client);
-    dup3(nowhere, fuse_session_fd(m->fuse), O_CLOEXEC);
     while (m->publishing.head)
         publish_give_up(m->publishing.head->data, -ENOTCONN);
     child_finish(&m->replays.helper);
     coord_client_unlock(m->client);
-    if (m->inspectors)
-        g_thread_pool_free(m->inspectors, FALSE, TRUE);
 }
 
 int loop_serve(struct mount *m, void (*usable)(void))
 {
-    pthread_t answerer;
-
-    INVARIANT(pthread_create(&answerer, NULL, answer_kernel, m) == 0);
+    coord_client_lock(m->client);
+    device_start_answerer(m);
+    coord_client_unlock(m->client);
     usable();
     bool good = run(m);
 
     detach(m);
     stop_holders(m);
     loop_await(m, has_published_all, clock_now_ms() + LAST_COMMITS_WAIT_MS);
-    abort_connection(m, answerer);
+    abandon_calls(m);
     if (!coord_client_close(m->client, LAST_COMMITS_WAIT_MS))
         log_line("could not end the session, which will expire instead");
     return good ? 0 : 1;

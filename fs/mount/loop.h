@@ -1,5 +1,5 @@
-/* loop.h: the mount's two threads. One answers the kernel. The main one waits for the timer, the
- * two child processes, signals, and the mount's disappearance. */
+/* loop.h: the mount's main thread. It waits for the timer, the two child processes, signals, and
+ * the mount's disappearance. */
 #pragma once
 
 #include "fs/mount/mount.h"

@@ -77,6 +77,7 @@ void mount_tick(struct mount *m)
         m->mirror.cache.nodes_freed = 0;
         malloc_trim(0);
     }
+    device_check_answerer(m);
     locks_check_lease(m);
     requests_check_committing(m);
     on_settled(m);

@@ -6,6 +6,7 @@
 #define FUSE_USE_VERSION 35
 
 #include "fs/mount/cache/mirror.h"
+#include "fs/mount/device.h"
 #include "fs/mount/files/paging.h"
 #include "fs/mount/guard/guard.h"
 #include "fs/mount/options.h"
@@ -20,7 +21,7 @@ struct mount {
     struct coord_client *client;
     struct coord_session *session;
     struct fuse_session *fuse;
-    bool greeting; /* The next reply is the one to INIT. */
+    struct device kernel;
     dev_t device;
 
     struct mirror mirror;
@@ -58,7 +59,7 @@ struct mount {
         bool serving;
     } status;
 
-    GThreadPool *inspectors;
+    struct inspection *inspection_due; /* Asked for by the call that is being answered. */
     struct walkers walkers;
     struct replays replays;
     struct guard guard;

@@ -39,6 +39,8 @@ void call_flush(struct request *r)
     struct handle *handle = r->handle;
     struct findings found;
 
+    if (handle)
+        handle->flushed = true;
     if (!handle || !handle->draft.dirty) {
         request_reply(r, handle ? handle->error : 0);
         return;
@@ -89,6 +91,8 @@ void call_release(struct request *r)
     }
     handle_release(handle); /* The kernel's hold; the request has its own. */
     paging_unhold(r->inode, &handle->hold);
+    /* Never closed means never opened: the kernel failed the call after we had answered it. */
+    handle->draft.doomed |= !handle->flushed && !handle->draft.written;
     if (!handle->draft.call)
         handle->draft.late = true;
     r->patience = PATIENCE_CLOSE;

@@ -52,6 +52,7 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
     if (created) {
         struct fuse_entry_param entry = paging_entry(inode, r->caller.pid);
 
+        inode->glimpsed = false; /* That was its creator. */
         lock_update_row(handle);
         fuse_reply_create(r->fuse, &entry, &r->file);
     } else {

@@ -37,7 +37,8 @@ static struct request *ranged(struct request *r, size_t size, off_t offset)
 
 static void on_init(void *mount, struct fuse_conn_info *connection)
 {
-    ((struct mount *)mount)->greeting = true;
+    ((struct mount *)mount)->kernel.greeting = true;
+    connection->max_read = DEVICE_READ_BYTES_MAX;
     /* Without FUSE_CAP_POSIX_LOCKS the kernel would grant fcntl locks that bind only this host. */
     connection->want = connection->capable &
                        (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_POSIX_LOCKS |

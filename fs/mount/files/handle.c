@@ -48,6 +48,7 @@ void handle_release(struct handle *handle)
     struct mount *m = inode->mount;
 
     draft_discard(handle, 0);
+    inode->glimpsed |= inode->handles.length > 1;
     paging_unhold(inode, &handle->hold);
     g_queue_unlink(&inode->handles, &handle->link);
     /* In this order, so that whoever waits for the lock finds a held file gone. */

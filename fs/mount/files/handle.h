@@ -48,7 +48,7 @@ struct handle {
     struct value *value; /* Its version or its draft. NULL: the present one, when it needs one. */
     uint64_t seen_mzxid; /* Appends change the value in place: this is as of the last read. */
     size_t written_to;   /* Where the last write ended. */
-    bool has_read;
+    bool has_read, flushed;
     bool shares_draft;
     size_t name_read; /* In a drop box: how much of the final name has been read back. */
     struct hold hold;

@@ -142,14 +142,18 @@ static bool has_private_views(const struct inode *inode)
     return false;
 }
 
-static struct stat shared_attributes(struct inode *inode, double *life_s)
+static struct stat shared_attributes(struct inode *inode, pid_t thread, double *life_s)
 {
     struct paging *p = &inode->paging;
-    bool hot = !inode_is_directory(inode) && clock_now_ms() < p->changed_ms + HOT_MS;
+    bool hot = !inode_is_directory(inode) && thread != inode->mount->replays.helper.pid &&
+               clock_now_ms() < p->changed_ms + HOT_MS;
+
+    bool private_views = has_private_views(inode);
 
     catch_up(inode);
-    bool lasting = !hot && !inode->birth && !inode->node->removed && !is_behind(inode) &&
-                   !has_private_views(inode);
+    inode->glimpsed |= private_views;
+    bool lasting =
+        !hot && !private_views && !inode->birth && !inode->node->removed && !is_behind(inode);
     struct stat attributes = inode_stat(inode, p->size);
     p->number = attributes.st_ino;
     p->cached |= lasting;
@@ -162,7 +166,7 @@ struct fuse_entry_param paging_entry(struct inode *inode, pid_t thread)
 {
     struct fuse_entry_param entry = {.ino = inode_id(inode_hold(inode))};
 
-    entry.attr = shared_attributes(inode, &entry.attr_timeout);
+    entry.attr = shared_attributes(inode, thread, &entry.attr_timeout);
     *slot_of(inode->mount, thread) = (struct walker){thread, inode, inode->paging.resizes, true};
     return entry;
 }
@@ -170,7 +174,7 @@ struct fuse_entry_param paging_entry(struct inode *inode, pid_t thread)
 void paging_reply_shared(struct request *r)
 {
     double life_s;
-    struct stat attributes = shared_attributes(r->inode, &life_s);
+    struct stat attributes = shared_attributes(r->inode, r->caller.pid, &life_s);
 
     fuse_reply_attr(r->fuse, &attributes, life_s);
     request_end(r);

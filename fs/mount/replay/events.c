@@ -120,8 +120,13 @@ static void add_relocation(struct inode *inode, enum replay_kind kind, const str
 
 static void add_write(struct inode *inode, struct place at)
 {
-    /* The kernel raises a local writer's CLOSE_WRITE later, but raised its MODIFY too early. */
-    add_coalesced(inode, inode->own_writes > 0 ? REPLAY_MODIFY : REPLAY_WRITE, at);
+    /* The kernel raises a local writer's CLOSE_WRITE later, but raised its MODIFY early: too early
+     * for whoever has looked since. */
+    if (inode->own_writes == 0)
+        add_coalesced(inode, REPLAY_WRITE, at);
+    else if (inode->glimpsed || inode->handles.length > 1)
+        add_coalesced(inode, REPLAY_MODIFY, at);
+    inode->glimpsed = false;
 }
 
 static void add_data_change(struct mount *m, const struct change *change)
