@@ -196,9 +196,19 @@ static void print_branch(const struct tree *tree, const char *name, int depth)
     putchar('\n');
 }
 
+/* A line of text shows no counters, and each would cost a call to the mount. */
+static int read_outline(int fd, struct facts *facts)
+{
+    facts->owner.len = 0;
+    if (fstat(fd, &facts->stat) != 0)
+        return -errno;
+    int error = S_ISREG(facts->stat.st_mode) ? node_text(fd, "owner", &facts->owner) : 0;
+    return error == -ENODATA ? 0 : error;
+}
+
 static int print_node(struct tree *tree, int fd, const char *path, const char *name, int depth)
 {
-    int error = read_facts(fd, &tree->facts);
+    int error = tree->out.json ? read_facts(fd, &tree->facts) : read_outline(fd, &tree->facts);
 
     tree->value.len = 0;
     if (error == 0)

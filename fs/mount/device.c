@@ -77,12 +77,17 @@ static void inspect_caller(struct mount *m)
 /* Returns false if this thread has been replaced. */
 static bool answer(struct mount *m, const struct fuse_buf *call, bool *caller_goes_on)
 {
+    uint32_t opcode = ((const struct fuse_in_header *)call->mem)->opcode;
+
     coord_client_lock(m->client);
+    unsigned waiting = m->waiting.length;
     fuse_session_process_buf(m->fuse, call);
     if (m->inspection_due)
         inspect_caller(m);
     mount_settle(m);
-    *caller_goes_on = m->committing.length == 0 && m->publishing.length == 0;
+    *caller_goes_on = m->waiting.length <= waiting && m->committing.length == 0 &&
+                      m->publishing.length == 0 && opcode != FUSE_RELEASE &&
+                      opcode != FUSE_FORGET && opcode != FUSE_BATCH_FORGET;
     bool stays = is_answerer(m);
     coord_client_unlock(m->client);
     return stays;
