@@ -120,7 +120,7 @@ struct lane {
 struct checkpoint {
     uint64_t zxid; /* The stored one. */
     uint64_t trim_through;
-    bool wanted;
+    bool wanted, is_staggered;
     bool replacing;       /* Memory holds a snapshot that the disk does not. */
     size_t applied_bytes; /* Since the last one began. */
     void *cut;

@@ -135,11 +135,21 @@ void zab_checkpoint(struct zab *z)
     z->checkpoint.wanted |= z->applied > z->checkpoint.zxid;
 }
 
+/* Under load, servers differ in their first interval and so stay out of step: while one is busy
+ * with its checkpoint, the others make the quorum. */
+static size_t head_start(const struct zab *z)
+{
+    enum { PHASES = 3 };
+
+    return z->checkpoint.is_staggered ? 0 : z->tuning.checkpoint_bytes / PHASES * (z->id % PHASES);
+}
+
 static bool needs_checkpoint(const struct zab *z)
 {
     const struct checkpoint *c = &z->checkpoint;
 
-    return c->wanted || c->replacing || c->applied_bytes >= z->tuning.checkpoint_bytes ||
+    return c->wanted || c->replacing ||
+           c->applied_bytes + head_start(z) >= z->tuning.checkpoint_bytes ||
            (c->applied_bytes > 0 && z->awake_ms - z->tree_lane.began_ms >= CHECKPOINT_PAUSE_MS_MAX);
 }
 
@@ -154,6 +164,7 @@ static void write_checkpoint(struct zab *z)
         c->cut = z->machine.begin_cut(z->machine.context, c->replacing);
         c->cut_zxid = z->applied;
         c->wanted = false;
+        c->is_staggered = c->applied_bytes + head_start(z) >= z->tuning.checkpoint_bytes;
         c->applied_bytes = 0;
         encode_meta(&c->meta, &z->roster.applied);
         z->tree_lane.began_ms = z->awake_ms;
