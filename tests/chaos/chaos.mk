@@ -1,7 +1,8 @@
 # Real servers and mounts under faults, and under a long load. See docs/testing.md.
 
 CHAOS_PROGRAMS := $(BUILD)/tests/chaos/client $(BUILD)/tests/chaos/judge
-TEST_PROGRAMS += $(CHAOS_PROGRAMS)
+STEPPED_CLOCK := $(BUILD)/tests/chaos/stepped_clock.so
+TEST_PROGRAMS += $(CHAOS_PROGRAMS) $(STEPPED_CLOCK)
 TEST_SCRIPTS += tests/chaos/run
 
 .PHONY: chaos soak
@@ -10,10 +11,14 @@ $(CHAOS_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/chaos/history
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LDLIBS)
 
+$(STEPPED_CLOCK): tests/chaos/stepped_clock.c
+	@mkdir -p $(@D)
+	$(COMPILE) -shared -fPIC -o $@ $<
+
 $(BUILD)/tests/unit/history_test: $(BUILD)/obj/tests/chaos/history.o
 
 chaos: MINUTES ?= 30
-chaos: all $(CHAOS_PROGRAMS) $(BUILD)/tests/tools/tree-state ## Judge five workloads under real faults, for MINUTES (30).
+chaos: all $(CHAOS_PROGRAMS) $(STEPPED_CLOCK) $(BUILD)/tests/tools/tree-state ## Judge five workloads under real faults, for MINUTES (30).
 	@$(LONG_RUN) MINUTES=$(MINUTES) tests/run tests/chaos/run
 
 soak: MINUTES ?= 15
