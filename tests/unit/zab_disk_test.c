@@ -142,8 +142,9 @@ static void the_log_stays_bounded_behind_a_stuck_follower(void **state)
     }
     assert_true(leader->status.last_zxid > began_zxid + 2000);
     stuck->disk.latency_us = sim->options.disk_us;
-    await(sim, sim_is_healthy);
+    sim_run(sim, 12 * SECONDS); /* The write that it is stuck in has to end first. */
     assert_true(stuck->status.snapshots_installed > 0);
+    assert_in_range(leader->status.last_zxid - stuck->status.applied_zxid, 0, 50);
     finish(sim);
 }
 
