@@ -103,9 +103,7 @@ static void *answer_kernel(void *mount)
     do {
         if (lingers)
             linger(fuse_session_fd(m->fuse));
-        pthread_setcancelstate(PTHREAD_CANCEL_ENABLE, NULL);
         len = fuse_session_receive_buf(m->fuse, &call);
-        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, NULL);
     } while (len == -EINTR || (len > 0 && answer(m, &call, &lingers)));
     if (len <= 0)
         kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
@@ -146,13 +144,20 @@ void device_check_answerer(struct mount *m)
     device_start_answerer(m);
 }
 
+static void interrupt_read(int signal_number)
+{
+    (void)signal_number;
+}
+
 void device_close(struct mount *m)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
     coord_client_lock(m->client);
+    fuse_session_exit(m->fuse);
     dup3(nowhere, fuse_session_fd(m->fuse), O_CLOEXEC);
-    pthread_cancel(m->kernel.answerer);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt_read}, NULL);
+    pthread_kill(m->kernel.answerer, SIGUSR1);
     retire_answerer(&m->kernel);
     coord_client_unlock(m->client);
     g_thread_pool_free(m->kernel.undertaker, FALSE, TRUE);

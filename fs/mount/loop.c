@@ -21,7 +21,7 @@ void loop_block_signals(void)
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGHUP);
-    sigprocmask(SIG_BLOCK, &stops, NULL);
+    sigprocmask(SIG_SETMASK, &stops, NULL);
     signal_fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     signal(SIGPIPE, SIG_IGN);
 }

@@ -24,23 +24,23 @@ __attribute__((constructor)) static void map_step(void)
     real_clock_gettime = dlsym(RTLD_NEXT, "clock_gettime");
 }
 
-int clock_gettime(clockid_t clock, struct timespec *now)
+int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     if (!step)
         map_step();
-    int result = real_clock_gettime(clock, now);
+    int result = real_clock_gettime(clock_id, tp);
 
-    if (result == 0 && (clock == CLOCK_REALTIME || clock == CLOCK_REALTIME_COARSE))
-        now->tv_sec += strtol(step, NULL, 10);
+    if (result == 0 && (clock_id == CLOCK_REALTIME || clock_id == CLOCK_REALTIME_COARSE))
+        tp->tv_sec += strtol(step, NULL, 10);
     return result;
 }
 
-int gettimeofday(struct timeval *restrict now, void *restrict zone)
+int gettimeofday(struct timeval *restrict tv, void *restrict tz)
 {
     struct timespec exact;
     int result = clock_gettime(CLOCK_REALTIME, &exact);
 
-    (void)zone;
-    TIMESPEC_TO_TIMEVAL(now, &exact);
+    (void)tz;
+    TIMESPEC_TO_TIMEVAL(tv, &exact);
     return result;
 }
