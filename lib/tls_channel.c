@@ -93,7 +93,7 @@ static const char *why_we_refused(const struct tls_channel *t)
 
 static const char *why_we_were_refused(const struct tls_channel *t)
 {
-    switch (t->ssl.in_msg[1]) {
+    switch (TLS_LAST_ALERT(&t->ssl)) {
     case MBEDTLS_SSL_ALERT_MSG_CERT_EXPIRED:
         return "it refused our certificate as expired";
     case MBEDTLS_SSL_ALERT_MSG_UNKNOWN_CA:
@@ -114,7 +114,7 @@ static const char *explain(const struct tls_channel *t, int error)
         return why_we_were_refused(t);
     case MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE:
         return "it showed no certificate";
-    case MBEDTLS_ERR_SSL_BAD_HS_CLIENT_HELLO:
+    case TLS_ERROR_NO_HELLO:
     case MBEDTLS_ERR_SSL_INVALID_RECORD:
         return "it does not speak TLS: it has no keys, or is another service";
     case MBEDTLS_ERR_SSL_PEER_CLOSE_NOTIFY:

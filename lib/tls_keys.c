@@ -22,12 +22,6 @@ static const int ciphers[] = {
     0,
 };
 
-/* The cheapest first: mbedTLS would choose the largest. */
-static const mbedtls_ecp_group_id curves[] = {
-    MBEDTLS_ECP_DP_SECP256R1, MBEDTLS_ECP_DP_CURVE25519, MBEDTLS_ECP_DP_SECP384R1,
-    MBEDTLS_ECP_DP_SECP521R1, MBEDTLS_ECP_DP_NONE,
-};
-
 int tls_random(void *unused, unsigned char *to, size_t len)
 {
     (void)unused;
@@ -60,12 +54,12 @@ static bool load_certs(const char *directory, const char *name, mbedtls_x509_crt
 static bool load_key(struct tls_keys *k, char **error)
 {
     char *path = text_format("%s/" TLS_KEY_FILE, k->directory);
-    bool loaded = check_parsed(mbedtls_pk_parse_keyfile(&k->key, path, NULL), path, error);
+    bool loaded = check_parsed(TLS_READ_KEY(&k->key, path), path, error);
     struct stat status;
 
     if (loaded && stat(path, &status) == 0 && (status.st_mode & S_IRWXO))
         loaded = text_fail(error, "%s is open to all users: chmod 600 it", path);
-    if (loaded && mbedtls_pk_check_pair(&k->cert.pk, &k->key) != 0)
+    if (loaded && TLS_CHECK_PAIR(&k->cert, &k->key) != 0)
         loaded = text_fail(error, "%s is not the key of " TLS_CERT_FILE, path);
     free(path);
     return loaded;
@@ -130,9 +124,8 @@ static void configure(struct tls_keys *k, enum tls_role role)
     INVARIANT(mbedtls_ssl_conf_own_cert(config, &k->cert, &k->key) == 0);
     mbedtls_ssl_conf_ca_chain(config, role == TLS_ACCEPT_ANY ? &k->both_cas : &k->server_ca, NULL);
     mbedtls_ssl_conf_authmode(config, MBEDTLS_SSL_VERIFY_REQUIRED);
-    mbedtls_ssl_conf_min_version(config, MBEDTLS_SSL_MAJOR_VERSION_3, MBEDTLS_SSL_MINOR_VERSION_3);
+    tls_choose_protocol(config);
     mbedtls_ssl_conf_ciphersuites(config, ciphers);
-    mbedtls_ssl_conf_curves(config, curves);
     mbedtls_ssl_conf_rng(config, tls_random, NULL);
 }
 

@@ -1,9 +1,8 @@
 /* tls_keys.h: the inside of struct tls_keys, for tls_keys.c and tls_channel.c alone. */
 #pragma once
 
-#include "lib/tls.h"
+#include "lib/tls_library.h"
 
-#include <mbedtls/ssl.h>
 #include <stdatomic.h>
 
 struct tls_keys {

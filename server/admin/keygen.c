@@ -2,12 +2,11 @@
  * from each, in the layout that lib/tls.h reads. */
 #include "lib/base.h"
 #include "lib/text.h"
-#include "lib/tls.h"
+#include "lib/tls_library.h"
 #include "server/admin/verbs.h"
 
 #include <glib.h>
 #include <inttypes.h>
-#include <mbedtls/x509_crt.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
@@ -50,6 +49,14 @@ static void set_validity(mbedtls_x509write_cert *cert, int64_t days)
     MUST(mbedtls_x509write_crt_set_validity(cert, from, until));
 }
 
+static void set_serial(mbedtls_x509write_cert *cert)
+{
+    unsigned char serial[SERIAL_BYTES] = {1}; /* DER allows no leading zero. */
+
+    arc4random_buf(serial + 1, sizeof serial - 1);
+    MUST(TLS_SET_SERIAL(cert, serial, sizeof serial));
+}
+
 /* An authority is its own issuer. The name must be filled in. */
 static void issue(struct identity *subject, struct identity *issuer, int64_t days)
 {
@@ -64,7 +71,7 @@ static void issue(struct identity *subject, struct identity *issuer, int64_t day
     mbedtls_x509write_crt_set_subject_key(&cert, &subject->key);
     mbedtls_x509write_crt_set_issuer_key(&cert, &issuer->key);
     set_validity(&cert, days);
-    MUST(mbedtls_mpi_fill_random(&cert.serial, SERIAL_BYTES, tls_random, NULL));
+    set_serial(&cert);
     MUST(mbedtls_x509write_crt_set_subject_name(&cert, subject->name));
     MUST(mbedtls_x509write_crt_set_issuer_name(&cert, issuer->name));
     MUST(mbedtls_x509write_crt_set_basic_constraints(&cert, is_authority, is_authority ? 0 : -1));
@@ -115,9 +122,9 @@ static bool load_authority(const char *top, const char *kind, struct identity *c
     g_autofree char *key_path = text_format("%s/authority/%s-ca-key.pem", top, kind);
     g_autofree char *cert_path = text_format("%s/authority/%s-ca.pem", top, kind);
     mbedtls_x509_crt cert = {0};
-    bool loaded = mbedtls_pk_parse_keyfile(&ca->key, key_path, NULL) == 0 &&
+    bool loaded = TLS_READ_KEY(&ca->key, key_path) == 0 &&
                   mbedtls_x509_crt_parse_file(&cert, cert_path) == 0 &&
-                  mbedtls_pk_check_pair(&cert.pk, &ca->key) == 0 &&
+                  TLS_CHECK_PAIR(&cert, &ca->key) == 0 &&
                   mbedtls_x509_dn_gets(ca->name, sizeof ca->name, &cert.subject) > 0;
 
     mbedtls_x509_crt_free(&cert);
