@@ -45,7 +45,12 @@ static int note_authority(void *context, mbedtls_x509_crt *cert, int depth, uint
 
     (void)depth;
     if ((*faults & MBEDTLS_X509_BADCERT_NOT_TRUSTED) && t->keys->client_ca.raw.p)
-        t->saw_client_key = tls_is_signed_by(cert, &t->keys->client_ca);
+        t->saw_client_key |= tls_is_signed_by(cert, &t->keys->client_ca);
+    /* A client can show intermediates that lead from its authority up to the servers'. */
+    if (t->role != TLS_ACCEPT_ANY && tls_shares_a_key(cert, &t->keys->client_ca)) {
+        t->saw_client_key = true;
+        *faults |= MBEDTLS_X509_BADCERT_NOT_TRUSTED;
+    }
     for (const mbedtls_x509_crt *ca = &t->keys->server_ca; ca && *faults == 0; ca = ca->next)
         t->saw_server_ca |=
             bytes_equal(bytes_of(cert->raw.p, cert->raw.len), bytes_of(ca->raw.p, ca->raw.len));

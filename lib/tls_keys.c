@@ -51,14 +51,26 @@ static bool load_certs(const char *directory, const char *name, mbedtls_x509_crt
     return loaded;
 }
 
+/* Root may share a key with a group, which is how secrets are handed to a service's user. */
+static bool check_private(const char *path, char **error)
+{
+    struct stat status;
+
+    if (stat(path, &status) != 0)
+        return text_fail(error, "%s: %s", path, strerror(errno));
+    if (status.st_mode & S_IRWXO)
+        return text_fail(error, "%s is open to all users: chmod 600 it", path);
+    if ((status.st_mode & S_IRWXG) && status.st_uid != 0)
+        return text_fail(error, "%s is open to its group: chmod 600 it", path);
+    return true;
+}
+
 static bool load_key(struct tls_keys *k, char **error)
 {
     char *path = text_format("%s/" TLS_KEY_FILE, k->directory);
-    bool loaded = check_parsed(TLS_READ_KEY(&k->key, path), path, error);
-    struct stat status;
+    bool loaded =
+        check_parsed(TLS_READ_KEY(&k->key, path), path, error) && check_private(path, error);
 
-    if (loaded && stat(path, &status) == 0 && (status.st_mode & S_IRWXO))
-        loaded = text_fail(error, "%s is open to all users: chmod 600 it", path);
     if (loaded && TLS_CHECK_PAIR(&k->cert, &k->key) != 0)
         loaded = text_fail(error, "%s is not the key of " TLS_CERT_FILE, path);
     free(path);
@@ -79,15 +91,20 @@ bool tls_is_signed_by(const mbedtls_x509_crt *cert, const mbedtls_x509_crt *auth
     return !(faults_of(cert, authority) & MBEDTLS_X509_BADCERT_NOT_TRUSTED);
 }
 
+bool tls_shares_a_key(const mbedtls_x509_crt *cert, const mbedtls_x509_crt *list)
+{
+    for (; list; list = list->next) {
+        if (bytes_equal(bytes_of(cert->pk_raw.p, cert->pk_raw.len),
+                        bytes_of(list->pk_raw.p, list->pk_raw.len)))
+            return true;
+    }
+    return false;
+}
+
 static bool vouches_for_any(const mbedtls_x509_crt *authority, const mbedtls_x509_crt *certs)
 {
     for (const mbedtls_x509_crt *cert = certs; cert; cert = cert->next) {
-        for (const mbedtls_x509_crt *same = authority; same; same = same->next) {
-            if (bytes_equal(bytes_of(cert->pk_raw.p, cert->pk_raw.len),
-                            bytes_of(same->pk_raw.p, same->pk_raw.len)))
-                return true;
-        }
-        if (tls_is_signed_by(cert, authority))
+        if (tls_shares_a_key(cert, authority) || tls_is_signed_by(cert, authority))
             return true;
     }
     return false;

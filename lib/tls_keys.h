@@ -15,3 +15,5 @@ struct tls_keys {
 
 /* Whether the authority signed the certificate, whatever the dates say. */
 bool tls_is_signed_by(const mbedtls_x509_crt *cert, const mbedtls_x509_crt *authority);
+/* Whether a certificate of the list has the public key of this one. */
+bool tls_shares_a_key(const mbedtls_x509_crt *cert, const mbedtls_x509_crt *list);

@@ -56,6 +56,23 @@ sign() {
     assert_refuses 'key.pem is open to all users' coordd status "$S1" --keys new/client
 }
 
+@test "only root may share a key with a group" {
+    cp -a "$KEYS/client" shared
+    chmod g+r shared/key.pem
+    coordd status "$S1" --keys shared
+    chown nobody shared/key.pem
+    assert_refuses 'key.pem is open to its group' coordd status "$S1" --keys shared
+}
+
+@test "the authority alone is enough to renew keys" {
+    mkdir safe
+    cp -a "$KEYS/authority" safe
+    coordd keygen safe --renew
+    coordd status "$S1" --keys safe/client
+    coordd sessions "$S1" --keys safe/server
+    cmp {safe,"$KEYS"}/server/client-ca.pem
+}
+
 @test "no key is refused" {
     assert_refused 'does not speak TLS' status "$S1" --insecure
     assert_output --partial 'needs keys'
@@ -136,6 +153,25 @@ hold_half_open() {
     assert_refuses 'needs the server key' coordd sessions 127.0.0.1:7200 --keys client
     cp root.pem server/server-ca.pem
     assert_refuses 'every client could act as a server' coordd serve --data other --keys server
+}
+
+@test "a client is no server, even if intermediates lead from its authority to the servers'" {
+    sign server-ca ''
+    sign middle server-ca -addext basicConstraints=critical,CA:TRUE
+    sign client-ca middle -addext basicConstraints=critical,CA:TRUE
+    for kind in server client; do
+        sign $kind $kind-ca -addext basicConstraints=CA:FALSE
+        mkdir $kind
+        mv $kind.key $kind/key.pem
+        cp {server,client}-ca.pem $kind
+    done
+    cp server.pem server/cert.pem
+    cat client.pem client-ca.pem middle.pem >client/cert.pem
+    background coordd serve --data data --id 1 --cluster 1=127.0.0.1:7200 --keys server 2>log
+    eventually coordd status 127.0.0.1:7200 --keys client
+    assert_refuses 'needs the server key' coordd sessions 127.0.0.1:7200 --keys client
+    run ! coordd status 127.0.0.1:7201 --keys client
+    eventually grep -q 'refused.*holds a client key' log
 }
 
 @test "keys and both authorities are replaced under load" {

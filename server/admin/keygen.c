@@ -121,8 +121,11 @@ static bool load_authority(const char *top, const char *kind, struct identity *c
 {
     g_autofree char *key_path = text_format("%s/authority/%s-ca-key.pem", top, kind);
     g_autofree char *cert_path = text_format("%s/authority/%s-ca.pem", top, kind);
+    g_autofree char *pem = NULL;
     mbedtls_x509_crt cert = {0};
-    bool loaded = TLS_READ_KEY(&ca->key, key_path) == 0 &&
+    bool loaded = g_file_get_contents(cert_path, &pem, NULL, NULL) &&
+                  g_strlcpy(ca->cert_pem, pem, sizeof ca->cert_pem) < sizeof ca->cert_pem &&
+                  TLS_READ_KEY(&ca->key, key_path) == 0 &&
                   mbedtls_x509_crt_parse_file(&cert, cert_path) == 0 &&
                   TLS_CHECK_PAIR(&cert, &ca->key) == 0 &&
                   mbedtls_x509_dn_gets(ca->name, sizeof ca->name, &cert.subject) > 0;
@@ -160,10 +163,18 @@ static bool make_authorities(const char *top, struct identity *servers, struct i
     if (g_mkdir_with_parents(top, PARENT_MODE) != 0)
         return text_fail(error, "%s: %s", top, strerror(errno));
     return make_authority(top, "server", servers, error) &&
-           make_authority(top, "client", clients, error) &&
-           save(server, TLS_SERVER_CA_FILE, servers->cert_pem, PUBLIC_MODE, error) &&
-           save(server, TLS_CLIENT_CA_FILE, clients->cert_pem, PUBLIC_MODE, error) &&
-           save(client, TLS_SERVER_CA_FILE, servers->cert_pem, PUBLIC_MODE, error);
+           make_authority(top, "client", clients, error);
+}
+
+/* A file that is there already may list a second authority, for a rotation. */
+static bool trust(const char *top, const char *kind, const char *name, const struct identity *ca,
+                  char **error)
+{
+    g_autofree char *directory = g_build_filename(top, kind, NULL);
+    g_autofree char *path = g_build_filename(directory, name, NULL);
+
+    return g_file_test(path, G_FILE_TEST_EXISTS) ||
+           save(directory, name, ca->cert_pem, PUBLIC_MODE, error);
 }
 
 int run_keygen(const struct command *command)
@@ -179,7 +190,10 @@ int run_keygen(const struct command *command)
     bool made = command->flags[FLAG_RENEW] ? load_authority(top, "server", &servers, &error) &&
                                                  load_authority(top, "client", &clients, &error)
                                            : make_authorities(top, &servers, &clients, &error);
-    made = made && make_key(top, "server", &servers, (int64_t)days, &error) &&
+    made = made && trust(top, "server", TLS_SERVER_CA_FILE, &servers, &error) &&
+           trust(top, "server", TLS_CLIENT_CA_FILE, &clients, &error) &&
+           trust(top, "client", TLS_SERVER_CA_FILE, &servers, &error) &&
+           make_key(top, "server", &servers, (int64_t)days, &error) &&
            make_key(top, "client", &clients, (int64_t)days, &error);
     mbedtls_pk_free(&servers.key);
     mbedtls_pk_free(&clients.key);
