@@ -51,7 +51,14 @@ static bool parse_line(struct parser *p, char *line, char **error)
         return true;
 
     const char *name = text_trim(strsep(&line, "="));
-    return p->set(p->context, name, line ? text_trim(line) : NULL, error);
+    const char *value = line ? text_trim(line) : NULL;
+
+    /* Either would become part of a path, and a server would start in a new, empty directory. */
+    if (value && (*value == '"' || *value == '\''))
+        return text_fail(error, "write the value of %s without quotes", name);
+    if (value && (strstr(value, " #") || strstr(value, "\t#")))
+        return text_fail(error, "put the comment after %s on a line of its own", name);
+    return p->set(p->context, name, value, error);
 }
 
 bool config_read(const char *path, const char *section, config_setter *set, void *context,

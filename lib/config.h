@@ -7,7 +7,7 @@
  *     stale_reads
  *
  * Names are those of flags and mount options. Blank lines, CRLF and spaces around names and values
- * do not count. A value is never quoted, and runs to the end of its line. */
+ * do not count. Quotes around a value, and a comment after one, are refused. */
 #pragma once
 
 #include <stdbool.h>

@@ -80,6 +80,20 @@ health_is() {
     assert_refuses "conf:13: a server has no setting 'quorum'" coordd serve --config conf
 }
 
+@test "quotes or a comment never become part of a path from the config file" {
+    echo -e '[server]\ndata = "data"' >conf
+    assert_refuses 'conf:2: write the value of data without quotes' coordd serve --config conf
+    echo -e '[server]\ndata = data # fast disk' >conf
+    assert_refuses 'conf:2: put the comment after data on a line' coordd serve --config conf
+    assert_lists . conf
+}
+
+@test "removing a mistyped id is no success" {
+    background coordd serve --data data --id 1 --cluster 1=127.0.0.1:7200 --insecure
+    eventually coordd status 127.0.0.1:7200 --insecure
+    assert_refuses 'server 9 is not a member' coordd member remove 127.0.0.1:7200 9 --insecure
+}
+
 @test "a server tells systemd when it is ready, and its role" {
     background python3 -uc '
 import socket
