@@ -193,7 +193,7 @@ check $A/old exists
 set $A/a "two\\twords\\x21\\n"
 mkdir $A/d
 create $A/d/bytes < binary
-create -s $A/d/n- -e
+create -s $A/d/n- '-e'
 set --create '$A/with space' ''
 symlink d $A/link
 mv $A/a $A/moved
@@ -239,6 +239,7 @@ rm < $A/f|< FILE stands only for
 check $A/f version|unknown check
 check $A/f fence x|a fence must be
 create --parents $A/f|unknown option
+create $A/f -e|options come first
 EOF
     run -2 coord txn < <(seq -f "create $A/f%g" 1025)
     assert_output 'coord: line 1025: a transaction holds at most 1024 requests'

@@ -100,6 +100,16 @@ both_ways() {
     both_ways check
 }
 
+@test "the loops that retry end at an error that is no conflict" {
+    coord create "$A/counter" 0
+    mount --mkdir --bind -o ro "$A" read-only
+    A=$PWD/read-only run -1 on A Configuration 3
+    assert_output --partial 'Read-only file system'
+    A=$PWD/read-only run -1 on A 'Simple lock' 1
+    assert_output --partial 'Read-only file system'
+    umount read-only
+}
+
 @test "locks" {
     check() {
         on_all 'Simple lock' "$1"

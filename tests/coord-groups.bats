@@ -39,6 +39,17 @@ decide() {
     eventually is_swept "$A/b"
 }
 
+@test "a party that is counted just as it times out has passed" {
+    # Its first ioctl begins the removal of its entry.
+    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 background strace -o trace -e trace=ioctl \
+        -e inject=ioctl:signal=STOP:when=1 coord barrier --timeout 0 "$A/b" 2
+    tracer=$!
+    eventually grep -qs 'stopped by SIGSTOP' trace
+    coord barrier "$B/b" 2
+    kill -CONT -- "-$tracer"
+    wait $tracer
+}
+
 @test "party N+1 starts the next round, while the first is still inside" {
     all_inside
     start_party d barrier "$A/b" 3
@@ -260,6 +271,18 @@ decide() {
         decide abort c
     done
     run -4 coord vote -E 4 "$A/abort" 3 a commit
+}
+
+@test "a party that cannot write hears the decision, and never takes its trouble for abort" {
+    coord vote "$A/decided" 1 a commit
+    mkdir "$A/open"
+    run -0 as_nobody coord vote "$A/decided" 1 a commit
+    assert_output commit
+    run -3 as_nobody coord vote "$A/open" 2 a commit
+    assert_output "coord: $A/open/votes/a: Permission denied"
+    chmod 600 "$A/decided/decision"
+    run -3 as_nobody coord vote "$A/decided" 1 a commit
+    assert_output "coord: $A/decided/decision: Permission denied"
 }
 
 @test "a vote stands when its party is killed or interrupted, at any stage" {

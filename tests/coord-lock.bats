@@ -201,6 +201,12 @@ stand() {
     touch "$C/e/other"
     run -4 coord leader -q -E 4 "$C/e"
     assert_output ''
+    start asker leader --timeout 60 "$C/e"
+    waits asker
+    rm "$C/e/other"
+    start_party d elect "$A/e" d
+    ends 0 asker
+    has asker.out d
 }
 
 @test "a candidate whose predecessor dies while waiting has not won" {
@@ -226,6 +232,23 @@ stand() {
     ends 1 a
     enters b
     log_is 'a in' 'a out' 'b in'
+}
+
+@test "a candidate that comes after the leader was deposed also waits until it has stopped" {
+    start_party a elect "$A/e" a
+    enters a
+    signal STOP a
+    rm "$A"/e/*
+    run -1 coord elect --timeout 0.1 "$B/e" hasty -- touch ran
+    start_party b elect "$B/e" b
+    eventually lock_has_users "$A/e/@data" 2
+    log_is 'a in'
+    signal CONT a
+    enters b
+    has_ended "$(<a.pid)"
+    [[ ! -e ran ]]
+    run -1 coord txn <<<"check $C/e fence $(<a.fence)"
+    coord txn <<<"check $C/e fence $(<b.fence)"
 }
 
 @test "an expiry ends a holder's whole group, and fails a waiter without running its command" {

@@ -64,6 +64,10 @@ setup_file() {
     ends 0 count either
     rm "$A/d/a"
     waits empty
+    coord wait --empty --prefix a "$A/d"
+    coord wait --count 1 --prefix b "$A/d"
+    run -1 coord wait --count 1 --prefix a --timeout 0 "$A/d"
+    run -2 coord wait --prefix a "$A/d"
     rm "$A/d/b"
     ends 0 empty
 }

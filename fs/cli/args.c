@@ -31,6 +31,7 @@ static const struct option_spec {
     [OPTION_GONE] = {"gone", 0, NULL, "until PATH does not exist"},
     [OPTION_COUNT] = {"count", 0, "N", "until the directory has at least N children"},
     [OPTION_EMPTY] = {"empty", 0, NULL, "until the directory has no children"},
+    [OPTION_PREFIX] = {"prefix", 0, "TEXT", "count only the names that start with TEXT"},
     [OPTION_CHANGED] = {"changed", 0, NULL, "until its data or its list of children changes"},
     [OPTION_FROM_VERSION] = {"from-version", 0, "N", "with --changed: or its version is not N"},
     [OPTION_OR] = {"or", 0, "OTHER", "or until the path OTHER exists"},
@@ -74,8 +75,7 @@ static void parser_init(struct parser *parser, unsigned options)
     getopt_long(1, (char *[]){"", NULL}, parser->letters, parser->words, NULL); /* Starts afresh. */
 }
 
-/* A negative number is data. */
-static bool is_option(const char *word)
+bool args_is_option(const char *word)
 {
     return word[0] == '-' && word[1] != '\0' && !isdigit((unsigned char)word[1]) &&
            strcmp(word, "--") != 0;
@@ -104,7 +104,7 @@ int args_parse_leading(struct args *args, int argc, char **argv)
     struct parser parser;
 
     parser_init(&parser, TAKES_COMMON | TAKES(TIMEOUT) | TAKES(VERSION));
-    while (optind < argc && is_option(argv[optind]))
+    while (optind < argc && args_is_option(argv[optind]))
         take_option(args, &parser, argc, argv);
     return optind;
 }
@@ -137,7 +137,7 @@ void args_parse(struct args *args, const struct verb *verb, int argc, char **arg
     while (optind < argc && !args->command) {
         char *word = argv[optind];
         bool is_divider = !options_over && strcmp(word, "--") == 0;
-        if (!options_over && is_option(word)) {
+        if (!options_over && args_is_option(word)) {
             take_option(args, &parser, argc, argv);
         } else if (verb->command != COMMAND_NONE &&
                    (is_divider || args->operand_count == verb->operands_max)) {

@@ -15,6 +15,7 @@ enum option_id {
     OPTION_GONE,
     OPTION_COUNT,
     OPTION_EMPTY,
+    OPTION_PREFIX,
     OPTION_CHANGED,
     OPTION_FROM_VERSION,
     OPTION_OR,
@@ -57,6 +58,9 @@ struct args {
     int operand_count;
     char **command; /* Or NULL. */
 };
+
+/* A negative number is data, as are "-" and "--". */
+bool args_is_option(const char *word);
 
 /* Reads the options that come before a verb. Returns the index of the first other word. */
 int args_parse_leading(struct args *args, int argc, char **argv);

@@ -126,6 +126,20 @@ static int come_again(struct barrier *barrier, bool may_have_counted)
     return LOOK_AGAIN;
 }
 
+/* Reads the only round that can have counted this party. It has no members if there is none. */
+static int read_nearest_round(struct barrier *barrier)
+{
+    const struct entry *entry = &barrier->entry;
+    int error = numbers_list(&barrier->rounds, entry->dir, ROUND);
+    size_t earlier = numbers_below(&barrier->rounds, entry->number + 1);
+
+    barrier->round.count = 0;
+    if (error != 0 || earlier == 0)
+        return error;
+    error = read_round(entry->dir, barrier->rounds.at[earlier - 1], &barrier->round);
+    return error == -ENOENT ? LOOK_AGAIN : error;
+}
+
 static int look_to_enter(void *context)
 {
     struct barrier *barrier = context;
@@ -136,25 +150,35 @@ static int look_to_enter(void *context)
     if ((error = entry_create(entry, bytes_of_text(barrier->name))) != 0 ||
         (error = waiter_watch(entry->dir, "", EVENTS_OF_NAMES)) != 0 ||
         (error = numbers_list(&barrier->parties, entry->dir, PARTY)) != 0 ||
-        (error = numbers_list(&barrier->rounds, entry->dir, ROUND)) != 0)
+        (error = read_nearest_round(barrier)) != 0)
         return error;
     bool is_present = numbers_contain(&barrier->parties, entry->number);
 
-    size_t earlier = numbers_below(&barrier->rounds, entry->number + 1);
-    if (earlier > 0) {
-        error = read_round(entry->dir, barrier->rounds.at[earlier - 1], &barrier->round);
-        if (error != 0)
-            return error == -ENOENT ? LOOK_AGAIN : error;
-        if (is_member(&barrier->round, entry->number))
-            return is_present || !barrier->is_double ? 0 : entry_loss(entry);
+    if (is_member(&barrier->round, entry->number))
+        return is_present || !barrier->is_double ? 0 : entry_loss(entry);
+    if (barrier->round.count > 0)
         placed = numbers_below(&barrier->parties, last_of(&barrier->round) + 1);
-    }
     if (!is_present)
-        return come_again(barrier, earlier < barrier->rounds.count);
+        return come_again(barrier, numbers_below(&barrier->rounds, entry->number + 1) <
+                                       barrier->rounds.count);
     /* Those who came before the last that the round needs leave the proposal to that one. */
     if (numbers_below(&barrier->parties, entry->number + 1) < placed + barrier->size)
         return LOOK_LATER;
     return propose_round(barrier, barrier->parties.at + placed);
+}
+
+static int look_back(void *context)
+{
+    return read_nearest_round(context);
+}
+
+/* Until its entry has gone, a party that gives up can still be counted. Then it has passed. */
+static int give_up(struct barrier *barrier)
+{
+    entry_remove(&barrier->entry);
+    int error = waiter_await(look_back, barrier);
+
+    return error != 0 || is_member(&barrier->round, barrier->entry.number) ? error : -EDEADLINE;
 }
 
 static struct numbered_name verdict_name(const struct barrier *barrier)
@@ -272,6 +296,8 @@ static int run_barrier(const struct args *args)
         return report_error(barrier.entry.dir, path);
 
     int error = waiter_await(look_to_enter, &barrier);
+    if (error == -EDEADLINE && !barrier.is_double)
+        error = give_up(&barrier);
     if (error == 0 && barrier.round.count != barrier.size)
         status = report_unmet("%s: the others wait for %zu parties, not %zu", path,
                               barrier.round.count, barrier.size);

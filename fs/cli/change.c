@@ -1,10 +1,8 @@
 #include "fs/cli/change.h"
 
-#include "fs/cli/entry.h"
 #include "fs/cli/node.h"
+#include "fs/cli/place.h"
 #include "fs/cli/report.h"
-#include "fs/cli/verbs.h"
-#include "fs/cli/waiter.h"
 #include "lib/base.h"
 #include "lib/text.h"
 
@@ -12,7 +10,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 struct request {
     const char *path; /* As the user wrote it. */
@@ -137,6 +134,16 @@ int change_create(struct change *change, const struct args *args, struct bytes d
     return error;
 }
 
+int change_put(struct change *change, const struct args *args, struct bytes data)
+{
+    char *prefix = text_format("%s%s", args->operands[0], *args->operands[0] ? "/item-" : "");
+    int error =
+        aim_at_sequence(change, batch_create(&change->batch, COORD_FILE, "", data), prefix, true);
+
+    free(prefix);
+    return error;
+}
+
 int change_set(struct change *change, const struct args *args, struct bytes data)
 {
     struct coord_op *op;
@@ -184,24 +191,6 @@ int change_mv(struct change *change, const struct args *args, struct bytes data)
     return error != 0 ? error : resolve(change, args->operands[1], 0, "", &op->to_path);
 }
 
-/* An election's fence is that of its leader's entry. No lower entry can appear meanwhile. */
-static int aim_at_fence(struct change *change, struct coord_op *op, const char *path)
-{
-    struct numbers line = {0};
-    struct place place;
-    int error = place_find(&place, path, PLACE_FOLLOW, NULL);
-
-    if (error == 0 && S_ISDIR(place.type) && (error = waiter_sync(&place)) == 0)
-        error = numbers_list(&line, place.node, CANDIDATE_PREFIX);
-    place_close(&place);
-    struct numbered_name tail = {""};
-    if (line.count > 0)
-        tail = numbered_name("/" CANDIDATE_PREFIX, line.at[0]);
-    buffer_free(&line.store);
-    add_request(change, path);
-    return error != 0 ? error : resolve(change, path, PLACE_FOLLOW, tail.text, &op->path);
-}
-
 int change_check(struct change *change, const struct args *args, struct bytes data)
 {
     const char *path = args->operands[0], *test = args->operands[1], *number = args->operands[2];
@@ -210,9 +199,7 @@ int change_check(struct change *change, const struct args *args, struct bytes da
     if (number && strcmp(test, "fence") == 0) {
         op->flags = COORD_IF_FENCE;
         op->fence = args_number("a fence", number, 1, UINT64_MAX);
-        return aim_at_fence(change, op, path);
-    }
-    if (number && strcmp(test, "version") == 0) {
+    } else if (number && strcmp(test, "version") == 0) {
         op->flags = COORD_IF_VERSION;
         op->version = (uint32_t)args_number("a version", number, 0, UINT32_MAX);
     } else if (!number && strcmp(test, "absent") == 0) {
@@ -230,6 +217,11 @@ static struct bytes below_anchor(const struct change *change, struct bytes absol
     return skip == 0 ? absolute : bytes_of(absolute.at + skip, absolute.len - skip);
 }
 
+void change_refuse_size(void)
+{
+    report_usage("a transaction holds at most %d MiB", COORD_TXN_BYTES_MAX >> 20);
+}
+
 static int report_failure(const struct change *change, int error)
 {
     const struct coord_result *result = &change->batch.result;
@@ -238,7 +230,7 @@ static int report_failure(const struct change *change, int error)
     const struct coord_op *op = &batch_ops(&change->batch)[failed];
 
     if (error == -E2BIG)
-        report_usage("a transaction holds at most %d MiB", COORD_TXN_BYTES_MAX >> 20);
+        change_refuse_size();
     report_options.line = result->error == 0 || error_is_outage(error) ? 0 : request->line;
     if (error == -COORD_ECHANGED && (op->flags & COORD_IF_FENCE))
         return report_unmet("%s: fence %" PRIu64 " is not a holder's", request->path, op->fence);
@@ -285,84 +277,3 @@ int change_finish(struct change *change, int error)
     batch_free(&change->batch);
     return status;
 }
-
-static int change_one(change_adder *add, const struct args *args)
-{
-    struct change change = {0};
-
-    return change_finish(&change, add(&change, args, args_data(args->operands[1])));
-}
-
-static int run_create(const struct args *args)
-{
-    return change_one(change_create, args);
-}
-
-static int run_set(const struct args *args)
-{
-    return change_one(change_set, args);
-}
-
-static int run_rm(const struct args *args)
-{
-    return change_one(change_rm, args);
-}
-
-static int run_queue_put(const struct args *args)
-{
-    char *prefix = text_format("%s%s", args->operands[0], *args->operands[0] ? "/item-" : "");
-    struct change change = {0};
-    struct coord_op *op = batch_create(&change.batch, COORD_FILE, "", args_data(args->operands[1]));
-    int error = aim_at_sequence(&change, op, prefix, true);
-
-    free(prefix);
-    return change_finish(&change, error);
-}
-
-const struct verb verb_create = {
-    .name = "create",
-    .run = run_create,
-    .synopsis = "[-e] [-s] [-p] [--ttl SECONDS] PATH [DATA]",
-    .options = TAKES_COMMON | TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(PARENTS) | TAKES(TTL),
-    .operands_min = 1,
-    .operands_max = 2,
-    .summary = "Create a file that must not exist yet, and print its path",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
-    .example = "coord create -p --ttl 86400 \"/coord/ran/backup-$(date +%F)\" && ./backup.sh",
-};
-
-const struct verb verb_set = {
-    .name = "set",
-    .run = run_set,
-    .synopsis = "[--if-version N | --create] PATH DATA",
-    .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE),
-    .operands_min = 2,
-    .operands_max = 2,
-    .summary = "Replace a value, or compare and set it",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
-    .example = "coord set --if-version \"$(coord stat -f version /coord/mode)\" /coord/mode blue",
-};
-
-const struct verb verb_rm = {
-    .name = "rm",
-    .run = run_rm,
-    .synopsis = "[--if-version N] PATH",
-    .options = TAKES_COMMON | TAKES(IF_VERSION),
-    .operands_min = 1,
-    .operands_max = 1,
-    .summary = "Remove a file, or a directory without children",
-    .details = "A symlink is removed itself.",
-    .example = "coord rm --if-version 3 /coord/mode",
-};
-
-const struct verb verb_queue_put = {
-    .name = "queue put",
-    .run = run_queue_put,
-    .synopsis = "DIR DATA",
-    .options = TAKES_COMMON,
-    .operands_min = 2,
-    .operands_max = 2,
-    .summary = "Add an item to the end of a queue",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
-    .example = "coord queue put /coord/jobs 'resize 17.jpg'",
-};

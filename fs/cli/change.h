@@ -16,9 +16,12 @@ struct change {
 
 /* Each adds one operation. After an error, finish the change with it. */
 typedef int change_adder(struct change *change, const struct args *args, struct bytes data);
-change_adder change_create, change_set, change_rm;
+change_adder change_create, change_put, change_set, change_rm;
 change_adder change_check, change_mkdir, change_symlink, change_mv;
 
 /* Reports the error; or, if it is 0, commits and prints what `create` made. Frees the change, and
  * returns the exit status. */
 int change_finish(struct change *change, int error);
+
+/* Reports that a transaction is too large, as bad usage. */
+_Noreturn void change_refuse_size(void);

@@ -1,5 +1,6 @@
-/* elect.c: `coord elect`. Candidates line up in the directory, and the first leads. It locks its
- * own entry on winning, for a fence above all earlier leaders' and for the mount's guard. */
+/* elect.c: `coord elect`. Candidates line up in the directory, and the first leads once it has the
+ * lock of DIR/@data. That gives it a fence and the mount's guard, and makes it wait for a leader
+ * whose entry has gone but whose command has not. */
 #include "fs/cli/holder.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
@@ -7,24 +8,28 @@
 #include "fs/cli/waiter.h"
 #include "lib/text.h"
 
+#include <coord/limits.h>
+
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/file.h>
 
 struct candidate {
     char *line; /* Its entry's content. */
     struct entry entry;
-    int predecessor;
+    int locked;
 };
 
-/* A leader whose entry was removed by hand keeps its lock until its command has ended. */
-static int outlast_predecessor(struct candidate *candidate)
+static int take_office(struct candidate *candidate)
 {
-    int error = candidate->predecessor < 0 ? 0 : waiter_flock(candidate->predecessor, LOCK_SH);
+    candidate->locked = openat(candidate->entry.dir, COORD_NAME_DATA, O_RDONLY | O_CLOEXEC);
+    int error = candidate->locked < 0 ? -errno : waiter_flock(candidate->locked, LOCK_EX);
 
-    if (error != 0 && error != -ENOENT)
-        return error;
-    node_close(&candidate->predecessor);
-    return 0;
+    if (error == 0)
+        error = entry_check(&candidate->entry);
+    if (error != 0)
+        node_close(&candidate->locked);
+    return error;
 }
 
 static int look(void *context)
@@ -35,10 +40,8 @@ static int look(void *context)
 
     if (result != 0)
         return result;
-    if ((result = entry_look_ahead(entry, 1, &candidate->predecessor)) == 0 &&
-        (result = outlast_predecessor(candidate)) == 0 &&
-        (result = waiter_flock(entry->fd, LOCK_EX)) == 0)
-        result = entry_check(entry);
+    if ((result = entry_look_ahead(entry, 1)) == 0)
+        result = take_office(candidate);
     if (result == -ENOENT)
         result = entry_loss(entry);
     if (result != -ELAPSED)
@@ -58,8 +61,7 @@ static int run_elect(const struct args *args)
 
     struct candidate candidate = {
         .line = text_format("%s\n", args->operands[1]),
-        .entry = {.dir = dir, .prefix = CANDIDATE_PREFIX, .fd = -1},
-        .predecessor = -1,
+        .entry = {.dir = dir, .prefix = "candidate-", .fd = -1},
     };
     struct entry *entry = &candidate.entry;
     int error = waiter_await(look, &candidate);
@@ -68,7 +70,7 @@ static int run_elect(const struct args *args)
         entry_remove(entry);
         return report_error(error, path);
     }
-    struct holder holder = {path, .locked = entry->fd, .session = entry->session, .entry = entry};
+    struct holder holder = {path, candidate.locked, entry->session, entry};
     return holder_run(&holder, args->command);
 }
 

@@ -5,30 +5,11 @@
 #include "fs/cli/report.h"
 #include "fs/cli/waiter.h"
 #include "lib/base.h"
-#include "lib/text.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-static bool parse_name(const char *name, const char *prefix, uint64_t *number)
-{
-    size_t len = strlen(prefix);
-
-    return strncmp(name, prefix, len) == 0 && text_to_number(name + len, 0, UINT64_MAX, number) &&
-           strcmp(name, numbered_name(prefix, *number).text) == 0;
-}
-
-struct numbered_name numbered_name(const char *prefix, uint64_t number)
-{
-    struct numbered_name name;
-
-    snprintf(name.text, sizeof name.text, "%s%0*" PRIu64, prefix, COORD_SEQUENCE_DIGITS, number);
-    return name;
-}
 
 const char *entry_own_name(void)
 {
@@ -49,7 +30,7 @@ static int publish(struct entry *entry, struct bytes data)
     if (len <= 0)
         return len < 0 ? -errno : -EBADMSG;
     entry->name[len - 1] = '\0';
-    if (!parse_name(entry->name, entry->prefix, &entry->number))
+    if (!numbered_name_parse(entry->name, entry->prefix, &entry->number))
         return -EBADMSG;
     return node_id(entry->dir, entry->name, &entry->id);
 }
@@ -96,64 +77,19 @@ void entry_remove(struct entry *entry)
     node_close(&entry->fd);
 }
 
-static int compare_numbers(const void *a, const void *b)
-{
-    uint64_t first = *(const uint64_t *)a, second = *(const uint64_t *)b;
-
-    return (first > second) - (first < second);
-}
-
-int numbers_list(struct numbers *numbers, int dir, const char *prefix)
-{
-    struct listing listing;
-    uint64_t number;
-
-    numbers->store.len = 0;
-    listing_open(&listing, dir);
-    for (const struct dirent64 *child; (child = listing_next(&listing));) {
-        if (parse_name(child->d_name, prefix, &number))
-            buffer_put(&numbers->store, &number, sizeof number);
-    }
-    numbers->at = (const void *)numbers->store.at;
-    numbers->count = numbers->store.len / sizeof number;
-    if (numbers->count > 1) /* Names sort the same way only while they are equally long. */
-        qsort(numbers->store.at, numbers->count, sizeof number, compare_numbers);
-    return listing_close(&listing);
-}
-
-size_t numbers_below(const struct numbers *numbers, uint64_t number)
-{
-    size_t count = 0;
-
-    while (count < numbers->count && numbers->at[count] < number)
-        count++;
-    return count;
-}
-
-bool numbers_contain(const struct numbers *numbers, uint64_t number)
-{
-    return numbers->count > 0 &&
-           bsearch(&number, numbers->at, numbers->count, sizeof number, compare_numbers);
-}
-
 /* Returns LOOK_LATER if the entry is there and its removal will be noticed. */
-static int watch_ahead(const struct entry *entry, uint64_t number, int *keep)
+static int watch_ahead(const struct entry *entry, uint64_t number)
 {
     struct numbered_name name = numbered_name(entry->prefix, number);
+    uint64_t id;
     int error = waiter_watch(entry->dir, name.text, EVENTS_OF_REMOVAL);
-    int fd = error != 0 ? -1 : openat(entry->dir, name.text, O_RDONLY | O_CLOEXEC);
 
-    if (error == 0 && fd < 0)
-        error = -errno;
-    if (error != 0)
-        return error == -ENOENT ? LOOK_AGAIN : error;
-    node_close(keep ? keep : &fd);
-    if (keep)
-        *keep = fd;
-    return LOOK_LATER;
+    if (error == 0)
+        error = node_id(entry->dir, name.text, &id);
+    return error == 0 ? LOOK_LATER : error == -ENOENT ? LOOK_AGAIN : error;
 }
 
-int entry_look_ahead(const struct entry *entry, size_t places, int *nearest)
+int entry_look_ahead(const struct entry *entry, size_t places)
 {
     struct numbers line = {0};
     int result = waiter_watch(entry->dir, entry->name, EVENTS_OF_REMOVAL);
@@ -166,7 +102,7 @@ int entry_look_ahead(const struct entry *entry, size_t places, int *nearest)
     if (result == 0 && ahead >= places)
         result = LOOK_LATER;
     for (size_t i = 1; i <= places && result == LOOK_LATER; i++)
-        result = watch_ahead(entry, line.at[ahead - i], i == 1 ? nearest : NULL);
+        result = watch_ahead(entry, line.at[ahead - i]);
     buffer_free(&line.store);
     return result;
 }

@@ -2,9 +2,7 @@
  * such entries form. An entry vanishes with its process, however that ends. */
 #pragma once
 
-#include <coord/bytes.h>
-
-#include <limits.h>
+#include "fs/cli/numbers.h"
 
 /* Set dir and prefix, and fd to -1. */
 struct entry {
@@ -31,27 +29,7 @@ int entry_loss(const struct entry *entry);
 /* It is gone on return, unless the mount is cut off; then it goes as soon as it can. */
 void entry_remove(struct entry *entry);
 
-/* A list of sequence numbers. All zeroes is an empty one. */
-struct numbers {
-    struct buffer store;
-    const uint64_t *at;
-    size_t count;
-};
-
-/* Lists, in rising order, the numbers of the children of dir that are named PREFIX and a number. */
-int numbers_list(struct numbers *numbers, int dir, const char *prefix);
-/* How many are lower than `number`. */
-size_t numbers_below(const struct numbers *numbers, uint64_t number);
-bool numbers_contain(const struct numbers *numbers, uint64_t number);
-
-struct numbered_name {
-    char text[NAME_MAX + 1];
-};
-
-struct numbered_name numbered_name(const char *prefix, uint64_t number);
-
 /* A look that ends once fewer than `places` entries are ahead of this one. It watches only the
  * `places` nearest: one of those must go first. When one does, the rest are counted again, since it
- * may have died while waiting itself. -ENOENT if this entry has vanished.
- * If `nearest` is not NULL, it keeps a descriptor there of the last entry that was next ahead. */
-int entry_look_ahead(const struct entry *entry, size_t places, int *nearest);
+ * may have died while waiting itself. -ENOENT if this entry has vanished. */
+int entry_look_ahead(const struct entry *entry, size_t places);

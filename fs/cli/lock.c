@@ -42,7 +42,7 @@ static int look_for_slot(struct lock *lock, const struct place *file)
 
     if (result == 0)
         result = entry_create(&lock->slot, bytes_of_text(entry_own_name()));
-    if (result == 0 && (result = entry_look_ahead(&lock->slot, lock->slots, NULL)) == -ENOENT)
+    if (result == 0 && (result = entry_look_ahead(&lock->slot, lock->slots)) == -ENOENT)
         return entry_loss(&lock->slot);
     return result;
 }

@@ -121,37 +121,3 @@ int node_read(int dir, const char *name, struct buffer *value, uint64_t *id)
     close(fd);
     return error;
 }
-
-void listing_open(struct listing *listing, int dir)
-{
-    listing->fd = openat(dir, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    listing->error = listing->fd < 0 ? -errno : 0;
-    listing->at = listing->len = 0;
-}
-
-const struct dirent64 *listing_next(struct listing *listing)
-{
-    while (listing->error == 0) {
-        if (listing->at == listing->len) {
-            ssize_t len = getdents64(listing->fd, listing->entries, sizeof listing->entries);
-            if (len <= 0) {
-                listing->error = len < 0 ? -errno : 0;
-                break;
-            }
-            listing->at = 0;
-            listing->len = (size_t)len;
-        }
-        const struct dirent64 *child = (const void *)(listing->entries + listing->at);
-        const char *name = child->d_name;
-        listing->at += child->d_reclen;
-        if (strcmp(name, ".") != 0 && strcmp(name, "..") != 0 && strcmp(name, COORD_NAME_DATA) != 0)
-            return child;
-    }
-    return NULL;
-}
-
-int listing_close(struct listing *listing)
-{
-    node_close(&listing->fd);
-    return listing->error;
-}

@@ -1,10 +1,9 @@
-/* node.h: reading a node through the mount: its attributes, its value and its children.
+/* node.h: reading a node through the mount: its attributes and its value.
  * The descriptors that these take may be O_PATH ones. */
 #pragma once
 
 #include <coord/bytes.h>
 
-#include <dirent.h>
 #include <limits.h>
 
 /* A path to `name` in the directory fd, or with "" to fd itself, for calls that take no descriptor.
@@ -33,17 +32,3 @@ int node_read(int dir, const char *name, struct buffer *value, uint64_t *id);
 /* The same for all that is left of any stream; -EFBIG past `limit` bytes. */
 int stream_read(int fd, size_t limit, struct buffer *value);
 int stream_write(int fd, struct bytes value);
-
-/* Children in the order of their names, without ".", ".." and @data. It reads a few at a time, so
- * the head of a huge directory is cheap. */
-struct listing {
-    int fd, error;
-    size_t at, len;
-    _Alignas(struct dirent64) char entries[2048];
-};
-
-void listing_open(struct listing *listing, int dir);
-/* NULL at the end, or after an error. */
-const struct dirent64 *listing_next(struct listing *listing);
-/* Returns the error that cut the listing short, or 0. */
-int listing_close(struct listing *listing);

@@ -8,6 +8,7 @@
 #include "fs/cli/command.h"
 #include "fs/cli/deadline.h"
 #include "fs/cli/entry.h"
+#include "fs/cli/listing.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
 #include "fs/cli/verbs.h"

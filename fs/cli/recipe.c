@@ -2,12 +2,11 @@
 
 #include "fs/cli/command.h"
 #include "fs/cli/deadline.h"
-#include "fs/cli/node.h"
 #include "fs/cli/report.h"
 #include "lib/base.h"
 #include "lib/text.h"
 
-#include <fcntl.h>
+#include <dirent.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>

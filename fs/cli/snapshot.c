@@ -1,5 +1,6 @@
 #include "fs/cli/snapshot.h"
 
+#include "fs/cli/listing.h"
 #include "fs/cli/node.h"
 #include "fs/cli/waiter.h"
 #include "lib/base.h"

@@ -41,7 +41,8 @@ static const struct statement {
 struct line {
     char *words[WORDS_MAX + 1];
     int count;
-    bool names_file; /* Its last word follows a `<`. */
+    bool names_file;     /* Its last word follows a `<`. */
+    bool ends_in_option; /* Its last word is not quoted, and looks like one. */
 };
 
 /* Reads what follows a backslash in double quotes. */
@@ -95,7 +96,9 @@ static struct line split(char *text)
             file_index = line.count;
             text++;
         } else if (line.count < WORDS_MAX) {
-            line.words[line.count++] = take_word(&text);
+            bool is_bare = *text == '-' && file_index < 0;
+            char *word = line.words[line.count++] = take_word(&text);
+            line.ends_in_option = is_bare && args_is_option(word);
         } else {
             report_usage("too many words; quote data that holds spaces");
         }
@@ -147,12 +150,14 @@ static int add_line(struct change *change, struct line *line, size_t *total_byte
     if (batch_count(&change->batch) == COORD_TXN_OPS_MAX)
         report_usage("a transaction holds at most %d requests", COORD_TXN_OPS_MAX);
     args_parse(&args, &verb, line->count, line->words);
+    if (args.operands[1] && line->ends_in_option)
+        report_usage("options come first; quote a word that only looks like one");
     if (statement->takes_data && args.operands[1])
         data = line->names_file ? read_file(args.operands[1]) : bytes_of_text(args.operands[1]);
     else if (line->names_file)
         report_usage("< FILE stands only for the DATA of create and set");
     if ((*total_bytes += data.len) > COORD_TXN_BYTES_MAX)
-        report_usage("a transaction holds at most %d MiB", COORD_TXN_BYTES_MAX >> 20);
+        change_refuse_size();
     int error = statement->add(change, &args, data);
     return error == 0 && data.len > COORD_DATA_BYTES_MAX ? -EFBIG : error;
 }
@@ -166,7 +171,7 @@ static int run_txn(const struct args *args)
 
     (void)args;
     if (error == -EFBIG)
-        report_usage("a transaction holds at most %d MiB", COORD_TXN_BYTES_MAX >> 20);
+        change_refuse_size();
     if (error != 0)
         return report_error(error, "standard input");
     char *text = (char *)input.at, *end = text + input.len;

@@ -3,10 +3,7 @@
 
 #include "fs/cli/args.h"
 
-extern const struct verb verb_create, verb_set, verb_rm, verb_queue_put; /* change.c */
-extern const struct verb verb_txn;
-extern const struct verb verb_stat, verb_tree; /* inspect.c */
+extern const struct verb verb_create, verb_set, verb_rm, verb_queue_put; /* write.c */
+extern const struct verb verb_txn, verb_stat, verb_tree;
 extern const struct verb verb_wait, verb_watch, verb_register;
 extern const struct verb verb_lock, verb_elect, verb_barrier, verb_queue_take;
-
-#define CANDIDATE_PREFIX "candidate-"

@@ -1,12 +1,15 @@
 /* wait.c: `coord wait`. Its conditions are states, not events: one that has ended again by the time
  * of the next look is missed. */
+#include "fs/cli/listing.h"
 #include "fs/cli/node.h"
 #include "fs/cli/recipe.h"
 #include "fs/cli/report.h"
 #include "fs/cli/verbs.h"
 #include "fs/cli/waiter.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 struct mark {
     uint64_t id, mzxid, cversion; /* All 0 while nothing is there. */
@@ -38,8 +41,10 @@ static int test_gone(struct wait *wait, const struct place *place)
 }
 
 /* Returns 1 if the directory has `wanted` children that `ls` would show, 0 if not, or an error. */
-static int has_children(const struct place *place, uint64_t wanted, bool only_published)
+static int has_children(const struct wait *wait, const struct place *place, uint64_t wanted,
+                        bool only_published)
 {
+    const char *prefix = wait->args->options[OPTION_PREFIX];
     struct listing listing;
     uint64_t count;
 
@@ -56,23 +61,23 @@ static int has_children(const struct place *place, uint64_t wanted, bool only_pu
     listing_open(&listing, place->node);
     count = 0;
     for (const struct dirent64 *child; count < wanted && (child = listing_next(&listing));)
-        count += child->d_name[0] != '.';
+        count += child->d_name[0] != '.' &&
+                 (!prefix || strncmp(child->d_name, prefix, strlen(prefix)) == 0);
     error = listing_close(&listing);
     return error != 0 ? error : count == wanted;
 }
 
 static int test_count(struct wait *wait, const struct place *place)
 {
-    int has = has_children(place, wait->count, true);
+    int has = has_children(wait, place, wait->count, true);
 
     return has < 0 ? has : has ? 0 : LOOK_LATER;
 }
 
 static int test_empty(struct wait *wait, const struct place *place)
 {
-    int has = has_children(place, 1, false);
+    int has = has_children(wait, place, 1, false);
 
-    (void)wait;
     return has < 0 ? has : has ? LOOK_LATER : 0;
 }
 
@@ -119,6 +124,19 @@ static int look(void *context)
     return result == LOOK_LATER && other ? look_at(wait, other, test_exists) : result;
 }
 
+/* Waits until the mount has seen all that was committed before. */
+static int catch_up(const struct place *place)
+{
+    int dir = S_ISDIR(place->type) ? place->node : place->dir;
+    int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_is_outage(-errno) ? -errno : 0; /* There is no way to ask. */
+    int error = fsync(fd) == 0 ? 0 : -errno;
+    close(fd);
+    return error;
+}
+
 /* A gate that another host has just closed must not be taken for open, by a mount that lags. */
 static int look_to_catch_up(void *context)
 {
@@ -127,7 +145,7 @@ static int look_to_catch_up(void *context)
     int error = waiter_find(&place, wait->args->operands[0], PLACE_FOLLOW);
 
     if (error == 0)
-        error = waiter_sync(&place);
+        error = catch_up(&place);
     place_close(&place);
     return error;
 }
@@ -141,6 +159,9 @@ static int run_wait(const struct args *args)
     args_exclude(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
     if (args->options[OPTION_FROM_VERSION] && !args->options[OPTION_CHANGED])
         report_usage("--from-version needs --changed");
+    if (args->options[OPTION_PREFIX] && !args->options[OPTION_COUNT] &&
+        !args->options[OPTION_EMPTY])
+        report_usage("--prefix needs --count or --empty");
     if (args->options[OPTION_FROM_VERSION])
         wait.version = args_option_number(args, OPTION_FROM_VERSION, 0, UINT32_MAX);
     if (args->options[OPTION_CHANGED])
@@ -161,7 +182,7 @@ const struct verb verb_wait = {
     .run = run_wait,
     .synopsis = "[--gone | --count N | --empty | --changed] PATH",
     .options = TAKES_COMMON | TAKES(TIMEOUT) | TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) |
-               TAKES(CHANGED) | TAKES(FROM_VERSION) | TAKES(OR),
+               TAKES(PREFIX) | TAKES(CHANGED) | TAKES(FROM_VERSION) | TAKES(OR),
     .operands_min = 1,
     .operands_max = 1,
     .summary = "Wait until a path exists, or until another condition holds",

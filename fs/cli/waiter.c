@@ -8,7 +8,6 @@
 #include <fcntl.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 enum {
@@ -259,18 +258,6 @@ int waiter_flock(int fd, int operation)
         return -ELAPSED;
     if (error == -EINTR)
         return waiter_is_connected() && !(operation & LOCK_NB) ? -EDEADLINE : -EHOSTDOWN;
-    return error;
-}
-
-int waiter_sync(const struct place *place)
-{
-    int dir = S_ISDIR(place->type) ? place->node : place->dir;
-    int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return error_is_outage(-errno) ? -errno : 0; /* There is no way to ask. */
-    int error = fsync(fd) == 0 ? 0 : -errno;
-    close(fd);
     return error;
 }
 

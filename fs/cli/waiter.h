@@ -38,9 +38,6 @@ void waiter_add_source(int fd);
 /* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first. */
 int waiter_flock(int fd, int operation);
 
-/* Waits until the mount has seen all that was committed before. */
-int waiter_sync(const struct place *place);
-
 /* The mount's state, as of the start of this look. */
 const struct status *waiter_status(void);
 
