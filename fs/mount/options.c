@@ -28,7 +28,7 @@ static const char USAGE[] =
     "  -o unsent=DIR              for bytes that could not be published (" UNSENT_DIR_DEFAULT ")\n"
     "  -o ro, -o noexec           as for any mount\n"
     "\n"
-    "example: coordfs a:7100,b:7100,c:7100 /coord -o keys=/etc/coordfs/keys/client\n";
+    "example: coordfs a:7100,b:7100,c:7100 /coord -o keys=/etc/coordfs/client\n";
 
 /* mount(8) passes these on. A mount is always nosuid and nodev, and never moves atime. */
 static bool is_ignored(const char *name)
