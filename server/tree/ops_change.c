@@ -36,6 +36,13 @@ int write_data(struct op_context *c, struct node_record *node, uint32_t flags)
     return err;
 }
 
+/* A directory's data is a file inside it. */
+static int check_may_write(const struct op_context *c, const struct node_record *node)
+{
+    int needs = node->kind == COORD_DIRECTORY ? W_OK | X_OK : W_OK;
+    return must_check(c) && !caller_may(c->caller, node, needs) ? -EACCES : 0;
+}
+
 int op_set(struct op_context *c)
 {
     struct node_record node;
@@ -45,11 +52,8 @@ int op_set(struct op_context *c)
         return err;
     if (node.kind == COORD_SYMLINK)
         return -EINVAL;
-    /* A directory's data is a file inside it. */
-    int needs = node.kind == COORD_DIRECTORY ? W_OK | X_OK : W_OK;
-    if (must_check(c) && !caller_may(c->caller, &node, needs))
-        return -EACCES;
-    return write_data(c, &node, c->op->flags);
+    err = check_may_write(c, &node);
+    return err != 0 ? err : write_data(c, &node, c->op->flags);
 }
 
 int op_set_attributes(struct op_context *c)
@@ -97,6 +101,8 @@ int op_remove(struct op_context *c)
         return -EISDIR;
     if (c->op->flags & COORD_ONLY_DIRECTORY && (!directory || p.node.data.len > 0))
         return directory ? -ENOTEMPTY : -ENOTDIR;
+    if (directory && p.node.data.len > 0 && (err = check_may_write(c, &p.node)) != 0)
+        return err;
     return remove_if_empty(c->t, &p.node);
 }
 

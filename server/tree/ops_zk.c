@@ -119,6 +119,15 @@ static int set_acl(struct op_context *c)
     return 0;
 }
 
+/* For a node without an ACL. Its parent's ACL grants nothing here, since mounts do not show it. */
+static bool other_may_remove(const struct node_record *parent, const struct node_record *node)
+{
+    bool holds_data = node->kind == COORD_DIRECTORY && node->data.len > 0;
+
+    return zk_view_perms_of_mode(parent) & ACL_DELETE && !(parent->mode & S_ISVTX) &&
+           (!holds_data || zk_view_perms_of_mode(node) & ACL_WRITE);
+}
+
 static int delete_node(struct op_context *c)
 {
     struct node_record parent;
@@ -129,7 +138,7 @@ static int delete_node(struct op_context *c)
     int err = find(c, path, ACL_DELETE, &parent);
     if (err != 0 || (err = find(c, c->op->path, 0, &node)) != 0)
         return err;
-    if (parent.mode & S_ISVTX && node.acl.len == 0)
+    if (node.acl.len == 0 && !other_may_remove(&parent, &node))
         return -EACCES;
     err = check_conditions(c, &node);
     return err != 0 ? err : remove_if_empty(c->t, &node);

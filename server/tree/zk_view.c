@@ -14,32 +14,49 @@ static bool is_searchable(const struct znode *z)
     return z->attributes->acl_len > 0 || !znode_is_directory(z) || z->attributes->mode & S_IXOTH;
 }
 
+static bool is_granted(const struct node_record *node, struct bytes identities, uint32_t perms)
+{
+    return node->acl.len > 0 ? acl_allows(node->acl, identities, perms)
+                             : (zk_view_perms_of_mode(node) & perms) != 0;
+}
+
+/* Mounts show a node that not everyone may read as closed, so their nodes below may rely on it. */
+static bool way_allows(const struct tree *t, uint64_t parent, bool to_mounts_node,
+                       struct bytes identities)
+{
+    for (const struct znode *z = node_by_id(t, parent); z; z = node_by_id(t, znode_parent(z))) {
+        bool has_acl = z->attributes->acl_len > 0;
+        if (!is_searchable(z) ||
+            (has_acl && to_mounts_node && !acl_allows(znode_acl(z), identities, ACL_READ)))
+            return false;
+        to_mounts_node |= !has_acl;
+    }
+    return true;
+}
+
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
                  struct node_record *node)
 {
     const struct znode *z = node_by_id(t, t->counters.zk_root);
+    /* Below the last node without an ACL, nothing can bar the way. */
+    const struct znode *guarded = z;
     struct path_walk walk = path_walk_of(path);
     struct bytes name;
 
-    for (const struct znode *above = z; above && znode_parent(above);) {
-        above = node_by_id(t, znode_parent(above));
-        if (!is_searchable(above))
-            return -EACCES;
-    }
     while (z && path_walk_next(&walk, &name)) {
         if (!is_searchable(z))
             return -EACCES;
         z = node_by_name(t, znode_id(z), name);
+        if (z && z->attributes->acl_len == 0)
+            guarded = z;
     }
+    if (guarded &&
+        !way_allows(t, znode_parent(guarded), guarded->attributes->acl_len == 0, identities))
+        return -EACCES;
     if (!z)
         return -ENOENT;
     znode_unpack(z, node);
-    if (perms == 0)
-        return 0;
-    /* For a node with an ACL, the walk has checked all of the way that matters. */
-    bool allowed = node->acl.len > 0 ? acl_allows(node->acl, identities, perms)
-                                     : zk_view_allows(t, node, identities, perms);
-    return allowed ? 0 : -EACCES;
+    return perms == 0 || is_granted(node, identities, perms) ? 0 : -EACCES;
 }
 
 uint32_t zk_view_perms_of_mode(const struct node_record *node)
@@ -55,31 +72,26 @@ uint32_t zk_view_perms_of_mode(const struct node_record *node)
     return perms;
 }
 
-static bool way_allows(const struct tree *t, const struct node_record *node,
-                       struct bytes identities)
+bool zk_view_allows(const struct tree *t, const struct node_record *node, struct bytes identities,
+                    uint32_t perms)
 {
-    for (const struct znode *z = node_by_id(t, node->parent); z;
-         z = node_by_id(t, znode_parent(z))) {
-        if (!is_searchable(z))
+    return (perms == 0 || is_granted(node, identities, perms)) &&
+           way_allows(t, node->parent, node->acl.len == 0, identities);
+}
+
+bool zk_view_is_listed(const struct tree *t, const struct node_record *node, int levels)
+{
+    for (uint64_t id = node->parent; levels > 0; levels--) {
+        const struct znode *z = node_by_id(t, id);
+        if (z->attributes->acl_len == 0 && !(z->attributes->mode & S_IROTH))
             return false;
-        /* Mounts show an ancestor that not everyone may read as closed, so a file may rely on it.
-         */
-        if (node->acl.len == 0 && z->attributes->acl_len > 0 &&
-            !acl_allows(znode_acl(z), identities, ACL_READ))
-            return false;
+        id = znode_parent(z);
     }
     return true;
 }
 
-bool zk_view_allows(const struct tree *t, const struct node_record *node, struct bytes identities,
-                    uint32_t perms)
-{
-    bool granted = node->acl.len > 0 ? acl_allows(node->acl, identities, perms)
-                                     : (zk_view_perms_of_mode(node) & perms) != 0;
-    return granted && way_allows(t, node, identities);
-}
-
-uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node)
+uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node,
+                             struct bytes identities)
 {
     uint64_t count = node->children;
     struct node_record child = {0};
@@ -87,8 +99,9 @@ uint64_t zk_view_count_below(const struct tree *t, const struct node_record *nod
     for (uint64_t left = node->subdirectories;
          left > 0 && tree_next_child(t, node->id, child.name, &child);) {
         left -= child.kind == COORD_DIRECTORY;
-        if (child.acl.len > 0 || zk_view_perms_of_mode(&child) & ACL_READ)
-            count += zk_view_count_below(t, &child);
+        if (child.children > 0 &&
+            (child.acl.len > 0 || zk_view_allows(t, &child, identities, ACL_READ)))
+            count += zk_view_count_below(t, &child, identities);
     }
     return count;
 }

@@ -1,8 +1,9 @@
 /* zk_view.h: the tree as clients of the ZooKeeper port may see and change it.
  *   Z1  They reach only the subtree of TREE_ZK_ROOT, and follow no symlink.
  *   Z2  A node that has an ACL is governed by it. To any other node they are "other" under its
- *       mode, and they need what a mount would need on the way to it.
- *   Z3  Nothing is reached through a directory without an ACL that "other" may not search.
+ *       mode, and they need what a mount would need on the way to it, or to remove it.
+ *   Z3  Nothing is reached through a directory without an ACL that "other" may not search, and no
+ *       name is learned from one that "other" may not read.
  *
  * A COORD_CALLER_ZK transaction has CHECK, CREATE, SET, REMOVE and SET_ACL, with paths below the
  * subtree's root and no `at`. It fails in ZooKeeper's order, with -ENOTDIR for an ephemeral parent.
@@ -27,12 +28,17 @@ uint64_t zk_view_root(const struct tree *t);
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
                  struct node_record *node);
 
-/* Whether any of `perms` is granted. The node may have been removed, but not its parent. */
+/* Whether the node is reached and, unless `perms` is 0, any of them is granted. It may have been
+ * removed, but not its parent. */
 bool zk_view_allows(const struct tree *t, const struct node_record *node, struct bytes identities,
                     uint32_t perms);
+
+/* Whether Z3 lets its path be learned from the directory that is `levels` above it. */
+bool zk_view_is_listed(const struct tree *t, const struct node_record *node, int levels);
 
 /* What the mode of a node without an ACL grants. */
 uint32_t zk_view_perms_of_mode(const struct node_record *node);
 
-/* Of all the descendants that Z3 does not hide. */
-uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node);
+/* Of all the descendants, but for those in a directory without an ACL that may not be read. */
+uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node,
+                             struct bytes identities);

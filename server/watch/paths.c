@@ -133,13 +133,7 @@ void paths_forget(struct watcher *w)
     }
 }
 
-struct notice {
-    enum watch_event event;
-    struct bytes path;
-    const struct node_record *node;
-};
-
-static void deliver(struct watch_table *table, const struct notice *n, struct bytes watched,
+static void deliver(struct watch_table *table, struct path_notice *n, struct bytes watched,
                     unsigned modes)
 {
     struct watched_path *p = find(table, watched);
@@ -147,10 +141,11 @@ static void deliver(struct watch_table *table, const struct notice *n, struct by
     if (!p)
         return;
     for (int i = 0; i < MODES; i++) {
+        n->once = 1U << i & ONE_SHOT;
         for (uint64_t number = 0; modes & 1U << i && set_seek(&p->watchers[i], &number); number++) {
             struct watcher *w = map_get(&table->watchers, number);
-            if (w->last_notice != table->last_notice)
-                w->handlers->path_event(w->context, n->event, n->path, n->node);
+            if (w->last_notice != table->last_notice && !w->handlers->path_event(w->context, n))
+                continue;
             w->last_notice = table->last_notice;
             remove_modes(w, p, 1U << i & ONE_SHOT);
         }
@@ -180,12 +175,13 @@ static void announce(struct watch_table *table, const struct tree *t, enum watch
     table->path.len = 0;
     tree_path(t, node, zk_view_root(t), &table->path);
 
-    struct notice n = {event, buffer_bytes(&table->path), node};
+    struct path_notice n = {.event = event, .path = buffer_bytes(&table->path), .node = node};
     deliver(table, &n, n.path, hearers[event]);
     if (table->recursive_count == 0 || event == WATCH_CHILDREN_CHANGED)
         return;
     for (struct bytes above = n.path; above.len > 1;) {
         above = parent_of(above);
+        n.levels++;
         deliver(table, &n, above, WATCH_RECURSIVE);
     }
 }

@@ -46,13 +46,20 @@ static bool add_digest(struct zk_link *l, struct bytes id)
     return true;
 }
 
+struct acl_entry zk_take_acl_entry(struct reader *r)
+{
+    struct acl_entry entry = {.perms = reader_u32(r)};
+
+    entry.scheme = zk_take_bytes(r, NULL);
+    entry.id = zk_take_bytes(r, NULL);
+    return entry;
+}
+
 bool zk_authenticate(struct zk_link *l, struct reader *body)
 {
-    struct acl_entry offered = {.perms = reader_u32(body)};
+    struct acl_entry offered = zk_take_acl_entry(body); /* Credentials have the same layout. */
     struct buffer id = {0};
 
-    offered.scheme = zk_take_bytes(body, NULL);
-    offered.id = zk_take_bytes(body, NULL);
     if (body->failed || !acl_has_scheme(offered, "digest"))
         return !body->failed && acl_has_scheme(offered, "ip");
     put_digest(&id, offered.id);
@@ -77,19 +84,10 @@ enum zk_error zk_who_am_i(struct zk_link *l, struct reader *body, struct buffer 
     return ZK_OK;
 }
 
-static struct acl_entry take_entry(struct reader *r)
-{
-    struct acl_entry entry = {.perms = reader_u32(r)};
-
-    entry.scheme = zk_take_bytes(r, NULL);
-    entry.id = zk_take_bytes(r, NULL);
-    return entry;
-}
-
 static bool is_among(struct acl_entry entry, struct reader earlier, uint32_t count)
 {
     while (count-- > 0) {
-        struct acl_entry other = take_entry(&earlier);
+        struct acl_entry other = zk_take_acl_entry(&earlier);
         if (other.perms == entry.perms && bytes_equal(other.id, entry.id) &&
             bytes_equal(other.scheme, entry.scheme))
             return true;
@@ -119,7 +117,7 @@ int zk_take_acl(const struct zk_link *l, struct reader *r, struct buffer *acl)
     if (count > ACL_ENTRIES_MAX)
         return -E2BIG;
     for (uint32_t i = 0; i < count; i++) {
-        struct acl_entry entry = take_entry(r);
+        struct acl_entry entry = zk_take_acl_entry(r);
         if (is_among(entry, first, i))
             continue;
         if (acl_entry_is_valid(entry))

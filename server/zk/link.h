@@ -102,6 +102,7 @@ enum zk_error zk_remove_watches(struct zk_link *l, struct reader *body, struct b
 /* Returns whether the connection has gained the identity, or had it. */
 bool zk_authenticate(struct zk_link *l, struct reader *body);
 enum zk_error zk_who_am_i(struct zk_link *l, struct reader *body, struct buffer *out);
+struct acl_entry zk_take_acl_entry(struct reader *r);
 /* Takes an ACL and appends what is to be stored for it. Returns 0, -EBADE or -E2BIG. */
 int zk_take_acl(const struct zk_link *l, struct reader *r, struct buffer *acl);
 void zk_put_acl(const struct zk_link *l, const struct node_record *node, struct buffer *out);

@@ -107,6 +107,6 @@ void zk_put_children(const struct zk_link *l, const struct node_record *node, st
 uint64_t zk_count_below(const struct zk_link *l, const struct node_record *node)
 {
     const struct tree *t = service_tree(l->service);
-    return zk_view_count_below(t, node) +
+    return zk_view_count_below(t, node, buffer_bytes(&l->identities)) +
            (node->id == zk_view_root(t) ? 1 + COUNT(system_children) : 0);
 }

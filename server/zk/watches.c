@@ -13,14 +13,19 @@ static void send_event(struct zk_link *l, enum watch_event event, struct bytes p
     zk_reply_end(reply, ZK_OK);
 }
 
-/* Even a name can be a secret, so only those who may read a node hear of it. */
-static void on_event(void *context, enum watch_event event, struct bytes path,
-                     const struct node_record *node)
+/* Even a name can be a secret, so only those who may read a node hear of it. But a shell often
+ * makes a file private and opens it later, which is no event. So a one-shot watch on a mount's node
+ * hears what `exists` would show, and is kept while that is nothing. */
+static bool on_event(void *context, const struct path_notice *n)
 {
     struct zk_link *l = context;
+    uint32_t needs = n->once && n->node->acl.len == 0 ? 0 : ACL_READ;
 
-    if (l->state != ZK_LINK_OVER && zk_may(l, node, ACL_READ))
-        send_event(l, event, path);
+    if (!zk_may(l, n->node, needs))
+        return zk_may(l, n->node, 0); /* An ACL that hides the event uses it up, as in ZooKeeper. */
+    if (l->state != ZK_LINK_OVER && zk_view_is_listed(service_tree(l->service), n->node, n->levels))
+        send_event(l, n->event, n->path);
+    return true;
 }
 
 const struct watch_handlers zk_watch_handlers = {.path_event = on_event};
@@ -30,23 +35,30 @@ enum zk_error zk_watch(struct zk_link *l, struct bytes path, enum watch_mode mod
     return zk_error_of(watch_path(l->watcher, path, mode));
 }
 
-/* A file of a mount also changes by a rename, which leaves mzxid as it was. */
-static uint64_t data_zxid(const struct node_record *node)
+/* A path's data also changes by a rename, which leaves mzxid as it was. It marks both the node's
+ * attributes and its parent's children. */
+static uint64_t data_zxid(const struct tree *t, const struct node_record *node)
 {
-    return node->acl.len > 0 ? node->mzxid : MAX(node->mzxid, node->attribute_zxid);
+    struct node_record parent;
+
+    if (tree_resolve(t, node->parent, (struct bytes){0}, &parent) != 0)
+        return node->mzxid;
+    uint64_t renamed = MIN(node->attribute_zxid, parent.pzxid);
+    return MAX(node->mzxid, renamed);
 }
 
 enum watch_list { DATA_LIST, EXIST_LIST, CHILD_LIST, PERSISTENT_LIST, RECURSIVE_LIST, LISTS };
 
 /* The event that the watch missed after zxid, or 0. */
-static enum watch_event missed(enum watch_list list, const struct node_record *node, uint64_t zxid)
+static enum watch_event missed(const struct tree *t, enum watch_list list,
+                               const struct node_record *node, uint64_t zxid)
 {
     if (list == EXIST_LIST)
         return node ? WATCH_CREATED : 0;
     if (!node)
         return WATCH_DELETED;
     if (list == DATA_LIST)
-        return data_zxid(node) > zxid ? WATCH_WRITTEN : 0;
+        return data_zxid(t, node) > zxid ? WATCH_WRITTEN : 0;
     return node->pzxid > zxid ? WATCH_CHILDREN_CHANGED : 0;
 }
 
@@ -60,7 +72,8 @@ static enum zk_error restore(struct zk_link *l, enum watch_list list, struct byt
     if (list < PERSISTENT_LIST) {
         /* No ACL is asked: `exists` tells as much, and clients send their credentials late. */
         enum zk_error found = zk_find(l, path, 0, &node);
-        enum watch_event event = missed(list, found == ZK_OK ? &node : NULL, zxid);
+        enum watch_event event =
+            missed(service_tree(l->service), list, found == ZK_OK ? &node : NULL, zxid);
         if (event && found != ZK_NO_AUTH) {
             send_event(l, event, path);
             return ZK_OK;

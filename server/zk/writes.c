@@ -36,11 +36,8 @@ static struct reader pass_acl(struct reader *r)
 {
     struct reader start = *r;
 
-    for (uint32_t left = zk_take_count(r); left > 0 && !r->failed; left--) {
-        reader_u32(r);
-        zk_take_bytes(r, NULL);
-        zk_take_bytes(r, NULL);
-    }
+    for (uint32_t left = zk_take_count(r); left > 0 && !r->failed; left--)
+        zk_take_acl_entry(r);
     return start;
 }
 

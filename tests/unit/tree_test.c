@@ -191,6 +191,16 @@ TEST(users_are_checked_as_the_kernel_would)
     FAILS(EPERM, &f.b, OP(SET_ATTRIBUTES, "tmp/mine", .flags = COORD_SET_GID, .gid = 8));
 }
 
+TEST(a_directorys_data_is_not_removed_by_who_may_not_write_it)
+{
+    OK(&f.a, MKDIR("d"), CHMOD("d", 0777), MKDIR("d/empty"), MKDIR("d/full", .data = TEXT("v")),
+       MKDIR("d/own", .data = TEXT("v"), .uid = 7));
+    become_user(&f.b, COORD_CALLER_USER, 7);
+    FAILS(EACCES, &f.b, OP(REMOVE, "d/full"));
+    FAILS(ENOTEMPTY, &f.b, OP(REMOVE, "d/full", .flags = COORD_ONLY_DIRECTORY));
+    OK(&f.b, OP(REMOVE, "d/empty"), OP(REMOVE, "d/own"));
+}
+
 TEST(set_group_id_is_inherited)
 {
     OK(&f.a, MKDIR("d", .gid = 9), CHMOD("d", 02775), MKDIR("d/sub"), MKFILE("d/f"));
@@ -321,6 +331,7 @@ int main(void)
         CASE(a_full_tree_still_shrinks),
         CASE(sequence_numbers_never_repeat_or_wrap),
         CASE(users_are_checked_as_the_kernel_would),
+        CASE(a_directorys_data_is_not_removed_by_who_may_not_write_it),
         CASE(set_group_id_is_inherited),
         CASE(racing_creates_end_on_one_node),
         CASE(reservations_keep_a_name),

@@ -23,13 +23,12 @@ static void on_node(void *context, const struct coord_event *e)
     note(context, kinds[e->kind], e->entry.name, e->entry.has_data ? " " : "(bare) ");
 }
 
-static void on_path(void *context, enum watch_event event, struct bytes path,
-                    const struct node_record *node)
+static bool on_path(void *context, const struct path_notice *n)
 {
     static const char *const kinds[] = {"", "created", "deleted", "written", "children"};
 
-    if (zk_view_allows(f.tree, node, (struct bytes){0}, ACL_READ))
-        note(context, kinds[event], path, " ");
+    note(context, kinds[n->event], n->path, " ");
+    return true;
 }
 
 static void listen_as(struct listener *l, uint64_t session)

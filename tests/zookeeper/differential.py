@@ -111,7 +111,7 @@ class Dice(random.Random):
         return self.choice([
             self.create(alone), self.create(alone), zk.delete(path, self.version()),
             zk.put(self.path(), self.data(), self.version()),
-            zk.Request(7, (path, list(self.acl()), self.version())) if alone
+            zk.set_acl(path, self.acl(), self.version()) if alone
             else zk.Request(13, (path, self.version())),
         ])
 
@@ -121,10 +121,10 @@ class Dice(random.Random):
             path = "/zookeeper" + self.choice(("", "/quota", "/config", "/none"))
         one_shot = who < PERSISTENT_WATCHER
         watch = one_shot and self.rarely(2)
-        watches = zk.Request(18, (path, self.choice((1, 2, 3)) if one_shot else 3))
+        watches = zk.remove_watches(path, self.choice((1, 2, 3)) if one_shot else 3)
         return self.choice([
             zk.exists(path, watch), zk.get(path, watch), zk.get_acl(path),
-            zk.children(path, watch, self.choice((8, 12))), zk.Request(104, (path,)),
+            zk.children(path, watch, self.choice((8, 12))), zk.count_below(path),
             zk.Request(103, (self.choice(("/", path)),)), zk.Request(107), zk.sync(), watches,
             zk.multi([zk.get(path), zk.children(self.path()), zk.get(self.path())], 22),
             zk.exists(path, True) if one_shot else zk.add_watch(path, who == RECURSIVE_WATCHER),

@@ -72,6 +72,62 @@ def stats() -> None:
     eventually(lambda: "brief" not in client.do(zk.children("/stats")))
 
 
+def operations() -> None:
+    client = zk.Client(SERVERS[0])
+    path, stat = client.do(zk.create("/ops", b"value", opcode=15))
+    assert (path, stat) == ("/ops", client.do(zk.exists("/ops")))
+    assert client.do(zk.create("/ops/box", mode=zk.CONTAINER, opcode=19))[0] == "/ops/box"
+    assert client.do(zk.multi([zk.Request(13, ("/ops", 0)), zk.create("/ops/box/n")])) == [
+        (13, None), (1, "/ops/box/n")]
+    assert client.do(zk.multi([zk.Request(13, ("/ops", 1))])) == [(-1, zk.BAD_VERSION)]
+    stat = client.do(zk.exists("/ops"))
+    assert client.do(zk.children("/ops", opcode=12)) == (["box"], stat)
+    assert client.do(zk.count_below("/ops")) == 2
+    assert client.do(zk.multi([zk.get("/ops"), zk.get("/none"), zk.children("/ops")], 22)) == [
+        (4, (b"value", stat)), (-1, zk.NO_NODE), (8, ["box"])]
+    readable = [(1, "world", "anyone")]
+    assert client.ask(zk.set_acl("/ops", readable, 1)).error == zk.BAD_VERSION
+    assert client.do(zk.set_acl("/ops", readable, 0)).aversion == 1
+    assert client.do(zk.get_acl("/ops"))[0] == readable
+    assert client.ask(zk.set_acl("/ops", zk.OPEN)).error == zk.NO_AUTH
+
+
+def check_and_remove() -> None:
+    client, other = zk.Client(SERVERS[0]), zk.Client(SERVERS[0])
+    any_kind = 3
+    setters = {1: zk.children("/check", True), 2: zk.get("/check", True),
+               4: zk.add_watch("/check", False), 5: zk.add_watch("/check", True)}
+
+    def kinds(of: zk.Client) -> set[int]:
+        return {kind for kind in range(1, 6) if not of.ask(zk.check_watches("/check", kind)).error}
+
+    client.do(zk.create("/check"))
+    for kind, setter in setters.items():
+        client.do(setter)
+        assert (kinds(client), kinds(other)) == ({kind, any_kind}, set())
+        client.do(zk.remove_watches("/check", kind))
+        assert client.ask(zk.check_watches("/check", any_kind)).error == zk.NO_WATCHER
+        assert client.ask(zk.remove_watches("/check", kind)).error == zk.NO_WATCHER
+    client.pipeline(list(setters.values()))
+    other.do(zk.put("/check", b""))
+    assert client.take_events() == [(zk.WRITTEN, "/check")] and kinds(client) == {1, 3, 4, 5}
+    client.do(zk.remove_watches("/check", any_kind))
+    other.do(zk.delete("/check"))
+    assert client.take_events() == []
+    assert client.ask(zk.check_watches("/check", 6)).error == zk.MARSHALLING_ERROR
+
+
+def lasting_watches() -> None:
+    client = zk.Client(SERVERS[0])
+    client.pipeline([zk.create("/flat"), zk.create("/deep")])
+    client.do(zk.Request(105, (zk.long(0), [], [], [], ["/flat"], ["/deep"])))
+    for _ in range(2):
+        client.pipeline([zk.create("/flat/n"), zk.delete("/flat/n"), zk.put("/flat", b""),
+                         zk.create("/deep/n"), zk.delete("/deep/n")])
+        assert client.take_events() == [(zk.CHILDREN_CHANGED, "/flat")] * 2 + [
+            (zk.WRITTEN, "/flat"), (zk.CREATED, "/deep/n"), (zk.DELETED, "/deep/n")]
+
+
 def moving() -> None:
     old, other = zk.Client(SERVERS[0]), zk.Client(SERVERS[2])
     old.do(zk.create("/moving", mode=zk.EPHEMERAL))
@@ -174,11 +230,24 @@ def words() -> None:
         assert text in word(leader, letters), letters
 
 
-def hears(script: str) -> None:
-    """Prints what a recursive watch on the root hears of a shell script."""
+def hears(script: str, *requests: str) -> None:
+    """Prints what the watches that the requests leave hear of a shell script."""
     client = zk.Client(SERVERS[0])
-    client.do(zk.add_watch("/", True))
+    client.pipeline([zk.sync(), *(eval(text, vars(zk)) for text in requests)])
     subprocess.run(["bash", "-ec", script], check=True)
+    print_events(client)
+
+
+def missed(script: str, path: str) -> None:
+    """Prints what a data watch learns of a shell script that ran while it was away."""
+    client = zk.Client(SERVERS[0])
+    seen = client.ask(zk.sync()).zxid
+    subprocess.run(["bash", "-ec", script], check=True)
+    client.pipeline([zk.sync(), zk.Request(101, (zk.long(seen), [path], [], []))])
+    print_events(client)
+
+
+def print_events(client: zk.Client) -> None:
     for kind, path in client.take_events():
         print(("", "created", "deleted", "written")[kind], path)
 

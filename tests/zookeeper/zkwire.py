@@ -1,4 +1,5 @@
 """A ZooKeeper client that hides nothing: it sends any request, and returns replies as they came."""
+import os
 import socket
 import ssl
 import struct
@@ -10,8 +11,9 @@ OPEN: Acl = [(31, "world", "anyone")]
 EPHEMERAL, SEQUENTIAL, CONTAINER, TTL = 1, 2, 4, 5
 CREATED, DELETED, WRITTEN, CHILDREN_CHANGED = 1, 2, 3, 4
 MARSHALLING_ERROR, UNIMPLEMENTED, BAD_ARGUMENTS, NO_NODE, NO_AUTH = -5, -6, -8, -101, -102
-AUTH_FAILED, NOT_READ_ONLY, RECONFIG_DISABLED = -115, -119, -123
-PATIENCE_S = 20
+BAD_VERSION, AUTH_FAILED, NOT_READ_ONLY = -103, -115, -119
+NO_WATCHER, RECONFIG_DISABLED = -121, -123
+PATIENCE_S = int(os.environ.get("PATIENCE_SECONDS", 20))
 
 
 class Stat(NamedTuple):
@@ -133,6 +135,14 @@ def get_acl(path: str) -> Request:
     return Request(6, (path,))
 
 
+def set_acl(path: str, acl: Acl, version: int = -1) -> Request:
+    return Request(7, (path, list(acl), version))
+
+
+def count_below(path: str) -> Request:
+    return Request(104, (path,))
+
+
 def children(path: str, watch: bool = False, opcode: int = 8) -> Request:
     return Request(opcode, (path, watch))
 
@@ -147,6 +157,14 @@ def multi(parts: Sequence[Request], opcode: int = 14) -> Request:
 
 def add_watch(path: str, recursive: bool) -> Request:
     return Request(106, (path, int(recursive)))
+
+
+def check_watches(path: str, kind: int) -> Request:
+    return Request(17, (path, kind))
+
+
+def remove_watches(path: str, kind: int) -> Request:
+    return Request(18, (path, kind))
 
 
 def auth(credentials: str, scheme: str = "digest") -> Request:

@@ -8,8 +8,8 @@ zk_of() {
     cut -d, -f "${1#s}" <<<"$ZK_SERVERS"
 }
 
-# zk REQUEST... sends zkwire.py's requests in a new session on $ZK or the first server, after a
-# sync. It prints each value, or "error N".
+# zk REQUEST... sends zkwire.py's requests in a new session on $ZK or the first server.
+# It prints each value, or "error N".
 zk() {
     /usr/bin/python3 -m ask "${ZK:-$(zk_of s1)}" "$@"
 }

@@ -1,4 +1,5 @@
-# The tests that need other people's ZooKeeper software, and so are not part of `make test`.
+# The tests that need other people's ZooKeeper software, and so are not part of `make test`,
+# and the type check of this folder's Python.
 
 .PHONY: kazoo zookeeper-peers
 
@@ -15,3 +16,10 @@ kazoo: all ## Run the test suite of the kazoo client against the ZooKeeper port.
 zookeeper-peers: all ## Compare with ZooKeeper, import from it, and run its own clients.
 	@contrib/install-deps test peers
 	@BUILD=$(BUILD) tests/run tests/zookeeper/peers/*.bats
+
+lint: build/lint/tests/zookeeper.mypy
+
+# The settings let it pass without kazoo and pytest, which only `make kazoo` installs.
+build/lint/tests/zookeeper.mypy: tests/zookeeper/mypy.ini $(wildcard tests/zookeeper/*.py)
+	@mypy --strict --no-error-summary --cache-dir $@.cache --config-file $^
+	@touch $@
