@@ -29,7 +29,7 @@ compare_with_local() {
 }
 
 @test "results, errors and final trees agree, and a remote watcher rebuilds the tree from events" {
-    for seed in ${SEEDS:-1 2 3}; do compare_with_local "$seed"; done
+    for seed in ${SEEDS:-32 40 41 65 106}; do compare_with_local "$seed"; done
 }
 
 @test "watchers end on the true tree when all mounts change it at once" {

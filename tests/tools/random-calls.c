@@ -205,6 +205,9 @@ static void use_descriptor(int fd, const char *path)
         break;
     default:
         (below(2) ? step_rename : step_unlink)(path);
+        /* A file that goes before it is published leaves its directory's times alone. */
+        g_autofree char *dir = g_path_get_dirname(path);
+        utimensat(AT_FDCWD, dir, NULL, 0);
     }
 }
 

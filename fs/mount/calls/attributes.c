@@ -83,7 +83,7 @@ static void on_attributed(struct request *r, const struct coord_result *result)
         return;
     }
     replay_overtake_event(r->inode, REPLAY_ATTRIB);
-    paging_reply_shared(r);
+    paging_reply_changed(r);
 }
 
 static void on_privileges_dropped(struct request *r, const struct coord_result *result)
@@ -121,7 +121,7 @@ static void on_truncated(struct request *r, const struct coord_result *result)
         request_reply(r, result->error);
     } else {
         replay_overtake_event(r->inode, REPLAY_WRITE);
-        paging_reply_shared(r);
+        paging_reply_changed(r);
     }
 }
 
@@ -150,7 +150,7 @@ static void call_truncate(struct request *r)
     size_t size = (size_t)r->attributes.st_size;
 
     if (!r->handle && r->inode->birth)
-        r->handle = handle_hold(birth_author(r->inode));
+        r->handle = handle_hold(handle_oldest_drafting(r->inode));
     if (size > COORD_DATA_BYTES_MAX)
         request_reply(r, -EFBIG);
     else if (!drop_privileges(r) || !paging_may_resize(r))
@@ -158,7 +158,7 @@ static void call_truncate(struct request *r)
     else if (!r->handle)
         truncate_by_name(r, size);
     else if (draft_truncate(r, size))
-        paging_reply_shared(r);
+        paging_reply_changed(r);
 }
 
 void call_setattr(struct request *r)
@@ -175,7 +175,8 @@ void call_setattr(struct request *r)
     } else if (inode->publisher) {
         request_wait(r);
     } else if (inode->role == ROLE_DATA) {
-        paging_reply_shared(r); /* Its attributes are the directory's, but copying must not fail. */
+        paging_reply_changed(
+            r); /* Its attributes are the directory's, but copying must not fail. */
     } else {
         bool only_times = !(op.flags & (COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID));
         bool deferred = set_times_of_drafts(inode, &op) && only_times;
@@ -183,7 +184,7 @@ void call_setattr(struct request *r)
         if (inode->birth || inode->node->removed)
             apply_locally(&inode->node->stat, &op);
         if (inode->birth || inode->node->removed || deferred)
-            paging_reply_shared(r);
+            paging_reply_changed(r);
         else
             request_commit(r, &op, on_attributed);
     }

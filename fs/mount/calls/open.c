@@ -90,7 +90,7 @@ static bool await_value(struct request *r, struct inode *inode)
 static struct handle *shared_draft(const struct request *r)
 {
     if (r->inode->birth)
-        return birth_author(r->inode);
+        return handle_oldest_drafting(r->inode);
     return handle_drafting_for(r->inode, r->caller.pid);
 }
 

@@ -171,13 +171,11 @@ static void append(struct request *r)
         .data = buffer_bytes(&r->data),
     };
 
-    if (r->handle->draft.dirty || (inode->node->removed && r->handle->value)) {
+    if (r->handle->draft.dirty || inode->node->removed) {
         if (edit(r, true)) {
             r->failing = NULL;
             request_run(r, publish_append);
         }
-    } else if (inode->node->removed) {
-        reply_written(r); /* As on a disk: nobody can read it any more. */
     } else if (publish_birth(r, inode) && publish_truncations(r, inode) &&
                quota_allows(r, inode, inode->node->stat.size + r->data.len)) {
         quota_note_growth(inode, inode->node->stat.size + r->data.len);

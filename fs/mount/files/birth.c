@@ -95,17 +95,9 @@ struct inode *birth_begin(const struct request *r, bool reserved)
     return inode;
 }
 
-struct handle *birth_author(const struct inode *inode)
-{
-    for (const GList *link = inode->handles.head; link; link = link->next)
-        if (((struct handle *)link->data)->draft.dirty)
-            return link->data;
-    return NULL;
-}
-
 size_t birth_size(const struct inode *inode)
 {
-    const struct handle *author = birth_author(inode);
+    const struct handle *author = handle_oldest_drafting(inode);
 
     return author ? author->value->bytes.len : 0;
 }

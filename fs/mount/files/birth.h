@@ -24,8 +24,7 @@ struct inode *birth_begin(const struct request *r, bool reserved);
 /* The life of a file made in those boxes, with those flags of open(2). */
 enum coord_life birth_life(unsigned boxes, int open_flags);
 
-/* The oldest handle with a draft of the file, or NULL. */
-struct handle *birth_author(const struct inode *inode);
+/* That of its oldest draft. */
 size_t birth_size(const struct inode *inode);
 
 /* Turns the operation that would set the handle's draft into one that creates the file. */

@@ -88,8 +88,11 @@ bool handle_await_value(struct request *r)
         return false;
     if (!handle->value && result == 0)
         handle_set_version(handle, node->value);
-    else if (!handle->value && node->stat.size == 0)
+    /* Of a removed file, only the size can matter to a handle that cannot read. */
+    if (!handle->value && (node->stat.size == 0 || (handle->flags & O_ACCMODE) == O_WRONLY)) {
         handle->value = value_new((struct bytes){0});
+        value_resize(handle->value, node->stat.size);
+    }
     if (!handle->value)
         request_reply(r, -ESTALE); /* It was removed before this host had ever read it. */
     return handle->value != NULL;
@@ -116,6 +119,14 @@ struct handle *handle_drafting_for(const struct inode *inode, pid_t thread)
         if (handle->draft.dirty && caller_same_process(thread, handle->opener))
             return handle;
     }
+    return NULL;
+}
+
+struct handle *handle_oldest_drafting(const struct inode *inode)
+{
+    for (const GList *link = inode->handles.head; link; link = link->next)
+        if (((struct handle *)link->data)->draft.dirty)
+            return link->data;
     return NULL;
 }
 
@@ -154,7 +165,7 @@ void draft_end(struct handle *handle)
     if (handle->draft.dirty)
         inode->mount->recheck = true;
     handle->draft = (struct draft){0};
-    if (inode->birth && !birth_author(inode))
+    if (inode->birth && !handle_oldest_drafting(inode))
         birth_abort(inode);
 }
 

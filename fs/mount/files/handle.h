@@ -83,6 +83,9 @@ bool handle_has_own_view(const struct handle *handle);
 /* A handle with a draft that the thread's process opened, or NULL. */
 struct handle *handle_drafting_for(const struct inode *inode, pid_t thread);
 
+/* The oldest handle with a draft, or NULL. */
+struct handle *handle_oldest_drafting(const struct inode *inode);
+
 /* Turns the handle's version, or nothing if it `replaces`, into a draft. */
 void draft_begin(struct handle *handle, bool replaces);
 /* The handle is clean again, and keeps the bytes as its version. */

@@ -145,8 +145,8 @@ static bool has_private_views(const struct inode *inode)
 static struct stat shared_attributes(struct inode *inode, pid_t thread, double *life_s)
 {
     struct paging *p = &inode->paging;
-    bool hot = !inode_is_directory(inode) && thread != inode->mount->replays.helper.pid &&
-               clock_now_ms() < p->changed_ms + HOT_MS;
+    bool is_helper = thread == inode->mount->replays.helper.pid;
+    bool hot = !inode_is_directory(inode) && !is_helper && clock_now_ms() < p->changed_ms + HOT_MS;
 
     bool private_views = has_private_views(inode);
 
@@ -154,7 +154,12 @@ static struct stat shared_attributes(struct inode *inode, pid_t thread, double *
     inode->glimpsed |= private_views;
     bool lasting =
         !hot && !private_views && !inode->birth && !inode->node->removed && !is_behind(inode);
-    struct stat attributes = inode_stat(inode, p->size);
+    /* A replay must not take the size away from a writer who is about to seek to the end. */
+    const struct handle *writer =
+        is_helper && !held_until(inode) ? handle_oldest_drafting(inode) : NULL;
+    struct stat attributes = inode_stat(inode, writer ? writer->value->bytes.len : p->size);
+    if (writer)
+        note_resize(p);
     p->number = attributes.st_ino;
     p->cached |= lasting;
     *life_s = lasting ? ATTRIBUTES_LIFE_S : 0;
@@ -207,11 +212,33 @@ static struct handle *viewing_handle(const struct request *r, bool by_path)
     return by_path ? handle_drafting_for(r->inode, r->caller.pid) : guess_handle(r);
 }
 
+static void reply_view(struct request *r, const struct value *view)
+{
+    struct stat attributes = inode_stat(r->inode, view->bytes.len);
+
+    attributes.st_mtim = timespec_of(view->mtime_ns);
+    fuse_reply_attr(r->fuse, &attributes, 0);
+    request_end(r);
+}
+
+void paging_reply_changed(struct request *r)
+{
+    const struct handle *handle =
+        r->handle ? r->handle : handle_drafting_for(r->inode, r->caller.pid);
+
+    if (!handle || !handle->draft.dirty || held_until(r->inode)) {
+        paging_reply_shared(r);
+        return;
+    }
+    note_resize(&r->inode->paging);
+    reply_view(r, handle->value);
+}
+
 void paging_reply_stat(struct request *r)
 {
     struct inode *inode = r->inode;
     struct walker *walker = walker_of(r);
-    bool by_path = walker && walker->stat_expected;
+    bool by_path = walker && walker->stat_expected && !inode->unlinked_here;
     struct handle *handle = viewing_handle(r, by_path);
     bool own_view = handle && handle_has_own_view(handle);
 
@@ -230,13 +257,10 @@ void paging_reply_stat(struct request *r)
         return;
     }
 
-    struct stat attributes = inode_stat(inode, handle->value->bytes.len);
-    attributes.st_mtim = timespec_of(handle->value->mtime_ns);
     /* The kernel passes on, but does not keep, a reply that an invalidation has overtaken. */
     if (resizes && !r->handle)
         drop_attributes(inode);
-    fuse_reply_attr(r->fuse, &attributes, 0);
-    request_end(r);
+    reply_view(r, handle->value);
 }
 
 bool paging_is_retrying(const struct request *r)

@@ -57,6 +57,8 @@ struct fuse_entry_param paging_entry(struct inode *inode, pid_t thread);
 
 /* Replies with the attributes that all may see, without waiting. */
 void paging_reply_shared(struct request *r);
+/* Replies to a change of them. The kernel keeps this size, and appends at it. */
+void paging_reply_changed(struct request *r);
 /* Replies with those that the caller should see. */
 void paging_reply_stat(struct request *r);
 

@@ -144,7 +144,7 @@ bool publish(struct request *r, struct handle *handle)
 
 bool publish_birth(struct request *r, struct inode *inode)
 {
-    struct handle *author = inode->birth ? birth_author(inode) : NULL;
+    struct handle *author = inode->birth ? handle_oldest_drafting(inode) : NULL;
     int64_t until_ms = r->began_ms + AUTHOR_WAIT_MS;
 
     if (author && author != r->handle && author->draft.written &&
