@@ -177,3 +177,14 @@ while last < 100:
     done
     wait_for $!
 }
+
+@test "an open that the kernel refuses after the mount has answered it changes nothing" {
+    cp /bin/sleep "$A/program"
+    background "$A/program" 600
+    eventually test "/proc/$!/exe" -ef "$A/program"
+    run ! calls open "$A/program" rdonly,trunc
+    assert_output 'open: ETXTBSY'
+    cmp /bin/sleep "$A/program"
+    settle
+    cmp /bin/sleep "$B/program"
+}
