@@ -87,6 +87,12 @@ void inode_release(struct inode *inode)
     inode_forget(inode, 1);
 }
 
+void inode_assign(struct inode **slot, struct inode *held)
+{
+    inode_release(*slot);
+    *slot = held;
+}
+
 void inode_rebind(struct inode *inode, struct node *node)
 {
     node_hold(node);

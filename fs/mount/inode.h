@@ -48,6 +48,9 @@ struct inode *inode_hold_child(struct inode *dir, const char *name);
 void inode_release(struct inode *inode);
 void inode_forget(struct inode *inode, uint64_t holds);
 
+/* Hands the caller's hold to *slot, and releases what was there. Either may be NULL. */
+void inode_assign(struct inode **slot, struct inode *held);
+
 /* Returns NULL if the node has no inode in that role. */
 struct inode *inode_find(const struct node *node, enum role role, unsigned boxes);
 

@@ -12,12 +12,6 @@ static bool is_data(const struct inode *dir, const char *name)
     return dir->role == ROLE_NODE && strcmp(name, COORD_NAME_DATA) == 0;
 }
 
-static void assign(struct inode **slot, struct inode *held)
-{
-    inode_release(*slot);
-    *slot = held;
-}
-
 int name_check(const struct inode *dir, const char *name)
 {
     struct bytes bytes = bytes_of_text(name);
@@ -32,7 +26,7 @@ int name_check(const struct inode *dir, const char *name)
 
 static void reply_special(struct request *r, enum role role, unsigned boxes)
 {
-    assign(&r->subject, inode_hold_for(r->mount, r->inode->node, role, boxes));
+    inode_assign(&r->subject, inode_hold_for(r->mount, r->inode->node, role, boxes));
     /* An empty @data can be read, but `cp -a` and tar must be able to create it. */
     if (role == ROLE_DATA && r->inode->node->stat.size == 0 && caller_is_creating(r->caller.pid))
         request_reply(r, -ENOENT);
@@ -54,7 +48,7 @@ static void lookup_child(struct request *r)
 {
     if (!request_await(r, mirror_list(&r->mount->mirror, r->inode->node)))
         return;
-    assign(&r->subject, inode_hold_child(r->inode, r->name));
+    inode_assign(&r->subject, inode_hold_child(r->inode, r->name));
     if (!r->subject)
         request_reply(r, -ENOENT);
     else if (request_await(r, prepare_child(r, r->subject)) && publish_await_late(r, r->subject))
@@ -146,7 +140,7 @@ static void note_unlinked(struct inode *inode)
 static bool await_occupant(struct request *r, struct inode *dir, const char *name,
                            struct inode **slot)
 {
-    assign(slot, inode_hold_child(dir, name));
+    inode_assign(slot, inode_hold_child(dir, name));
     if (*slot && (*slot)->birth && (*slot)->publisher) {
         request_wait(r);
         return false;
@@ -200,7 +194,7 @@ void call_remove(struct request *r)
     if (!request_may_write(r))
         return;
     if (is_data(r->inode, r->name)) {
-        assign(&r->victim, inode_hold_for(r->mount, r->inode->node, ROLE_DATA, 0));
+        inode_assign(&r->victim, inode_hold_for(r->mount, r->inode->node, ROLE_DATA, 0));
         request_commit(r, &op, on_data_cleared);
         return;
     }
@@ -289,7 +283,7 @@ void call_rename(struct request *r)
     }
     if (!request_may_write(r) || !await_occupant(r, r->to_dir, r->to_name, &r->victim))
         return;
-    assign(&r->subject, inode_hold_child(r->inode, r->name));
+    inode_assign(&r->subject, inode_hold_child(r->inode, r->name));
     if (!r->subject)
         request_reply(r, -ENOENT);
     else if (has_unborn(r->victim))

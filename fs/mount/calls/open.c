@@ -86,14 +86,6 @@ static bool await_value(struct request *r, struct inode *inode)
     return false;
 }
 
-/* The draft that a reader shares: a new file's, or that of its own process. */
-static struct handle *shared_draft(const struct request *r)
-{
-    if (r->inode->birth)
-        return handle_oldest_drafting(r->inode);
-    return handle_drafting_for(r->inode, r->caller.pid);
-}
-
 static void open_for_reading(struct request *r)
 {
     struct inode *inode = r->inode;
@@ -101,9 +93,11 @@ static void open_for_reading(struct request *r)
 
     if (!request_may_read(r) || !publish_await_late(r, inode))
         return;
-    if (!handle_drafting_for(inode, r->caller.pid) && !await_young_drafts(r))
+    const struct handle *own = handle_drafting_for(inode, r->caller.pid);
+    if (!own && !await_young_drafts(r))
         return;
-    const struct handle *author = shared_draft(r);
+    /* A reader shares a new file's draft, or that of its own process. */
+    const struct handle *author = inode->birth ? handle_oldest_drafting(inode) : own;
     if (author)
         reply_opened(r, inode, author->value);
     else if (await_value(r, inode) && paging_open(r, &value))
@@ -217,8 +211,7 @@ static void create_in_listed(struct request *r, struct inode *dir)
     struct inode *old = sequential ? NULL : inode_hold_child(dir, r->name);
     struct coord_op reserve = reservation_op(r, COORD_OP_RESERVE);
 
-    inode_release(r->subject);
-    r->subject = NULL;
+    inode_assign(&r->subject, NULL);
     if (old && !in_box && !exclusive) {
         r->subject = old;
         open_latecomer(r);
@@ -249,8 +242,7 @@ void call_create(struct request *r)
     if (!request_may_write(r))
         return;
     if (r->inode->role == ROLE_NODE && strcmp(r->name, COORD_NAME_DATA) == 0) {
-        inode_release(r->subject);
-        r->subject = inode_hold_for(m, node, ROLE_DATA, 0);
+        inode_assign(&r->subject, inode_hold_for(m, node, ROLE_DATA, 0));
         open_latecomer(r);
     } else if (error != 0) {
         request_reply(r, error);
