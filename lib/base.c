@@ -4,6 +4,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/timerfd.h>
 #include <time.h>
 
 enum { LOG_LINE_BYTES_MAX = 2048, ESCAPE_BYTES = sizeof "\\x00" - 1, ASCII_DELETE = 0x7f };
@@ -64,4 +65,12 @@ int64_t clock_now_ms(void)
 int64_t clock_wall_ns(void)
 {
     return clock_ns(CLOCK_REALTIME);
+}
+
+void timer_set(int timer_fd, int64_t when_ms)
+{
+    int64_t ms = MAX(when_ms, 1); /* A time of zero would disarm it. */
+    struct itimerspec when = {.it_value = {ms / 1000, ms % 1000 * 1000000}};
+
+    INVARIANT(timerfd_settime(timer_fd, TFD_TIMER_ABSTIME, &when, NULL) == 0);
 }

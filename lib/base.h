@@ -30,3 +30,6 @@ int64_t clock_now_ms(void);
 
 /* The wall clock, for nodes' times only. */
 int64_t clock_wall_ns(void);
+
+/* Has a CLOCK_BOOTTIME timerfd fire at that time on clock_now_ms(), or at once if it has passed. */
+void timer_set(int timer_fd, int64_t when_ms);

@@ -9,7 +9,7 @@
 #include <sys/timerfd.h>
 #include <unistd.h>
 
-enum { MS_A_SECOND = 1000, NS_A_MS = 1000000, SWEEP_GRAIN_MS = 50, BREATH_NS = 50000 };
+enum { SWEEP_GRAIN_MS = 50, BREATH_NS = 50000 };
 
 nng_aio *hub_new_aio(void (*callback)(void *), void *context)
 {
@@ -28,11 +28,13 @@ static void wake_at(struct hub *h, int64_t when_ms)
         return;
 
     bool has_passed = when_ms <= clock_now_ms();
-    struct itimerspec when = {.it_value = {when_ms / MS_A_SECOND, when_ms % MS_A_SECOND * NS_A_MS}};
-    if (has_passed)
-        when.it_value = (struct timespec){.tv_nsec = BREATH_NS};
+    struct itimerspec breath = {.it_value.tv_nsec = BREATH_NS};
+
     h->armed_ms = has_passed ? INT64_MIN : when_ms;
-    INVARIANT(timerfd_settime(h->timer_fd, has_passed ? 0 : TFD_TIMER_ABSTIME, &when, NULL) == 0);
+    if (has_passed)
+        INVARIANT(timerfd_settime(h->timer_fd, 0, &breath, NULL) == 0);
+    else
+        timer_set(h->timer_fd, when_ms);
 }
 
 void hub_sweep_at(struct hub *h, int64_t when_ms)

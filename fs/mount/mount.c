@@ -37,9 +37,8 @@ void mount_wake_at(struct mount *m, int64_t when_ms)
 {
     if (when_ms >= m->timer_ms)
         return;
-    struct itimerspec when = {.it_value = {when_ms / 1000, when_ms % 1000 * 1000000}};
     m->timer_ms = when_ms;
-    timerfd_settime(m->timer_fd, TFD_TIMER_ABSTIME, &when, NULL);
+    timer_set(m->timer_fd, when_ms);
 }
 
 void mount_settle(struct mount *m)

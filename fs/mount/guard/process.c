@@ -19,10 +19,9 @@ enum {
 /* Returns whether the daemon's socket woke us first. The timer counts time spent suspended. */
 static bool sleep_until(int timer, int64_t when_ms, int socket)
 {
-    struct itimerspec when = {.it_value = {when_ms / 1000, when_ms % 1000 * 1000000}};
     struct pollfd fds[] = {{socket, POLLIN, 0}, {timer, POLLIN, 0}};
 
-    timerfd_settime(timer, TFD_TIMER_ABSTIME, &when, NULL);
+    timer_set(timer, when_ms);
     poll(fds, COUNT(fds), -1);
     return fds[0].revents != 0;
 }
