@@ -25,13 +25,13 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,coordd coordfs coord)
 
 all: $(PROGRAMS) ## Build coordd, coordfs and coord.
 
-$(LIBCOORD): $(call objects,lib/*.c)
+$(LIBCOORD): $(call objects,lib/*.c lib/*/*.c)
 $(LIBSERVER): $(call objects,server/*/*.c)
 $(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c)
 
 $(BUILD)/bin/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)
 $(BUILD)/bin/coordfs: $(BUILD)/obj/fs/mount/main.o $(LIBMOUNT) $(LIBCOORD)
-$(BUILD)/bin/coord: $(BUILD)/obj/fs/cli/main.o $(call objects,fs/cli/*.c) $(LIBCOORD)
+$(BUILD)/bin/coord: $(BUILD)/obj/fs/cli/main.o $(call objects,fs/cli/*.c fs/cli/*/*.c) $(LIBCOORD)
 
 $(PROGRAMS):
 	@mkdir -p $(@D)

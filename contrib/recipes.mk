@@ -9,4 +9,4 @@ $(RECIPES_LINK):
 
 .PHONY: test-recipes
 test-recipes: test-programs ## Run coord's load tests at full size.
-	@FULL_SIZE=1 BUILD=$(BUILD) tests/run tests/coord-load.bats
+	@FULL_SIZE=1 BUILD=$(BUILD) tests/run tests/coord/load.bats

@@ -1,9 +1,9 @@
-/* client.c: drives one session over a hub, as session_driver.h lays down. */
+/* client.c: drives one session over a hub, as session/driver.h lays down. */
 #include <coord/client.h>
 
 #include "lib/base.h"
-#include "lib/link.h"
-#include "lib/session_driver.h"
+#include "lib/link/link.h"
+#include "lib/session/driver.h"
 #include "lib/text.h"
 
 #include <semaphore.h>

@@ -54,7 +54,7 @@ test-suites: test-programs ## Run the bats suites, or those in SUITES, on one bu
 	@BUILD=$(BUILD) tests/run $(SUITES)
 
 test-large: test-programs ## Run the capacity and differential suites at full size.
-	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/capacity.bats tests/differential.bats
+	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/mount/capacity.bats tests/mount/differential.bats
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
 	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites

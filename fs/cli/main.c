@@ -2,9 +2,9 @@
  * and prints help. It reaches the cluster only through a mount, with its user's permissions. */
 #include "fs/cli/command.h"
 #include "fs/cli/deadline.h"
-#include "fs/cli/recipe.h"
 #include "fs/cli/report.h"
-#include "fs/cli/verbs.h"
+#include "fs/cli/verbs/recipe.h"
+#include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 
 #include <coord/limits.h>

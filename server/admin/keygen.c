@@ -1,8 +1,8 @@
 /* keygen.c: `coordd keygen`. Two authorities, one for servers and one for clients, and one key
- * from each, in the layout that lib/tls.h reads. */
+ * from each, in the layout that lib/tls/tls.h reads. */
 #include "lib/base.h"
 #include "lib/text.h"
-#include "lib/tls_library.h"
+#include "lib/tls/library.h"
 #include "server/admin/verbs.h"
 
 #include <glib.h>

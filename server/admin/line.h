@@ -1,7 +1,7 @@
 /* line.h: what line.c and console.c share. */
 #pragma once
 
-#include "lib/link.h"
+#include "lib/link/link.h"
 #include "server/admin/console.h"
 
 #include <semaphore.h>

@@ -2,7 +2,7 @@
 
 #include "lib/base.h"
 #include "server/core/replica_private.h"
-#include "server/core/service.h"
+#include "server/service/service.h"
 #include "server/tree/tree.h"
 
 #include <stdlib.h>

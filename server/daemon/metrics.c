@@ -2,7 +2,7 @@
 #include "server/daemon/server.h"
 
 #include "lib/base.h"
-#include "server/core/service.h"
+#include "server/service/service.h"
 #include "server/tree/tree.h"
 
 #include <inttypes.h>

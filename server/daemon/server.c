@@ -3,7 +3,7 @@
 
 #include "lib/base.h"
 #include "lib/text.h"
-#include "server/core/service.h"
+#include "server/service/service.h"
 #include "server/store/directory.h"
 
 #include <stdlib.h>

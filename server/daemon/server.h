@@ -4,11 +4,11 @@
  * a thread of their own. */
 #pragma once
 
-#include "lib/link.h"
-#include "server/core/connection.h"
+#include "lib/link/link.h"
 #include "server/core/core.h"
 #include "server/daemon/metrics.h"
 #include "server/daemon/settings.h"
+#include "server/service/connection.h"
 #include "server/store/log_store.h"
 #include "server/store/tree_store.h"
 

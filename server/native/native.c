@@ -1,9 +1,9 @@
 #include "server/native/native.h"
 
 #include "lib/base.h"
-#include "lib/node_codec.h"
+#include "lib/codec/node_codec.h"
 #include "server/core/core.h"
-#include "server/native/native_state.h"
+#include "server/native/state.h"
 #include "server/watch/watch.h"
 
 #include <stdlib.h>

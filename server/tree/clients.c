@@ -3,7 +3,7 @@
  * place, outside the journal and the digest, and its record has a digest of its own. */
 #include <coord/wire.h>
 
-#include "lib/varint.h"
+#include "lib/codec/varint.h"
 #include "server/tree/state.h"
 
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "server/tree/entry.h"
 
-#include "lib/varint.h"
+#include "lib/codec/varint.h"
 
 void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
 {

@@ -1,7 +1,7 @@
 #include "server/tree/record.h"
 
 #include "lib/base.h"
-#include "lib/varint.h"
+#include "lib/codec/varint.h"
 
 /* The order of the columns is stored. */
 #define COLUMN(table, field, type)                                                            \

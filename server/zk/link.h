@@ -1,7 +1,7 @@
 /* link.h: one connection of a ZooKeeper client, for the files of this folder only. */
 #pragma once
 
-#include "server/core/service.h"
+#include "server/service/service.h"
 #include "server/tree/zk_view.h"
 #include "server/watch/watch.h"
 #include "server/zk/protocol.h"

@@ -2,7 +2,7 @@
  * subtree that service_options.zk_root names; docs/zookeeper.md lists what they get. */
 #pragma once
 
-#include "server/core/connection.h"
+#include "server/service/connection.h"
 
 #define ZK_ROOT_DEFAULT "/zk"
 

@@ -9,7 +9,7 @@ $(FUZZ)/fuzz_%: $(BUILD)/obj/tests/fuzz/fuzz_%.o $(call objects,tests/fuzz/fuzz.
 	@mkdir -p $(@D)
 	$(LINK) -fsanitize=fuzzer -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
 
-$(FUZZ)/fuzz_coord_txn: $(filter-out %/txn.o,$(call objects,fs/cli/*.c))
+$(FUZZ)/fuzz_coord_txn: $(filter-out %/txn.o,$(call objects,fs/cli/*.c fs/cli/*/*.c))
 $(FUZZ)/fuzz_coord_txn: LDFLAGS += -Wl,--wrap=exit
 
 # The corpus stays in the build directory, so each run goes on from the last.

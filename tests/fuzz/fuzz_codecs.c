@@ -1,6 +1,6 @@
 /* Each decoder by itself; the first byte picks one. Where there is an encoder, what was decoded
  * must encode to bytes that decode again. */
-#include "lib/node_codec.h"
+#include "lib/codec/node_codec.h"
 #include "server/tree/acl.h"
 #include "server/tree/tree.h"
 #include "server/zab/batch.h"

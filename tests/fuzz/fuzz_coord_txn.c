@@ -28,7 +28,7 @@ static int add_nothing(struct change *change, const struct args *args, struct by
 #define change_mv add_nothing
 #define change_finish(change, error) (error)
 
-#include "fs/cli/txn.c" // NOLINT(bugprone-suspicious-include)
+#include "fs/cli/verbs/txn.c" // NOLINT(bugprone-suspicious-include)
 
 /* The linker sends our calls of exit() here. */
 _Noreturn void __wrap_exit(int status);

@@ -1,5 +1,5 @@
 /* A client's session, with a call of each kind in flight, against a server that says anything. */
-#include "lib/session_driver.h"
+#include "lib/session/driver.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <coord/wire.h>

@@ -1,7 +1,7 @@
 /* client.c: what a mount is to the session and the cache, with a random user on top: writes,
  * ephemerals, renames, syncs and one contended lock. */
 #include "fs/mount/cache/mirror.h"
-#include "lib/session_driver.h"
+#include "lib/session/driver.h"
 #include "tests/sim/oracle.h"
 
 enum { CALLS_MAX = 8, LARGE_VALUE_BYTES = 300, LOCK_TOKEN = 1, FILE_MODE = 0644 };

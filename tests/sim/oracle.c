@@ -1,6 +1,6 @@
 #include "tests/sim/oracle.h"
 
-#include "server/core/service.h"
+#include "server/service/service.h"
 #include "server/tree/tree.h"
 #include "server/zab/batch.h"
 

@@ -1,6 +1,6 @@
 /* server.c: what coordd is to the core. */
-#include "server/core/service.h"
 #include "server/native/native.h"
+#include "server/service/service.h"
 #include "tests/sim/oracle.h"
 
 static struct server *server_of(const struct end *end)

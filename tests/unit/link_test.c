@@ -1,7 +1,7 @@
 /* Links over real sockets: bytes arrive whole, a slow reader holds a sender back, a slow disk holds
  * nothing back, and closing is safe at any moment. Both ends share one hub. */
 #include "lib/base.h"
-#include "lib/link.h"
+#include "lib/link/link.h"
 #include "lib/text.h"
 #include "server/admin/verbs.h"
 

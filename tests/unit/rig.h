@@ -3,9 +3,9 @@
  * are the simulator's job. */
 #pragma once
 
-#include "lib/session_driver.h"
+#include "lib/session/driver.h"
 #include "server/core/core.h"
-#include "server/core/service.h"
+#include "server/service/service.h"
 
 #include <coord/wire.h>
 #include <glib.h>

@@ -1,0 +1,131 @@
+/* lock.c: `coord lock`. The lock is the flock(2) of PATH, so flock(1) and coord exclude each other.
+ * A semaphore's users line up in PATH.slots, and those at the front take PATH's lock shared. */
+#include "fs/cli/holder.h"
+#include "fs/cli/node.h"
+#include "fs/cli/report.h"
+#include "fs/cli/verbs/verbs.h"
+#include "fs/cli/waiter.h"
+#include "lib/text.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { SLOTS_MAX = 10000 };
+
+struct lock {
+    struct holder holder;
+    int operation;
+    size_t slots; /* 0 unless it is a semaphore. */
+    struct entry slot;
+};
+
+static int open_slots(struct lock *lock, const struct place *file)
+{
+    char *name = text_format("%s.slots", strrchr(file->path, '/') + 1);
+    int fd = node_open(file->dir, name);
+
+    if (fd == -ENOENT)
+        fd = mkdirat(file->dir, name, ACCESSPERMS) == 0 || errno == EEXIST
+                 ? node_open(file->dir, name)
+                 : -errno;
+    free(name);
+    lock->slot.dir = fd;
+    return fd < 0 ? fd : 0;
+}
+
+static int look_for_slot(struct lock *lock, const struct place *file)
+{
+    int result = lock->slot.dir >= 0 ? 0 : open_slots(lock, file);
+
+    if (result == 0)
+        result = entry_create(&lock->slot, bytes_of_text(entry_own_name()));
+    if (result == 0 && (result = entry_look_ahead(&lock->slot, lock->slots)) == -ENOENT)
+        return entry_loss(&lock->slot);
+    return result;
+}
+
+/* Returns LOOK_AGAIN if the file lost its name meanwhile: others would lock its successor. */
+static int lock_file(struct lock *lock, const struct place *file)
+{
+    const char *name = strrchr(file->path, '/') + 1;
+    int create = file->node < 0 ? O_CREAT : 0;
+    int fd = openat(file->dir, name, O_RDONLY | O_CLOEXEC | create, DEFFILEMODE);
+    int error = fd < 0 ? -errno : waiter_flock(fd, lock->operation);
+    uint64_t locked_id, named_id;
+
+    if (error == 0 && (error = node_id(fd, "", &locked_id)) == 0 &&
+        (error = node_id(file->dir, name, &named_id)) == 0 && named_id == locked_id) {
+        lock->holder.locked = fd;
+        return 0;
+    }
+    node_close(&fd);
+    return error == 0 || error == -ENOENT ? LOOK_AGAIN : error;
+}
+
+static bool has_lost_place(const struct lock *lock)
+{
+    return lock->holder.session != 0 && lock->holder.session != waiter_status()->session;
+}
+
+static int look(void *context)
+{
+    struct lock *lock = context;
+    struct place file;
+    int result =
+        waiter_find(&file, lock->holder.path, PLACE_FILE | PLACE_FOLLOW | PLACE_MAKE_PARENTS);
+
+    if (result == -EISDIR || (result == 0 && S_ISDIR(file.type)))
+        report_usage("%s: a directory cannot be locked across hosts; name a file",
+                     lock->holder.path);
+    if (result == 0 && has_lost_place(lock))
+        result = -ELAPSED;
+    if (result == 0)
+        lock->holder.session = waiter_status()->session;
+    if (result == 0 && lock->slots > 0)
+        result = look_for_slot(lock, &file);
+    if (result == 0)
+        result = lock_file(lock, &file);
+    place_close(&file);
+    return result;
+}
+
+static int run_lock(const struct args *args)
+{
+    struct lock lock = {
+        .holder.path = args->operands[0],
+        .operation =
+            args->options[OPTION_SHARED] || args->options[OPTION_SLOTS] ? LOCK_SH : LOCK_EX,
+        .slot = {.dir = -1, .prefix = "slot-", .fd = -1},
+    };
+
+    args_exclude(args, TAKES(SHARED) | TAKES(SLOTS));
+    args_exclude(args, TAKES(NO_WAIT) | TAKES(TIMEOUT));
+    if (args->options[OPTION_SLOTS]) {
+        lock.slots = args_option_number(args, OPTION_SLOTS, 1, SLOTS_MAX);
+        lock.holder.entry = &lock.slot;
+    }
+    int error = waiter_await(look, &lock);
+    if (error == 0)
+        return holder_run(&lock.holder, args->command);
+    entry_remove(&lock.slot);
+    if (error == -EDEADLINE && args->options[OPTION_NO_WAIT])
+        return report_unmet("%s: held by another", lock.holder.path);
+    return report_error(error, lock.holder.path);
+}
+
+const struct verb verb_lock = {
+    .name = "lock",
+    .run = run_lock,
+    .synopsis = "[--shared | --slots N] [-n] PATH -- CMD...",
+    .options = TAKES_COMMON | TAKES(TIMEOUT) | TAKES(SHARED) | TAKES(SLOTS) | TAKES(NO_WAIT),
+    .operands_min = 1,
+    .operands_max = 1,
+    .command = COMMAND_REQUIRED,
+    .summary = "Run a command under a mutex, a read/write lock or a semaphore",
+    .details = "First come, first served. CMD gets a fencing token in COORD_FENCE, and its whole\n"
+               "process group is ended if the lock comes into doubt.",
+    .example = "coord lock --timeout 600 /coord/locks/migrate -- ./migrate.sh",
+};

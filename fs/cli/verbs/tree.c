@@ -1,0 +1,148 @@
+/* tree.c: `coord tree`. */
+#include "fs/cli/facts.h"
+#include "fs/cli/listing.h"
+#include "fs/cli/node.h"
+#include "fs/cli/place.h"
+#include "fs/cli/quote.h"
+#include "fs/cli/report.h"
+#include "fs/cli/verbs/verbs.h"
+#include "lib/base.h"
+#include "lib/text.h"
+
+#include <coord/limits.h>
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { PREVIEW_BYTES_MAX = 60 };
+
+struct tree {
+    struct printer out;
+    struct facts facts;
+    struct buffer value;
+    int status; /* Of the last branch that could not be shown. */
+};
+
+/* Reads a file's or a directory's data, or a symlink's target. */
+static int read_value(struct tree *tree, int fd)
+{
+    struct buffer *value = &tree->value;
+
+    value->len = 0;
+    if (S_ISDIR(tree->facts.stat.st_mode)) {
+        int error = node_read(fd, COORD_NAME_DATA, value, NULL);
+        return error == -ENOENT ? 0 : error;
+    }
+    if (S_ISLNK(tree->facts.stat.st_mode)) {
+        buffer_reserve(value, PATH_MAX);
+        ssize_t len = readlinkat(fd, "", (char *)value->at, PATH_MAX);
+        value->len = len < 0 ? 0 : (size_t)len;
+        return len < 0 ? -errno : 0;
+    }
+    int file = open(node_path(fd, ""), O_RDONLY | O_CLOEXEC);
+    int error = file < 0 ? -errno : stream_read(file, COORD_DATA_BYTES_MAX, value);
+    node_close(&file);
+    return error;
+}
+
+static void print_branch(const struct tree *tree, const char *name, int depth)
+{
+    mode_t mode = tree->facts.stat.st_mode;
+    struct bytes value = without_newline(buffer_bytes(&tree->value));
+
+    printf("%*s", 2 * depth, "");
+    quote_text(bytes_of_text(name));
+    if (S_ISDIR(mode) && name[strlen(name) - 1] != '/')
+        putchar('/');
+    if (tree->facts.owner.len > 0)
+        fputs(" (ephemeral)", stdout);
+    if (value.len > 0)
+        fputs(S_ISLNK(mode) ? " -> " : " = ", stdout);
+    quote_text(bytes_of(value.at, MIN(value.len, (size_t)PREVIEW_BYTES_MAX)));
+    if (value.len > PREVIEW_BYTES_MAX)
+        printf("... (%zu bytes)", tree->value.len);
+    putchar('\n');
+}
+
+/* A line of text shows no counters, and each would cost a call to the mount. */
+static int read_outline(int fd, struct facts *facts)
+{
+    facts->owner.len = 0;
+    if (fstat(fd, &facts->stat) != 0)
+        return -errno;
+    int error = S_ISREG(facts->stat.st_mode) ? node_text(fd, "owner", &facts->owner) : 0;
+    return error == -ENODATA ? 0 : error;
+}
+
+static int print_node(struct tree *tree, int fd, const char *path, const char *name, int depth)
+{
+    int error = tree->out.json ? facts_read(fd, &tree->facts) : read_outline(fd, &tree->facts);
+
+    tree->value.len = 0;
+    if (error == 0)
+        error = read_value(tree, fd);
+    if (error != 0 && error != -EACCES)
+        return error;
+    if (!tree->out.json) {
+        print_branch(tree, name, depth);
+        return 0;
+    }
+    facts_print(&tree->out, path, &tree->facts);
+    fputs(",\"data\":", stdout);
+    if (error == 0)
+        quote_json(buffer_bytes(&tree->value));
+    puts(error == 0 ? "}" : "null}");
+    return 0;
+}
+
+/* Returns only the errors that end the whole walk. What vanishes meanwhile is left out. */
+static int print_tree(struct tree *tree, int fd, const char *path, const char *name, int depth)
+{
+    int error = fd < 0 ? fd : print_node(tree, fd, path, name, depth);
+
+    if (error == 0 && S_ISDIR(tree->facts.stat.st_mode)) {
+        struct listing listing;
+        listing_open(&listing, fd);
+        for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
+            const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
+            char *child_path = text_format("%s%s%s", path, slash, child->d_name);
+            int child_fd = node_open(fd, child->d_name);
+            error = print_tree(tree, child_fd, child_path, child->d_name, depth + 1);
+            node_close(&child_fd);
+            free(child_path);
+        }
+        int listing_error = listing_close(&listing);
+        error = error != 0 ? error : listing_error;
+    }
+    if (error == -EACCES)
+        tree->status = report_error(error, path);
+    return error == -EACCES || error == -ENOENT ? 0 : error;
+}
+
+static int run_tree(const struct args *args)
+{
+    static struct tree tree;
+    const char *path = args->operands[0];
+    struct place place;
+    int error = place_find(&place, path, PLACE_FOLLOW, NULL);
+
+    tree.out.json = args->options[OPTION_JSON];
+    if (error == 0)
+        error = place.absent != 0 ? place.absent : print_tree(&tree, place.node, path, path, 0);
+    place_close(&place);
+    return error != 0 ? report_error(error, path) : tree.status;
+}
+
+const struct verb verb_tree = {
+    .name = "tree",
+    .run = run_tree,
+    .synopsis = "[--json] PATH",
+    .options = TAKES_COMMON | TAKES(JSON),
+    .operands_min = 1,
+    .operands_max = 1,
+    .summary = "Print all that is below a path, with the start of each value",
+    .details = "With --json each node has the fields of stat but for lock, and all of its data.",
+    .example = "coord tree /coord/services",
+};

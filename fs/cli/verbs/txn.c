@@ -1,0 +1,216 @@
+/* txn.c: `coord txn`, which reads a transaction from stdin, one request a line.
+ * Nothing is sent until all of it has been understood. */
+#include "fs/cli/change.h"
+#include "fs/cli/node.h"
+#include "fs/cli/report.h"
+#include "fs/cli/verbs/verbs.h"
+#include "lib/base.h"
+
+#include <ctype.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    WORDS_MAX = 16,
+    HEXADECIMAL = 16,
+    INPUT_BYTES_MAX = 4 * COORD_TXN_BYTES_MAX, /* \xHH takes four bytes for one. */
+};
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+#define BLANKS " \t"
+
+static const struct statement {
+    change_adder *add;
+    const char *name, *synopsis;
+    unsigned options;
+    int operands_min, operands_max;
+    bool takes_data; /* As its second operand. */
+} statements[] = {
+    {change_check, "check", "PATH exists|absent|version N|fence N", 0, 2, 3, false},
+    {change_create, "create", "[-e] [-s] [--ttl SECONDS] PATH [DATA]",
+     TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(TTL), 1, 2, true},
+    {change_set, "set", "[--if-version N | --create] PATH DATA", TAKES(IF_VERSION) | TAKES(CREATE),
+     2, 2, true},
+    {change_rm, "rm", "[--if-version N] PATH", TAKES(IF_VERSION), 1, 1, false},
+    {change_mkdir, "mkdir", "PATH", 0, 1, 1, false},
+    {change_symlink, "symlink", "TARGET PATH", 0, 2, 2, false},
+    {change_mv, "mv", "FROM TO", 0, 2, 2, false},
+};
+
+struct line {
+    char *words[WORDS_MAX + 1];
+    int count;
+    bool names_file;     /* Its last word follows a `<`. */
+    bool ends_in_option; /* Its last word is not quoted, and looks like one. */
+};
+
+/* Reads what follows a backslash in double quotes. */
+static char take_escape(char **from)
+{
+    static const char letters[] = "ntr\\\"", meanings[] = "\n\t\r\\\"";
+    char *at = *from;
+    const char *letter = *at ? strchr(letters, *at) : NULL;
+
+    if (letter) {
+        *from += 1;
+        return meanings[letter - letters];
+    }
+    if (*at != 'x' || !isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
+        report_usage("unknown escape; there are \\n, \\t, \\r, \\\\, \\\" and \\xHH");
+    char byte = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, HEXADECIMAL);
+    if (byte == '\0')
+        report_usage("a word cannot hold \\x00; give the data as < FILE");
+    *from += 3;
+    return byte;
+}
+
+/* Unquotes the word at *text in place, and moves *text past it. */
+static char *take_word(char **text)
+{
+    char *word = *text, *from = word, *to = word, quote = '\0';
+
+    while (*from && (quote || !strchr(BLANKS, *from))) {
+        char c = *from++;
+        if (c == quote)
+            quote = '\0';
+        else if (!quote && (c == '"' || c == '\''))
+            quote = c;
+        else
+            *to++ = quote == '"' && c == '\\' ? take_escape(&from) : c;
+    }
+    if (quote)
+        report_usage("missing closing %c", quote);
+    *text = from + (*from != '\0');
+    *to = '\0';
+    return word;
+}
+
+static struct line split(char *text)
+{
+    struct line line = {0};
+    int file_index = -1;
+
+    while (*(text += strspn(text, BLANKS)) && *text != '#') {
+        if (*text == '<' && file_index < 0) {
+            file_index = line.count;
+            text++;
+        } else if (line.count < WORDS_MAX) {
+            bool is_bare = *text == '-' && file_index < 0;
+            char *word = line.words[line.count++] = take_word(&text);
+            line.ends_in_option = is_bare && args_is_option(word);
+        } else {
+            report_usage("too many words; quote data that holds spaces");
+        }
+    }
+    line.names_file = file_index >= 0;
+    if (line.names_file && file_index != line.count - 1)
+        report_usage("< needs one file name, at the end of the line");
+    return line;
+}
+
+static struct bytes read_file(const char *path)
+{
+    static struct buffer value;
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    int error = fd < 0 ? -errno : stream_read(fd, COORD_DATA_BYTES_MAX, &value);
+
+    if (error == -EFBIG)
+        exit(report_error(error, path));
+    if (error != 0)
+        report_usage("%s: %s", path, strerror(-error));
+    close(fd);
+    return buffer_bytes(&value);
+}
+
+static const struct statement *find_statement(const char *name)
+{
+    for (size_t i = 0; i < COUNT(statements); i++) {
+        if (strcmp(statements[i].name, name) == 0)
+            return &statements[i];
+    }
+    report_usage("unknown request '%s'; there are check, create, set, rm, mkdir, symlink and mv",
+                 name);
+}
+
+static int add_line(struct change *change, struct line *line, size_t *total_bytes)
+{
+    const struct statement *statement = find_statement(line->words[0]);
+    struct verb verb = {
+        .name = statement->name,
+        .synopsis = statement->synopsis,
+        .options = statement->options,
+        .operands_min = statement->operands_min,
+        .operands_max = statement->operands_max,
+        .options_first = true,
+    };
+    struct args args = {0};
+    struct bytes data = {0};
+
+    if (batch_count(&change->batch) == COORD_TXN_OPS_MAX)
+        report_usage("a transaction holds at most %d requests", COORD_TXN_OPS_MAX);
+    args_parse(&args, &verb, line->count, line->words);
+    if (args.operands[1] && line->ends_in_option)
+        report_usage("options come first; quote a word that only looks like one");
+    if (statement->takes_data && args.operands[1])
+        data = line->names_file ? read_file(args.operands[1]) : bytes_of_text(args.operands[1]);
+    else if (line->names_file)
+        report_usage("< FILE stands only for the DATA of create and set");
+    if ((*total_bytes += data.len) > COORD_TXN_BYTES_MAX)
+        change_refuse_size();
+    int error = statement->add(change, &args, data);
+    return error == 0 && data.len > COORD_DATA_BYTES_MAX ? -EFBIG : error;
+}
+
+static int run_txn(const struct args *args)
+{
+    static struct buffer input;
+    struct change change = {0};
+    size_t total_bytes = 0;
+    int error = stream_read(STDIN_FILENO, INPUT_BYTES_MAX, &input);
+
+    (void)args;
+    if (error == -EFBIG)
+        change_refuse_size();
+    if (error != 0)
+        return report_error(error, "standard input");
+    char *text = (char *)input.at, *end = text + input.len;
+    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        text += strlen(BYTE_ORDER_MARK);
+    while (error == 0 && text < end) {
+        char *line_end = text + strcspn(text, "\r\n");
+        char *next = line_end + (strncmp(line_end, "\r\n", 2) == 0 ? 2 : 1);
+        report_options.line++;
+        if (line_end < end && *line_end == '\0')
+            report_usage("a NUL byte; give binary data as < FILE, and text as UTF-8");
+        *line_end = '\0';
+        struct line line = split(text);
+        if (line.count > 0)
+            error = add_line(&change, &line, &total_bytes);
+        text = next;
+    }
+    if (error == 0)
+        report_options.line = 0;
+    return change_finish(&change, error);
+}
+
+const struct verb verb_txn = {
+    .name = "txn",
+    .run = run_txn,
+    .synopsis = "< REQUESTS",
+    .options = TAKES_COMMON,
+    .summary = "Apply the requests on standard input, all or none",
+    .details =
+        "There is one request a line, at most 1024 of them and 4 MiB, all on one mount:\n"
+        "  check PATH exists|absent|version N|fence N\n"
+        "  create [-e] [-s] [--ttl SECONDS] PATH [DATA]\n"
+        "  set [--if-version N | --create] PATH DATA\n"
+        "  rm [--if-version N] PATH\n"
+        "  mkdir PATH\n"
+        "  symlink TARGET PATH\n"
+        "  mv FROM TO\n"
+        "Words may be in '...', or in \"...\" with \\n, \\t, \\r, \\\\, \\\" and \\xHH. DATA may\n"
+        "be < FILE. A # before a word starts a comment. Each create prints its path.",
+    .example =
+        "printf '%s\\n' \"check /coord/lock fence $COORD_FENCE\" 'set /coord/n 8' | coord txn",
+};

@@ -1,0 +1,192 @@
+/* wait.c: `coord wait`. Its conditions are states, not events: one that has ended again by the time
+ * of the next look is missed. */
+#include "fs/cli/listing.h"
+#include "fs/cli/node.h"
+#include "fs/cli/report.h"
+#include "fs/cli/verbs/recipe.h"
+#include "fs/cli/verbs/verbs.h"
+#include "fs/cli/waiter.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct mark {
+    uint64_t id, mzxid, cversion; /* All 0 while nothing is there. */
+};
+
+struct wait {
+    const struct args *args;
+    int (*test)(struct wait *wait, const struct place *place); /* 0, LOOK_LATER or an error. */
+    uint64_t count, version;
+    bool has_mark;
+    struct mark mark;
+};
+
+static bool is_there(const struct place *place)
+{
+    return place->node >= 0 && node_is_published(place->node);
+}
+
+static int test_exists(struct wait *wait, const struct place *place)
+{
+    (void)wait;
+    return is_there(place) ? 0 : LOOK_LATER;
+}
+
+static int test_gone(struct wait *wait, const struct place *place)
+{
+    (void)wait;
+    return place->node < 0 ? 0 : LOOK_LATER;
+}
+
+/* Returns 1 if the directory has `wanted` children that `ls` would show, 0 if not, or an error. */
+static int has_children(const struct wait *wait, const struct place *place, uint64_t wanted,
+                        bool only_published)
+{
+    const char *prefix = wait->args->options[OPTION_PREFIX];
+    struct listing listing;
+    uint64_t count;
+
+    if (place->node < 0 || wanted == 0)
+        return wanted == 0;
+    if (!S_ISDIR(place->type))
+        return -ENOTDIR;
+    int error = waiter_watch(place->node, "", EVENTS_OF_NAMES | (only_published ? IN_MODIFY : 0));
+    if (error == 0 && only_published)
+        error = node_number(place->node, "children", &count);
+    if (error != 0 || (only_published && count < wanted))
+        return error;
+
+    listing_open(&listing, place->node);
+    count = 0;
+    for (const struct dirent64 *child; count < wanted && (child = listing_next(&listing));)
+        count += child->d_name[0] != '.' &&
+                 (!prefix || strncmp(child->d_name, prefix, strlen(prefix)) == 0);
+    error = listing_close(&listing);
+    return error != 0 ? error : count == wanted;
+}
+
+static int test_count(struct wait *wait, const struct place *place)
+{
+    int has = has_children(wait, place, wait->count, true);
+
+    return has < 0 ? has : has ? 0 : LOOK_LATER;
+}
+
+static int test_empty(struct wait *wait, const struct place *place)
+{
+    int has = has_children(wait, place, 1, false);
+
+    return has < 0 ? has : has ? LOOK_LATER : 0;
+}
+
+static int test_changed(struct wait *wait, const struct place *place)
+{
+    struct mark now = {0};
+    uint64_t version = 0;
+    int error = 0;
+
+    if (S_ISDIR(place->type))
+        error = waiter_watch(place->node, "", EVENTS_OF_NAMES | EVENTS_OF_DATA);
+    if (error == 0 && is_there(place) && (error = node_id(place->node, "", &now.id)) == 0 &&
+        (error = node_number(place->node, "mzxid", &now.mzxid)) == 0 &&
+        (error = node_number(place->node, "cversion", &now.cversion)) == 0)
+        error = node_number(place->node, "version", &version);
+    if (error != 0)
+        return error;
+    if (wait->args->options[OPTION_FROM_VERSION] && (now.id == 0 || version != wait->version))
+        return 0;
+    if (!wait->has_mark)
+        wait->mark = now;
+    wait->has_mark = true;
+    return memcmp(&now, &wait->mark, sizeof now) == 0 ? LOOK_LATER : 0;
+}
+
+static int look_at(struct wait *wait, const char *path,
+                   int (*test)(struct wait *wait, const struct place *place))
+{
+    struct place place;
+    int result = waiter_find(&place, path, PLACE_FOLLOW);
+
+    if (result == 0)
+        result = test(wait, &place);
+    place_close(&place);
+    return result == -ENOENT ? LOOK_LATER : result;
+}
+
+static int look(void *context)
+{
+    struct wait *wait = context;
+    const char *other = wait->args->options[OPTION_OR];
+    int result = look_at(wait, wait->args->operands[0], wait->test);
+
+    return result == LOOK_LATER && other ? look_at(wait, other, test_exists) : result;
+}
+
+/* Waits until the mount has seen all that was committed before. */
+static int catch_up(const struct place *place)
+{
+    int dir = S_ISDIR(place->type) ? place->node : place->dir;
+    int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return error_is_outage(-errno) ? -errno : 0; /* There is no way to ask. */
+    int error = fsync(fd) == 0 ? 0 : -errno;
+    close(fd);
+    return error;
+}
+
+/* A gate that another host has just closed must not be taken for open, by a mount that lags. */
+static int look_to_catch_up(void *context)
+{
+    const struct wait *wait = context;
+    struct place place;
+    int error = waiter_find(&place, wait->args->operands[0], PLACE_FOLLOW);
+
+    if (error == 0)
+        error = catch_up(&place);
+    place_close(&place);
+    return error;
+}
+
+static int run_wait(const struct args *args)
+{
+    struct wait wait = {.args = args, .test = test_exists};
+    int error = 0;
+
+    recipe_end_with_script();
+    args_exclude(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
+    if (args->options[OPTION_FROM_VERSION] && !args->options[OPTION_CHANGED])
+        report_usage("--from-version needs --changed");
+    if (args->options[OPTION_PREFIX] && !args->options[OPTION_COUNT] &&
+        !args->options[OPTION_EMPTY])
+        report_usage("--prefix needs --count or --empty");
+    if (args->options[OPTION_FROM_VERSION])
+        wait.version = args_option_number(args, OPTION_FROM_VERSION, 0, UINT32_MAX);
+    if (args->options[OPTION_CHANGED])
+        wait.test = test_changed;
+    if (args->options[OPTION_COUNT]) {
+        wait.count = args_option_number(args, OPTION_COUNT, 0, UINT32_MAX);
+        wait.test = test_count;
+    }
+    if (args->options[OPTION_GONE] || args->options[OPTION_EMPTY]) {
+        wait.test = args->options[OPTION_GONE] ? test_gone : test_empty;
+        error = waiter_await(look_to_catch_up, &wait);
+    }
+    return report_error(error != 0 ? error : waiter_await(look, &wait), args->operands[0]);
+}
+
+const struct verb verb_wait = {
+    .name = "wait",
+    .run = run_wait,
+    .synopsis = "[--gone | --count N | --empty | --changed] PATH",
+    .options = TAKES_COMMON | TAKES(TIMEOUT) | TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) |
+               TAKES(PREFIX) | TAKES(CHANGED) | TAKES(FROM_VERSION) | TAKES(OR),
+    .operands_min = 1,
+    .operands_max = 1,
+    .summary = "Wait until a path exists, or until another condition holds",
+    .details = "PATH's parents need not exist yet. A missing directory has no children, and names\n"
+               "that start with a dot do not count.",
+    .example = "coord wait --count 3 --timeout 60 /coord/services/db && ./start-app",
+};

@@ -1,0 +1,78 @@
+/* write.c: the verbs that are one request each: create, set, rm and queue put. */
+#include "fs/cli/change.h"
+#include "fs/cli/verbs/verbs.h"
+
+static int change_one(change_adder *add, const struct args *args)
+{
+    struct change change = {0};
+
+    return change_finish(&change, add(&change, args, args_data(args->operands[1])));
+}
+
+static int run_create(const struct args *args)
+{
+    return change_one(change_create, args);
+}
+
+static int run_set(const struct args *args)
+{
+    return change_one(change_set, args);
+}
+
+static int run_rm(const struct args *args)
+{
+    return change_one(change_rm, args);
+}
+
+static int run_queue_put(const struct args *args)
+{
+    return change_one(change_put, args);
+}
+
+const struct verb verb_create = {
+    .name = "create",
+    .run = run_create,
+    .synopsis = "[-e] [-s] [-p] [--ttl SECONDS] PATH [DATA]",
+    .options = TAKES_COMMON | TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(PARENTS) | TAKES(TTL),
+    .operands_min = 1,
+    .operands_max = 2,
+    .summary = "Create a file that must not exist yet, and print its path",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord create -p --ttl 86400 \"/coord/ran/backup-$(date +%F)\" && ./backup.sh",
+};
+
+const struct verb verb_set = {
+    .name = "set",
+    .run = run_set,
+    .synopsis = "[--if-version N | --create] PATH DATA",
+    .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE),
+    .operands_min = 2,
+    .operands_max = 2,
+    .summary = "Replace a value, or compare and set it",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord set --if-version \"$(coord stat -f version /coord/mode)\" /coord/mode blue",
+};
+
+const struct verb verb_rm = {
+    .name = "rm",
+    .run = run_rm,
+    .synopsis = "[--if-version N] PATH",
+    .options = TAKES_COMMON | TAKES(IF_VERSION),
+    .operands_min = 1,
+    .operands_max = 1,
+    .summary = "Remove a file, or a directory without children",
+    .details = "A symlink is removed itself.",
+    .example = "coord rm --if-version 3 /coord/mode",
+};
+
+const struct verb verb_queue_put = {
+    .name = "queue put",
+    .run = run_queue_put,
+    .synopsis = "DIR DATA",
+    .options = TAKES_COMMON,
+    .operands_min = 2,
+    .operands_max = 2,
+    .summary = "Add an item to the end of a queue",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .example = "coord queue put /coord/jobs 'resize 17.jpg'",
+};

@@ -1,0 +1,111 @@
+/* A zxid or a time is sent as its difference, by exclusive or, from one that it often equals. */
+#include "lib/codec/node_codec.h"
+
+#include "lib/codec/varint.h"
+
+void coord_stat_encode(struct buffer *out, const struct coord_stat *stat)
+{
+    buffer_varint(out, stat->id);
+    buffer_varint(out, stat->parent);
+    buffer_varint(out, stat->czxid);
+    buffer_varint(out, stat->mzxid ^ stat->czxid);
+    buffer_varint(out, stat->pzxid ^ stat->czxid);
+    buffer_varint(out, stat->rewrite_zxid ^ stat->mzxid);
+    buffer_varint(out, stat->owner);
+    buffer_u64(out, (uint64_t)stat->birth_ns);
+    buffer_varint(out, (uint64_t)(stat->atime_ns ^ stat->birth_ns));
+    buffer_varint(out, (uint64_t)(stat->mtime_ns ^ stat->birth_ns));
+    buffer_varint(out, (uint64_t)(stat->ctime_ns ^ stat->mtime_ns));
+    buffer_varint(out, stat->version);
+    buffer_varint(out, stat->cversion);
+    buffer_varint(out, stat->size);
+    buffer_varint(out, stat->children);
+    buffer_varint(out, stat->subdirectories);
+    buffer_varint(out, stat->uid);
+    buffer_varint(out, stat->gid);
+    buffer_varint(out, stat->mode);
+    buffer_u8(out, (uint8_t)(stat->kind | stat->life << 2 | stat->in_zk_subtree << 5));
+}
+
+void coord_stat_decode(struct reader *r, struct coord_stat *stat)
+{
+    stat->id = reader_varint(r);
+    stat->parent = reader_varint(r);
+    stat->czxid = reader_varint(r);
+    stat->mzxid = reader_varint(r) ^ stat->czxid;
+    stat->pzxid = reader_varint(r) ^ stat->czxid;
+    stat->rewrite_zxid = reader_varint(r) ^ stat->mzxid;
+    stat->owner = reader_varint(r);
+    stat->birth_ns = (int64_t)reader_u64(r);
+    stat->atime_ns = (int64_t)reader_varint(r) ^ stat->birth_ns;
+    stat->mtime_ns = (int64_t)reader_varint(r) ^ stat->birth_ns;
+    stat->ctime_ns = (int64_t)reader_varint(r) ^ stat->mtime_ns;
+    stat->version = reader_varint32(r);
+    stat->cversion = reader_varint32(r);
+    stat->size = (uint32_t)reader_varint_up_to(r, COORD_DATA_BYTES_MAX);
+    stat->children = reader_varint32(r);
+    stat->subdirectories = reader_varint32(r);
+    stat->uid = reader_varint32(r);
+    stat->gid = reader_varint32(r);
+    stat->mode = (uint32_t)reader_varint_up_to(r, 07777);
+    uint8_t bits = reader_u8(r);
+    stat->kind = bits & 3;
+    stat->life = bits >> 2 & 7;
+    stat->in_zk_subtree = bits >> 5 & 1;
+    r->failed |= stat->kind > COORD_SYMLINK || stat->life > COORD_CONTAINER || bits >> 6 != 0;
+}
+
+static struct bytes take_name(struct reader *r)
+{
+    return reader_take(r, reader_varint_up_to(r, COORD_NAME_BYTES_MAX));
+}
+
+void coord_entry_encode(struct buffer *out, const struct coord_entry *entry)
+{
+    coord_stat_encode(out, &entry->stat);
+    buffer_counted(out, entry->name);
+    buffer_u8(out, entry->has_data);
+    if (entry->has_data)
+        buffer_counted(out, entry->data);
+}
+
+void coord_entry_decode(struct reader *r, struct coord_entry *entry)
+{
+    coord_stat_decode(r, &entry->stat);
+    entry->name = take_name(r);
+    entry->has_data = reader_varint_up_to(r, 1) == 1;
+    entry->data =
+        reader_take(r, entry->has_data ? reader_varint_up_to(r, COORD_DATA_BYTES_MAX) : 0);
+}
+
+void coord_event_encode(struct buffer *out, const struct coord_event *event)
+{
+    buffer_u8(out, event->kind);
+    buffer_varint(out, event->zxid);
+    if (event->kind == COORD_GRANTED) {
+        buffer_varint(out, event->entry.stat.id);
+        buffer_varint(out, event->lock_token);
+        return;
+    }
+    coord_entry_encode(out, &event->entry);
+    if (event->kind == COORD_MOVED) {
+        buffer_varint(out, event->from_parent);
+        buffer_counted(out, event->from_name);
+    }
+}
+
+void coord_event_decode(struct reader *r, struct coord_event *event)
+{
+    *event = (struct coord_event){.kind = (uint8_t)reader_varint_up_to(r, COORD_GRANTED)};
+    event->zxid = reader_varint(r);
+    if (event->kind == COORD_GRANTED) {
+        event->entry.stat.id = reader_varint(r);
+        event->lock_token = reader_varint(r);
+        return;
+    }
+    coord_entry_decode(r, &event->entry);
+    if (event->kind == COORD_MOVED) {
+        event->from_parent = reader_varint(r);
+        event->from_name = take_name(r);
+    }
+}

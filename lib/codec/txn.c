@@ -1,0 +1,145 @@
+/* An operation is its kind, a mask of its fields that are not zero, and those fields. */
+#include <coord/txn.h>
+
+#include "lib/codec/node_codec.h"
+#include "lib/codec/varint.h"
+
+enum { ERRNO_MAX = 4095 };
+
+/* Each field with its bit, which is stored: never change one. The common ones fit one byte. */
+#define OP_FIELDS(NUMBER, BYTES)       \
+    NUMBER(0, flags, UINT32_MAX)       \
+    NUMBER(1, at, UINT64_MAX)          \
+    BYTES(2, path)                     \
+    BYTES(3, data)                     \
+    NUMBER(4, version, UINT32_MAX)     \
+    NUMBER(5, life, UINT8_MAX)         \
+    BYTES(6, acl)                      \
+    NUMBER(7, id, UINT64_MAX)          \
+    NUMBER(8, node_kind, UINT8_MAX)    \
+    NUMBER(9, mode, UINT32_MAX)        \
+    NUMBER(10, uid, UINT32_MAX)        \
+    NUMBER(11, gid, UINT32_MAX)        \
+    NUMBER(12, atime_ns, UINT64_MAX)   \
+    NUMBER(13, mtime_ns, UINT64_MAX)   \
+    NUMBER(14, ttl_ms, UINT64_MAX)     \
+    NUMBER(15, restores, UINT64_MAX)   \
+    NUMBER(16, to, UINT64_MAX)         \
+    BYTES(17, to_path)                 \
+    NUMBER(18, mzxid, UINT64_MAX)      \
+    NUMBER(19, fence, UINT64_MAX)      \
+    NUMBER(20, lock_token, UINT64_MAX) \
+    NUMBER(21, pid, UINT32_MAX)
+
+enum { OP_FIELD_COUNT = 22 };
+
+#define MARK_NUMBER(bit, field, max) mask |= (uint32_t)(op->field != 0) << (bit);
+#define MARK_BYTES(bit, field) mask |= (uint32_t)(op->field.len != 0) << (bit);
+#define PUT_NUMBER(bit, field, max) \
+    if (mask >> (bit)&1)            \
+        buffer_varint(out, (uint64_t)op->field);
+#define PUT_BYTES(bit, field) \
+    if (mask >> (bit)&1)      \
+        buffer_counted(out, op->field);
+#define TAKE_NUMBER(bit, field, max) \
+    op->field = mask >> (bit)&1 ? (typeof(op->field))reader_varint_up_to(r, max) : 0;
+#define TAKE_BYTES(bit, field) op->field = mask >> (bit)&1 ? reader_counted(r) : (struct bytes){0};
+
+static void op_encode(struct buffer *out, const struct coord_op *op)
+{
+    uint32_t mask = 0;
+
+    OP_FIELDS(MARK_NUMBER, MARK_BYTES)
+    buffer_u8(out, op->kind);
+    buffer_varint(out, mask);
+    OP_FIELDS(PUT_NUMBER, PUT_BYTES)
+}
+
+static void op_decode(struct reader *r, struct coord_op *op)
+{
+    op->kind = (uint8_t)reader_varint_up_to(r, COORD_OP_SET_ACL);
+    uint64_t mask = reader_varint_up_to(r, (1U << OP_FIELD_COUNT) - 1);
+    OP_FIELDS(TAKE_NUMBER, TAKE_BYTES)
+}
+
+void coord_txn_encode(struct buffer *out, const struct coord_txn *txn)
+{
+    buffer_varint(out, txn->op_count);
+    buffer_varint(out, txn->caller.group_count);
+    buffer_u8(out, txn->caller.kind);
+    buffer_varint(out, txn->caller.uid);
+    buffer_counted(out, txn->caller.identities);
+    for (uint32_t i = 0; i < txn->caller.group_count; i++)
+        buffer_varint(out, txn->caller.groups[i]);
+    for (uint32_t i = 0; i < txn->op_count; i++)
+        op_encode(out, &txn->ops[i]);
+}
+
+static void *reuse(struct buffer *scratch, size_t bytes)
+{
+    scratch->len = 0;
+    buffer_reserve(scratch, bytes + 1);
+    return scratch->at;
+}
+
+int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn)
+{
+    struct reader r = reader_of(input);
+    uint32_t op_count = reader_varint32(&r);
+    uint32_t group_count = reader_varint32(&r);
+
+    *txn = (struct coord_txn){0};
+    if (input.len > COORD_TXN_BYTES_MAX || op_count > COORD_TXN_OPS_MAX ||
+        group_count > COORD_GROUPS_MAX)
+        return -E2BIG;
+    struct coord_op *ops = reuse(scratch, op_count * sizeof *ops + group_count * sizeof(uint32_t));
+    uint32_t *groups = (uint32_t *)(ops + op_count);
+
+    txn->caller.kind = (uint8_t)reader_varint_up_to(&r, COORD_CALLER_ZK);
+    txn->caller.uid = reader_varint32(&r);
+    txn->caller.identities = reader_counted(&r);
+    txn->caller.group_count = group_count;
+    txn->caller.groups = groups;
+    txn->op_count = op_count;
+    txn->ops = ops;
+    for (uint32_t i = 0; i < group_count; i++)
+        groups[i] = reader_varint32(&r);
+    for (uint32_t i = 0; i < op_count; i++)
+        op_decode(&r, &ops[i]);
+    return reader_finish(&r);
+}
+
+void coord_result_encode(struct buffer *out, const struct coord_result *result)
+{
+    buffer_varint(out, (uint32_t)-result->error);
+    buffer_varint(out, result->failed_op);
+    buffer_varint(out, result->zxid);
+    buffer_varint(out, result->op_count);
+    for (uint32_t i = 0; i < result->op_count; i++) {
+        coord_stat_encode(out, &result->ops[i].stat);
+        buffer_counted(out, result->ops[i].name);
+        buffer_varint(out, result->ops[i].fence);
+    }
+}
+
+int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result)
+{
+    struct reader r = reader_of(input);
+
+    *result = (struct coord_result){.error = -(int)reader_varint_up_to(&r, ERRNO_MAX)};
+    result->failed_op = reader_varint32(&r);
+    result->zxid = reader_varint(&r);
+    uint32_t op_count = reader_varint32(&r);
+    if (op_count > COORD_TXN_OPS_MAX)
+        return -E2BIG;
+    struct coord_op_result *ops = reuse(scratch, op_count * sizeof *ops);
+
+    result->op_count = op_count;
+    result->ops = ops;
+    for (uint32_t i = 0; i < op_count; i++) {
+        coord_stat_decode(&r, &ops[i].stat);
+        ops[i].name = reader_take(&r, reader_varint_up_to(&r, COORD_NAME_BYTES_MAX));
+        ops[i].fence = reader_varint(&r);
+    }
+    return reader_finish(&r);
+}

@@ -1,0 +1,101 @@
+/* link.h: byte streams over nng, to TCP ports (with or without TLS) and Unix sockets.
+ * Links belong to a hub, which is its owner's one mutex and one timer. A *run* is one hold of that
+ * mutex: the thread that has news calls the owner's handlers itself, then `settle`, then sends.
+ *   L1  Handlers run with the mutex held, and never from inside a call to this header.
+ *   L2  What a run writes to a link leaves in one piece, at the end of the run.
+ *   L3  After link_close() or `closed`, no handler runs for that link, and it must not be used.
+ *   L4  Only nng's threads call `work`, so nothing that it waits for can hold up the timer.
+ * Call everything but hub_new(), hub_free() and hub_lock() with the mutex held. */
+#pragma once
+
+#include <coord/bytes.h>
+
+#include "lib/address.h"
+#include "lib/tls/tls.h"
+
+struct hub;
+struct link;
+struct listener;
+
+struct hub_handlers {
+    /* Ends each run, also those that the timer starts. Returns when to run next, on clock_now_ms(),
+     * or INT64_MAX. */
+    int64_t (*settle)(void *context);
+    /* Optional. While the first says so, the second follows a run's sends. It may wait for a disk,
+     * between hub_suspend() and hub_resume(). Another `settle` follows it. */
+    bool (*has_work)(void *context);
+    void (*work)(void *context);
+};
+
+/* Returns a hub that is locked. Fork before the first call, never after. */
+struct hub *hub_new(const struct hub_handlers *handlers, void *context);
+/* Closes what is still open, gives unsent output a moment to leave, and waits for all threads. */
+void hub_free(struct hub *h);
+
+/* A run on the caller's thread. */
+void hub_lock(struct hub *h);
+void hub_unlock(struct hub *h);
+
+/* Lets other runs happen, without ending this one. */
+void hub_suspend(struct hub *h);
+void hub_resume(struct hub *h);
+
+struct link_handlers {
+    /* Connected, and authenticated if there are keys. An accepted link has its listener's context
+     * until link_set_context(). */
+    void (*opened)(void *context, struct link *link);
+    /* Gets all input that is not consumed yet, and returns how much of it now is. The owner bounds
+     * what it leaves. */
+    size_t (*received)(void *context, struct link *link, struct bytes input);
+    /* Optional. Output that had to wait for the other side is all sent. */
+    void (*drained)(void *context, struct link *link);
+    /* Also for a dial that failed. */
+    void (*closed)(void *context, struct link *link, const char *why);
+};
+
+/* Keys may be NULL. A dial fails if its address is bad, or it is not open after LINK_OPEN_MS. */
+enum { LINK_OPEN_MS = 10000 };
+struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys,
+                       const struct link_handlers *handlers, void *context);
+
+void link_set_context(struct link *l, void *context);
+
+/* Append to it, or swap it if it is empty; do not keep it beyond the run. */
+struct buffer *link_output(struct link *l);
+/* Moves all of `from` to the output, without a copy if it can. */
+void link_send(struct link *l, struct buffer *from);
+/* Sends at once on an open link, and copies only what has to wait. Returns true if all has gone;
+ * if not, `drained` follows. */
+bool link_send_now(struct link *l, struct bytes bytes);
+/* Output that the kernel has not taken yet. */
+size_t link_backlog(const struct link *l);
+
+/* While paused, nothing is received, so the sender soon has to wait. Unpausing offers the input
+ * that was left over again. */
+void link_pause(struct link *l, bool paused);
+
+/* Output is still sent, for a short while. */
+void link_close(struct link *l);
+
+/* The other side: an IP address without port, a dialled address, or a socket's path. */
+const char *link_peer(const struct link *l);
+/* False only if it has shown a client's key. */
+bool link_is_privileged(const struct link *l);
+
+struct listener_options {
+    const struct address *address; /* A socket is open to its owner only. */
+    struct tls_keys *keys;         /* Or NULL. They must last until they are replaced. */
+    enum tls_role role;
+    const struct link_handlers *handlers;
+    void *context;
+    struct bytes last_words; /* Sent in the clear to a caller that does not speak TLS. Borrowed. */
+};
+
+/* The hub frees it. Failed handshakes are logged, and never reach the handlers.
+ * Returns NULL and one line in *error, which the caller frees. */
+struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error);
+void listener_set_keys(struct listener *l, struct tls_keys *keys);
+/* Logs it, unless many were just logged. */
+void listener_log_refusal(struct listener *l, const char *peer, const char *why);
+/* Refuses further connections. */
+void listener_close(struct listener *l);

@@ -1,0 +1,165 @@
+/* receive.c: what a session does with its server's frames. One that makes no sense costs
+ * the link and nothing else. Events are held until their WIRE_COMMIT, so that a link that breaks
+ * never leaves a transaction half delivered (S2). */
+#include "lib/base.h"
+#include "lib/codec/node_codec.h"
+#include "lib/session/state.h"
+
+enum { HELD_EVENT_BYTES_MAX = 256 << 20, KEPT_BUFFER_BYTES_MAX = 4 << 20 };
+
+static void note_progress(struct coord_session *s, const struct wire_frame *frame)
+{
+    s->status.used_bytes = frame->usage.used_bytes;
+    s->status.quota_bytes = frame->usage.quota_bytes;
+    s->status.nodes = frame->usage.nodes;
+    s->neighbours = frame->usage.sessions;
+    s->unsettled = true;
+    session_saw(s, frame->zxid);
+}
+
+static bool on_opened(struct coord_session *s, const struct wire_frame *frame)
+{
+    if (s->phase != LINK_OPENING || frame->session_id == 0 || frame->zxid < s->seen_zxid ||
+        (s->session != 0 && s->session != frame->session_id))
+        return false;
+    note_progress(s, frame);
+    session_opened(s, frame->session_id);
+    return true;
+}
+
+static void on_bye(struct coord_session *s, struct bytes text)
+{
+    char why[WIRE_TEXT_BYTES_MAX] = "";
+
+    for (size_t i = 0; i < MIN(text.len, sizeof why - 1); i++)
+        why[i] = (char)(text.at[i] < ' ' ? ' ' : text.at[i]); /* The trouble is one line. */
+    session_leave(s, why);
+}
+
+static bool hold_event(struct coord_session *s, struct bytes encoded)
+{
+    struct reader r = reader_of(encoded);
+    struct coord_event event;
+
+    coord_event_decode(&r, &event);
+    if (reader_finish(&r) != 0 || s->events.len > HELD_EVENT_BYTES_MAX)
+        return false;
+    buffer_put(&s->events, encoded.at, encoded.len);
+    return true;
+}
+
+static void deliver_events(struct coord_session *s, uint64_t zxid)
+{
+    struct reader r = reader_of(buffer_bytes(&s->events));
+
+    while (reader_has_more(&r) && s->handlers.event && !s->closing) {
+        struct coord_event event;
+
+        coord_event_decode(&r, &event);
+        s->handlers.event(s->context, &event);
+    }
+    s->events.len = 0;
+    if (s->events.capacity > KEPT_BUFFER_BYTES_MAX)
+        buffer_free(&s->events);
+    s->unsettled = true;
+    session_saw(s, zxid);
+}
+
+static bool on_result(struct coord_session *s, const struct wire_frame *frame)
+{
+    struct coord_result result;
+
+    if (coord_result_decode(frame->payload, &s->decoded, &result) != 0)
+        return false;
+    session_saw(s, result.zxid);
+    return calls_give_result(s, frame->number, &result);
+}
+
+static bool on_answer(struct coord_session *s, const struct wire_frame *frame)
+{
+    struct coord_answer answer;
+
+    if (wire_answer_decode(frame->payload, &s->decoded, &answer) != 0)
+        return false;
+    session_saw(s, answer.zxid);
+    return calls_give_answer(s, &answer);
+}
+
+static bool on_open_link(struct coord_session *s, const struct wire_frame *frame)
+{
+    switch (frame->type) {
+    case WIRE_EVENT:
+        return hold_event(s, frame->payload);
+    case WIRE_COMMIT:
+        deliver_events(s, frame->zxid);
+        return true;
+    case WIRE_RESULT:
+        return on_result(s, frame);
+    case WIRE_ANSWER:
+        return on_answer(s, frame);
+    case WIRE_SYNCED:
+        if (frame->number > s->last_number)
+            return false;
+        note_progress(s, frame);
+        calls_synced(s, frame->number, frame->zxid);
+        return true;
+    case WIRE_PONG:
+        if (!s->pinging || frame->number != s->ping)
+            return false;
+        note_progress(s, frame);
+        session_renewed(s);
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool on_frame(struct coord_session *s, const struct wire_frame *frame)
+{
+    switch (frame->type) {
+    case WIRE_OPENED:
+        return on_opened(s, frame);
+    case WIRE_MEMBERS:
+        return s->fixed_servers || session_servers_learn(&s->servers, frame->payload) == 0;
+    case WIRE_WAITING:
+        session_server_waits(s);
+        return true;
+    case WIRE_ENDED:
+        session_ended(s);
+        return true;
+    case WIRE_BYE:
+        on_bye(s, frame->text);
+        return true;
+    default:
+        return s->phase == LINK_OPEN && on_open_link(s, frame);
+    }
+}
+
+void coord_session_receive(struct coord_session *s, uint64_t link, struct bytes input,
+                           int64_t now_ms)
+{
+    if (link != s->link || s->phase < LINK_OPENING)
+        return;
+    s->quiet_since_ms = s->now_ms = now_ms;
+
+    bool continues = s->input.len > 0;
+    if (continues) {
+        buffer_put(&s->input, input.at, input.len);
+        input = buffer_bytes(&s->input);
+    }
+    for (;;) {
+        struct wire_frame frame;
+        int error = wire_take(&input, &frame);
+
+        if (error == -EAGAIN)
+            break;
+        if (error != 0 || !on_frame(s, &frame))
+            session_leave(s, "it does not speak this protocol");
+        if (s->phase == LINK_RESTING)
+            return;
+    }
+    if (continues)
+        buffer_consume(&s->input, s->input.len - input.len);
+    else
+        buffer_put(&s->input, input.at, input.len);
+}

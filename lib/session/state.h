@@ -1,0 +1,101 @@
+/* state.h: what the parts of a session share. session.c keeps a link and a lease,
+ * calls.c queues and sends calls, and receive.c acts on the server's frames. */
+#pragma once
+
+#include "lib/session/driver.h"
+#include "lib/session/servers.h"
+
+#include <sys/queue.h>
+
+enum call_kind { CALL_TXN, CALL_SYNC, CALL_QUERY, CALL_UNSUBSCRIBE };
+
+struct coord_call {
+    TAILQ_ENTRY(coord_call) in_queue;
+    struct call_queue *queue; /* NULL while its handler runs. */
+    uint8_t kind;
+    bool ever_sent, abandoned;
+    uint64_t number;
+    uint64_t link;    /* The one that it is in flight on, or 0. */
+    uint64_t session; /* Of a transaction; 0 until one opens. */
+    coord_on_result *on_result;
+    coord_on_answer *on_answer;
+    void *context;
+    size_t op_count, len;
+    uint8_t bytes[]; /* An encoded transaction, or the frame of a query or an unsubscription. */
+};
+
+/* In the order asked. The calls before `unsent` are in flight on the present link. */
+struct call_queue {
+    TAILQ_HEAD(, coord_call) calls;
+    struct coord_call *unsent;
+    size_t flying, flying_bytes, flying_ops;
+};
+
+enum link_phase {
+    LINK_RESTING, /* Until the deadline. */
+    LINK_DIALLING,
+    LINK_OPENING,
+    LINK_OPEN,
+};
+
+struct coord_session {
+    struct coord_status status;
+    struct coord_handlers handlers;
+    void *context;
+    char *host;
+    uint64_t client, random;
+    uint64_t session;    /* The live one, or 0. */
+    uint64_t seen_zxid;  /* Ahead of status.zxid until the session resumes. */
+    uint64_t neighbours; /* Sessions in the cluster. */
+    int64_t now_ms;
+    bool unsettled, closing, closed;
+    bool may_have_session; /* An open was sent, and no end has been heard of since. */
+
+    struct session_servers servers;
+    bool fixed_servers;
+    uint32_t failures; /* Links in a row that did not open. */
+    char address[WIRE_TEXT_BYTES_MAX + 1], trouble[2 * WIRE_TEXT_BYTES_MAX];
+
+    enum link_phase phase;
+    uint64_t link;
+    int64_t deadline_ms; /* Of the phase; on an open link, of the ping in flight. */
+    bool deadline_extended;
+    bool resumed, close_sent, server_waits;
+    uint64_t ping;          /* The number of the last. */
+    bool pinging;           /* That one is in flight. */
+    int64_t ping_ms;        /* When it, or the open, was sent. */
+    int64_t quiet_since_ms; /* The later of the last input, and the last time nothing flew. */
+    struct buffer input, output, events, encoded, decoded;
+
+    uint64_t last_number;
+    struct call_queue txns, syncs, queries, oversized;
+};
+
+/* session.c */
+
+/* Gives up the link. Runs handlers. */
+void session_leave(struct coord_session *s, const char *why);
+void session_opened(struct coord_session *s, uint64_t session);
+void session_renewed(struct coord_session *s);
+void session_server_waits(struct coord_session *s);
+void session_ended(struct coord_session *s);
+void session_saw(struct coord_session *s, uint64_t zxid);
+void session_notify(struct coord_session *s, void (*handler)(void *context));
+
+/* calls.c */
+
+void calls_init(struct coord_session *s);
+void calls_free(struct coord_session *s);
+void calls_send(struct coord_session *s);
+bool calls_are_flying(const struct coord_session *s);
+/* Gives the transactions that have no session the present one. */
+void calls_adopt(struct coord_session *s);
+/* The link is gone: what was in flight is unsent again. */
+void calls_rewind(struct coord_session *s);
+
+/* These run handlers. The last two return false if no such call is in flight. */
+void calls_fail_queries(struct coord_session *s, uint64_t up_to_number);
+void calls_fail_oversized(struct coord_session *s);
+void calls_synced(struct coord_session *s, uint64_t up_to_number, uint64_t zxid);
+bool calls_give_result(struct coord_session *s, uint64_t number, const struct coord_result *result);
+bool calls_give_answer(struct coord_session *s, const struct coord_answer *answer);

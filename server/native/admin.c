@@ -1,0 +1,212 @@
+/* admin.c: administrative requests. A list of sessions and a backup begin with a sync, so
+ * that neither is stale, and go out in slices as fast as the administrator reads them. */
+#include "lib/base.h"
+#include "server/core/core.h"
+#include "server/native/state.h"
+
+enum { CHUNK_BYTES = 256 << 10, ROWS_PER_SLICE = 20000 };
+
+static void done(struct native *n, int error, const char *why, uint64_t zxid)
+{
+    native_send(n, &(struct wire_frame){.type = WIRE_DONE,
+                                        .error = error,
+                                        .zxid = zxid,
+                                        .text = bytes_of_text(error ? why : "")});
+}
+
+static void send_status(struct native *n)
+{
+    static const uint8_t roles[] = {[ZAB_ELECTING] = WIRE_ELECTING,
+                                    [ZAB_FOLLOWER] = WIRE_FOLLOWER,
+                                    [ZAB_OBSERVER] = WIRE_OBSERVER,
+                                    [ZAB_LEADER] = WIRE_LEADER};
+    struct zab_status status = core_status(service_core(n->service));
+
+    native_send_progress(
+        n,
+        (struct wire_frame){.type = WIRE_STATUS,
+                            .status = {.id = status.id,
+                                       .leader = status.leader,
+                                       .role = roles[status.role],
+                                       .connections = service_counters(n->service).connections}});
+    native_send_members(n);
+    done(n, 0, NULL, 0);
+}
+
+/* Returns how many rows it read. */
+static uint64_t send_session(struct native *n, const struct session_record *session)
+{
+    const struct tree *tree = service_tree(n->service);
+    struct wire_session row = {
+        .id = session->id, .timeout_ms = (uint32_t)session->timeout_ms, .host = session->host};
+    struct node_record node = {0};
+
+    while (tree_next_ephemeral(tree, session->id, node.id, &node))
+        row.ephemerals++;
+    for (const struct lock_record *lock = tree_next_session_lock(tree, session->id, 0); lock;
+         lock = tree_next_session_lock(tree, session->id, lock->serial))
+        row.locks++;
+    native_send(n, &(struct wire_frame){.type = WIRE_SESSION, .session = row});
+    return 1 + row.ephemerals + row.locks;
+}
+
+/* This and the next return true at the end. */
+static bool send_sessions(struct native *n)
+{
+    for (uint64_t rows = 0; rows < ROWS_PER_SLICE;) {
+        const struct session_record *session =
+            tree_next_session(service_tree(n->service), n->job_at);
+
+        if (!session)
+            return true;
+        n->job_at = session->id;
+        rows += send_session(n, session);
+    }
+    return false;
+}
+
+static bool send_chunk(struct native *n)
+{
+    if (!n->cut) {
+        n->cut = tree_cut_all(service_tree(n->service));
+        n->job_at = service_zxid(n->service);
+    }
+    struct buffer *out = native_writer(n);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
+    bool complete = tree_cut_step(n->cut, out, CHUNK_BYTES);
+
+    buffer_close_sized(out, opened);
+    if (complete) {
+        tree_cut_end(n->cut, false);
+        n->cut = NULL;
+    }
+    return complete;
+}
+
+void native_admin_continue(struct native *n)
+{
+    bool backup = n->job == WIRE_ASK_BACKUP;
+
+    if (!n->job_ready || connection_is_congested(n->connection))
+        return;
+    if (backup ? send_chunk(n) : send_sessions(n)) {
+        done(n, 0, NULL, backup ? n->job_at : 0);
+        n->job = 0;
+    } else {
+        connection_wake(n->connection);
+    }
+}
+
+static void on_synced(void *context, uint64_t token)
+{
+    struct native *n = context;
+
+    (void)token;
+    n->job_ready = true;
+    connection_wake(n->connection);
+}
+
+static void on_result(void *context, uint64_t request, const struct tree_outcome *outcome)
+{
+    struct native *n = context;
+    int error = outcome->result.error;
+    bool unknown_session = request == WIRE_EXPIRE && error == -COORD_EEXPIRED;
+    const char *why = unknown_session ? "there is no such session" : strerror(-error);
+
+    native_send(n, &(struct wire_frame){.type = WIRE_DONE,
+                                        .error = error,
+                                        .number = outcome->result.failed_op,
+                                        .text = bytes_of_text(error ? why : "")});
+    if (--n->proposed == 0)
+        connection_wake(n->connection);
+}
+
+static struct service_client *administrator(struct native *n)
+{
+    static const struct service_handlers handlers = {.synced = on_synced, .result = on_result};
+
+    if (!n->client)
+        n->client = service_attach(n->service, &(struct service_attachment){
+                                                   .connection = n->connection,
+                                                   .sessionless = true,
+                                                   .handlers = &handlers,
+                                                   .context = n,
+                                               });
+    return n->client;
+}
+
+/* An entry that servers cannot apply would stop them all, and again at each start. */
+static bool propose(struct native *n, struct bytes encoded)
+{
+    struct tree_entry entry;
+
+    if (encoded.len > TREE_ENTRY_BYTES_MAX || tree_entry_decode(encoded, &entry) != 0 ||
+        (entry.kind != TREE_IMPORT && entry.kind != TREE_SET &&
+         entry.kind != TREE_EXPIRE_SESSION)) {
+        native_refuse(n, -EINVAL, "that is not an entry that an administrator may propose");
+        return true;
+    }
+    if (service_is_full(administrator(n)))
+        return false;
+    n->proposed++;
+    service_propose(n->client, WIRE_PROPOSE, encoded);
+    return true;
+}
+
+static void expire(struct native *n, uint64_t session)
+{
+    struct buffer entry = {0};
+
+    tree_entry_encode(&entry,
+                      &(struct tree_entry){.kind = TREE_EXPIRE_SESSION, .session = session});
+    n->proposed++;
+    service_propose(administrator(n), WIRE_EXPIRE, buffer_bytes(&entry));
+    buffer_free(&entry);
+}
+
+static void change_members(struct native *n, const struct wire_frame *frame)
+{
+    struct bytes address = frame->member.address;
+    struct member member = {.id = frame->member.id,
+                            .kind = frame->member.observer ? MEMBER_OBSERVER : MEMBER_VOTER};
+    const char *why = "a member needs an id and an address";
+    int error = -EINVAL;
+
+    connection_establish(n->connection);
+    if (frame->type == WIRE_MEMBER_REMOVE) {
+        error = core_remove_member(service_core(n->service), member.id, &why);
+    } else if (member.id != 0 && address.len > 0 && address.len <= MEMBER_ADDRESS_BYTES_MAX &&
+               !memchr(address.at, '\0', address.len)) {
+        memcpy(member.address, address.at, address.len);
+        error = core_add_member(service_core(n->service), &member, &why);
+    }
+    done(n, error, why, 0);
+}
+
+bool native_admin_request(struct native *n, const struct wire_frame *frame)
+{
+    if (n->job || (n->proposed > 0 && frame->type != WIRE_PROPOSE))
+        return false;
+    n->phase = NATIVE_ADMIN;
+    if (frame->type < WIRE_ASK_STATUS || frame->type > WIRE_PROPOSE) {
+        native_refuse_frame(n);
+    } else if (frame->type == WIRE_ASK_STATUS) {
+        send_status(n);
+    } else if (!connection_is_admin(n->connection)) {
+        connection_log(n->connection, "refused", "an administrative request needs the server key");
+        done(n, -EACCES, "that needs the server key", 0);
+        connection_finish(n->connection);
+    } else if (frame->type == WIRE_PROPOSE) {
+        return propose(n, frame->payload);
+    } else if (frame->type == WIRE_EXPIRE) {
+        expire(n, frame->number);
+    } else if (frame->type == WIRE_MEMBER_ADD || frame->type == WIRE_MEMBER_REMOVE) {
+        change_members(n, frame);
+    } else {
+        n->job = frame->type;
+        n->job_ready = false;
+        n->job_at = 0;
+        service_sync(administrator(n), 1);
+    }
+    return true;
+}

@@ -1,0 +1,97 @@
+/* query.c: reads from this server's tree. A page is small, so that a listing of any length
+ * holds nobody up. */
+#include "server/native/state.h"
+#include "server/watch/watch.h"
+
+enum { PAGE_BYTES = 128 << 10, LOCK_TEXT_BYTES_MAX = 1 << 20 };
+
+/* Returns whether there are more. */
+static bool put_page(struct buffer *out, const struct tree *tree, uint64_t parent,
+                     struct bytes after)
+{
+    size_t full = out->len + PAGE_BYTES;
+    struct node_record child;
+
+    for (; tree_next_child(tree, parent, after, &child); after = child.name) {
+        if (out->len >= full)
+            return true;
+        struct coord_entry entry = tree_entry_of(&child, false);
+        wire_answer_put_child(out, &entry);
+    }
+    return false;
+}
+
+static int find_node(struct native *n, const struct coord_query *query, struct coord_answer *answer)
+{
+    const struct tree *tree = service_tree(n->service);
+    bool first_page = query->kind == COORD_QUERY_READ || query->cursor.len == 0;
+    struct node_record node;
+
+    if (query->cursor.len > COORD_NAME_BYTES_MAX)
+        return -EINVAL;
+    int error = tree_resolve(tree, query->at, query->path, &node);
+    if (error == 0 && query->subscribe)
+        error = watch_node(n->watcher, node.id);
+    if (error != 0)
+        return error;
+
+    answer->unchanged = first_page && query->since_zxid != 0 &&
+                        tree_unchanged_since(tree, &node, query->since_zxid);
+    answer->node =
+        tree_entry_of(&node, first_page && (query->kind == COORD_QUERY_READ || query->subscribe));
+    if (answer->unchanged) {
+        answer->node.data = (struct bytes){0};
+        answer->node.has_data = false;
+    }
+    return 0;
+}
+
+static int find_owner(struct native *n, const struct coord_query *query, struct bytes *host)
+{
+    const struct tree *tree = service_tree(n->service);
+    struct node_record node;
+    int error = tree_resolve(tree, query->at, query->path, &node);
+
+    if (error == 0 && node.owner != 0)
+        *host = tree_session(tree, node.owner)->host;
+    return error;
+}
+
+static int describe_lock(struct native *n, const struct coord_query *query, struct buffer *text)
+{
+    const struct tree *tree = service_tree(n->service);
+    struct node_record node = {.id = query->at};
+    int error = query->path.len > 0 ? tree_resolve(tree, query->at, query->path, &node) : 0;
+
+    if (error == 0)
+        tree_describe_lock(tree, node.id, service_wall_ns(n->service), text);
+    while (text->len > LOCK_TEXT_BYTES_MAX || (text->len > 0 && text->at[text->len - 1] != '\n'))
+        text->len--; /* The first lines are enough, and must fit a frame. */
+    return error;
+}
+
+void native_answer(struct native *n, const struct coord_query *query)
+{
+    struct coord_answer answer = {.zxid = service_zxid(n->service)};
+    struct buffer text = {0};
+
+    if (query->kind == COORD_QUERY_READ || query->kind == COORD_QUERY_LIST) {
+        answer.error = find_node(n, query, &answer);
+    } else if (query->kind == COORD_QUERY_OWNER) {
+        answer.error = find_owner(n, query, &answer.text);
+    } else if (query->kind == COORD_QUERY_LOCK) {
+        answer.error = describe_lock(n, query, &text);
+        answer.text = buffer_bytes(&text);
+    } else {
+        answer.error = -EINVAL;
+    }
+
+    struct buffer *out = native_writer(n);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_ANSWER});
+    wire_answer_put_head(out, &answer);
+    bool lists = query->kind == COORD_QUERY_LIST && answer.error == 0 && !answer.unchanged;
+    wire_answer_put_end(
+        out, lists && put_page(out, service_tree(n->service), answer.node.stat.id, query->cursor));
+    buffer_close_sized(out, opened);
+    buffer_free(&text);
+}

@@ -1,0 +1,49 @@
+/* state.h: one native connection. native.c reads its frames and serves a session,
+ * query.c answers queries, and admin.c serves administrators. */
+#pragma once
+
+#include <coord/wire.h>
+
+#include "server/service/service.h"
+
+enum native_phase {
+    NATIVE_NEW,
+    NATIVE_GREETED,
+    NATIVE_OPENING,
+    NATIVE_OPEN,
+    NATIVE_ADMIN,
+};
+
+struct native {
+    struct service *service;
+    struct connection *connection;
+    struct service_client *client;
+    struct watcher *watcher;
+    enum native_phase phase;
+    uint64_t client_zxid;      /* The last that it had seen when it came. */
+    uint64_t uncommitted_zxid; /* Of the last event, until a WIRE_COMMIT follows it. */
+    size_t scanned;            /* Input that is not taken yet, but whose pings are. */
+
+    uint8_t job;       /* The administrative request being answered, or 0. */
+    bool job_ready;    /* Its sync has ended. */
+    uint64_t job_at;   /* The last session listed, or the zxid of the backup. */
+    uint64_t proposed; /* Entries without a WIRE_DONE. */
+    struct tree_cut *cut;
+};
+
+/* For any frame but an event. */
+struct buffer *native_writer(struct native *n);
+void native_send(struct native *n, const struct wire_frame *frame);
+void native_send_members(struct native *n);
+/* Sends a frame with the zxid and usage added. */
+void native_send_progress(struct native *n, struct wire_frame frame);
+/* Says why, and finishes the connection. */
+void native_refuse(struct native *n, int error, const char *why);
+void native_refuse_frame(struct native *n);
+
+void native_answer(struct native *n, const struct coord_query *query);
+
+/* Returns false if the request must wait: the connection is woken when it can go on. */
+bool native_admin_request(struct native *n, const struct wire_frame *frame);
+/* Goes on with a long answer, for one slice of time. */
+void native_admin_continue(struct native *n);

@@ -1,0 +1,230 @@
+/* client.c: one connection's hold on a session. It enters (an entry opens or moves the
+ * session, unless a native client comes back to its own), is checked by a quorum round, is open,
+ * and is over. */
+#include "server/service/state.h"
+
+#include <stdlib.h>
+
+enum {
+    /* Past the first, clients take turns with one entry each. Past the second, all wait. */
+    CROWDED_BYTES = 32 << 20,
+    STARVED_BYTES = 64 << 20,
+    TOUCHES_PER_TIMEOUT = 10,
+};
+
+static void check(struct service_client *c)
+{
+    c->phase = CLIENT_CHECKING;
+    rounds_wish(c, (struct wish){.renew = true}, true);
+}
+
+struct service_client *service_attach(struct service *s, const struct service_attachment *how)
+{
+    struct service_client *c = allocated(malloc(sizeof *c));
+
+    *c = (struct service_client){.service = s,
+                                 .connection = how->connection,
+                                 .handlers = *how->handlers,
+                                 .context = how->context,
+                                 .session = how->session,
+                                 .client = how->client,
+                                 .attached_ms = replica_awake_ms(s->replica)};
+    TAILQ_INSERT_TAIL(&s->clients, c, in_all);
+    s->counters.clients++;
+    connection_establish(c->connection);
+
+    if (how->sessionless)
+        c->phase = CLIENT_OPEN;
+    else if (how->session != 0 && how->client != 0)
+        check(c);
+    else
+        pending_add(
+            c, PENDING_ENTER, 0,
+            &(struct tree_entry){.kind = how->session ? TREE_MOVE_SESSION : TREE_OPEN_SESSION,
+                                 .session = how->session,
+                                 .client = how->client,
+                                 .timeout_ms = how->timeout_ms,
+                                 .host = how->host,
+                                 .password = how->password},
+            (struct bytes){0});
+    return c;
+}
+
+static void let_go(struct service_client *c)
+{
+    if (c->phase == CLIENT_OPEN && c->session != 0)
+        g_hash_table_remove(c->service->by_session, &c->session);
+    c->phase = CLIENT_OVER;
+}
+
+void service_detach(struct service_client *c)
+{
+    struct service *s = c->service;
+
+    INVARIANT(SLIST_EMPTY(&s->ending));
+    let_go(c);
+    rounds_forget(c);
+    TAILQ_REMOVE(&s->clients, c, in_all);
+    s->counters.clients--;
+    c->connection = NULL;
+    if (c->pending == 0)
+        free(c);
+}
+
+void client_release(struct service_client *c, size_t entry_bytes)
+{
+    c->pending--;
+    c->pending_bytes -= entry_bytes;
+    if (!c->connection) {
+        if (c->pending == 0)
+            free(c);
+    } else if (c->blocked) {
+        c->blocked = false;
+        connection_wake(c->connection);
+    }
+}
+
+void client_mark_ended(struct service_client *c, int error)
+{
+    let_go(c);
+    c->end_error = error;
+    SLIST_INSERT_HEAD(&c->service->ending, c, in_ending);
+}
+
+void clients_end(struct service *s)
+{
+    for (struct service_client *c; (c = SLIST_FIRST(&s->ending));) {
+        SLIST_REMOVE_HEAD(&s->ending, in_ending);
+        if (c->handlers.ended)
+            c->handlers.ended(c->context, c->end_error);
+        connection_finish(c->connection);
+    }
+}
+
+void client_applied(const struct pending *p, const struct tree_outcome *outcome)
+{
+    struct service_client *c = p->client;
+
+    if (p->kind == PENDING_REQUEST && c->phase == CLIENT_OPEN && c->handlers.result) {
+        c->handlers.result(c->context, p->number, outcome);
+    } else if (p->kind == PENDING_ENTER && c->phase == CLIENT_ENTERING) {
+        c->session = outcome->session;
+        c->moved_zxid = outcome->result.zxid;
+        if (outcome->result.error != 0)
+            client_mark_ended(c, outcome->result.error);
+        else
+            check(c);
+    }
+    client_release(c, p->len);
+}
+
+static int become_open(struct service_client *c)
+{
+    struct service *s = c->service;
+    const struct session_record *session = tree_session(service_tree(s), c->session);
+
+    if (!session || session->client != c->client)
+        return -COORD_EEXPIRED;
+    if (c->client == 0 && session->moved_zxid != c->moved_zxid)
+        return -TREE_EMOVED;
+    struct service_client *former = g_hash_table_lookup(s->by_session, &c->session);
+    if (former)
+        client_mark_ended(former, -TREE_EMOVED);
+    g_hash_table_insert(s->by_session, &c->session, c);
+    c->phase = CLIENT_OPEN;
+    c->timeout_ms = (uint32_t)session->timeout_ms;
+    return 0;
+}
+
+void client_renewed(struct service_client *c, uint64_t token)
+{
+    if (c->phase == CLIENT_CHECKING) {
+        int error = become_open(c);
+
+        if (error != 0)
+            client_mark_ended(c, error);
+        else if (c->handlers.opened)
+            c->handlers.opened(c->context);
+    } else if (c->phase == CLIENT_OPEN && token != 0 && c->handlers.renewed) {
+        c->handlers.renewed(c->context, token);
+    }
+    /* A client that has gone on to another server may leave a link behind that never closes. */
+    if (c->phase == CLIENT_OPEN)
+        connection_lease(c->connection, (int64_t)c->timeout_ms + SERVICE_PATIENCE_MS);
+}
+
+uint64_t service_session(const struct service_client *c)
+{
+    return c->session;
+}
+
+void service_submit(struct service_client *c, const struct service_txn *txn)
+{
+    struct tree_entry entry = {.kind = TREE_TXN,
+                               .session = txn->session ? txn->session : c->session,
+                               .client = c->client,
+                               .number = c->client ? txn->number : c->moved_zxid,
+                               .acked = txn->acknowledged};
+
+    c->service->counters.transactions++;
+    pending_add(c, PENDING_REQUEST, txn->number, &entry, txn->encoded);
+}
+
+void service_propose(struct service_client *c, uint64_t number, struct bytes tree_entry)
+{
+    pending_add(c, PENDING_REQUEST, number, NULL, tree_entry);
+}
+
+void service_close(struct service_client *c)
+{
+    if (!c->closing)
+        pending_add(c, PENDING_CLOSE, 0,
+                    &(struct tree_entry){.kind = TREE_CLOSE_SESSION, .session = c->session},
+                    (struct bytes){0});
+    c->closing = true;
+}
+
+bool service_is_full(struct service_client *c)
+{
+    struct service *s = c->service;
+    bool full;
+
+    if (c->pending == 0) {
+        full = pending_bytes(s) >= STARVED_BYTES;
+        s->starved |= full;
+    } else {
+        full = c->pending >= SERVICE_PENDING_MAX || c->pending_bytes >= SERVICE_PENDING_BYTES_MAX ||
+               pending_bytes(s) >= CROWDED_BYTES || replica_is_congested(s->replica);
+    }
+    c->blocked |= full;
+    return full;
+}
+
+void clients_wake_starved(struct service *s)
+{
+    struct service_client *c;
+
+    if (!s->starved || pending_bytes(s) >= CROWDED_BYTES)
+        return;
+    s->starved = false;
+    TAILQ_FOREACH (c, &s->clients, in_all)
+        if (c->blocked && c->pending == 0)
+            connection_wake(c->connection);
+}
+
+void service_sync(struct service_client *c, uint64_t token)
+{
+    rounds_wish(c, (struct wish){.sync = token}, true);
+}
+
+void service_renew(struct service_client *c, uint64_t token)
+{
+    c->touched_ms = service_now_ms(c->service);
+    rounds_wish(c, (struct wish){.renew = true, .renewal = token}, false);
+}
+
+void service_touch(struct service_client *c)
+{
+    if (service_now_ms(c->service) - c->touched_ms >= c->timeout_ms / TOUCHES_PER_TIMEOUT)
+        service_renew(c, 0);
+}

@@ -1,0 +1,293 @@
+#include "server/service/state.h"
+#include "server/watch/watch.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { TIDY_EVERY_MS = 1000 };
+
+static void on_changed(void *context, const struct tree_change *change)
+{
+    struct service *s = context;
+
+    watch_table_notify(s->watches, service_tree(s), change);
+}
+
+static void on_session_opened(void *context, const struct session_record *session)
+{
+    struct service *s = context;
+    struct service_client *c = g_hash_table_lookup(s->by_session, &session->id);
+
+    leader_on_session(s, session);
+    if (c && c->client == 0)
+        client_mark_ended(c, -TREE_EMOVED);
+}
+
+static void on_session_ended(void *context, const struct session_record *session)
+{
+    struct service *s = context;
+    struct service_client *c = g_hash_table_lookup(s->by_session, &session->id);
+
+    leader_on_session_end(s, session->id);
+    if (c)
+        client_mark_ended(c, c->closing ? 0 : -COORD_EEXPIRED);
+}
+
+/* A wanted setting is proposed only until it has held once, so servers never fight over one. */
+static void on_setting(void *context, enum tree_setting setting, struct bytes value)
+{
+    char **wanted = &((struct service *)context)->wanted_settings[setting];
+
+    if (*wanted && bytes_equal(bytes_of_text(*wanted), value))
+        g_clear_pointer(wanted, g_free);
+}
+
+static const struct tree_observer observer = {
+    .changed = on_changed,
+    .session_opened = on_session_opened,
+    .session_ended = on_session_ended,
+    .setting_changed = on_setting,
+};
+
+void service_submit_own(struct service *s, const struct tree_entry *entry)
+{
+    s->scratch.len = 0;
+    tree_entry_encode(&s->scratch, entry);
+    replica_submit(s->replica, buffer_bytes(&s->scratch));
+}
+
+static void propose_settings(struct service *s)
+{
+    for (int setting = TREE_QUOTA; setting < TREE_SETTING_END; setting++) {
+        on_setting(s, setting, tree_setting(service_tree(s), setting));
+        if (s->wanted_settings[setting])
+            service_submit_own(
+                s, &(struct tree_entry){.kind = TREE_SET,
+                                        .setting = (uint8_t)setting,
+                                        .value = bytes_of_text(s->wanted_settings[setting])});
+    }
+}
+
+static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry)
+{
+    struct service *s = context;
+    struct tree_outcome outcome;
+    struct pending ours;
+
+    if (tree_apply(service_tree(s), zxid, wall_ns, entry, &outcome) != 0) {
+        log_line("entry %" PRIu64 " is from a newer version: upgrade this server", zxid);
+        exit(EXIT_FAILURE);
+    }
+    if (entry.len > 0 && entry.at[0] == TREE_SWEEP)
+        s->leadership.sweeping = false;
+    if (pending_take(s, entry, &ours))
+        client_applied(&ours, &outcome);
+    clients_end(s);
+}
+
+/* Watchers have missed changes, and front ends may hold parts of the old tree. */
+static void on_installed(void *context)
+{
+    struct service *s = context;
+    struct connection *c;
+
+    TAILQ_FOREACH (c, &s->connections, in_all)
+        if (c->established)
+            connection_finish(c);
+    connections_run_woken(s);
+    tree_observe(service_tree(s), &observer, s);
+}
+
+static void on_serving_changed(void *context)
+{
+    struct service *s = context;
+
+    s->serving = replica_is_serving(s->replica);
+    leader_end(s);
+    rounds_restart(s);
+    if (!s->serving)
+        return;
+    if (replica_is_leader(s->replica))
+        leader_begin(s);
+    propose_settings(s);
+    pending_restart(s);
+}
+
+static void on_members_changed(void *context)
+{
+    struct service *s = context;
+    struct service_client *c;
+
+    TAILQ_FOREACH (c, &s->clients, in_all)
+        if (c->phase == CLIENT_OPEN && c->handlers.members_changed)
+            c->handlers.members_changed(c->context);
+}
+
+static void on_message_for_leader(void *context, uint32_t from, struct bytes message)
+{
+    leader_on_question(context, from, message);
+}
+
+static void on_message_from_leader(void *context, struct bytes message)
+{
+    rounds_on_answer(context, message);
+}
+
+static void on_round_confirmed(void *context, uint64_t round)
+{
+    leader_on_round(context, round);
+}
+
+struct service *service_new(struct core *core, struct replica *replica,
+                            const struct service_options *options)
+{
+    struct service *s = allocated(malloc(sizeof *s));
+
+    *s = (struct service){.core = core,
+                          .replica = replica,
+                          .watches = watch_table_new(),
+                          .options = *options,
+                          .logged_ms = INT64_MIN,
+                          .by_session = g_hash_table_new(g_int64_hash, g_int64_equal),
+                          /* An answer may be meant for this server's previous run. */
+                          .rounds.ticket = options->seed};
+    if (options->connections_max == 0)
+        s->options.connections_max = SERVICE_CONNECTIONS_MAX;
+    if (options->buffer_bytes_max == 0)
+        s->options.buffer_bytes_max = SERVICE_BUFFER_BYTES_MAX;
+    if (options->quota_bytes != 0)
+        s->wanted_settings[TREE_QUOTA] = g_strdup_printf("%" PRIu64, options->quota_bytes);
+    s->wanted_settings[TREE_ZK_ROOT] = g_strdup(options->zk_root);
+    TAILQ_INIT(&s->connections);
+    TAILQ_INIT(&s->changed);
+    TAILQ_INIT(&s->woken);
+    TAILQ_INIT(&s->clients);
+    TAILQ_INIT(&s->rounds.wishing);
+    TAILQ_INIT(&s->rounds.asked);
+
+    replica_set_hooks(replica, &(struct replica_hooks){
+                                   .context = s,
+                                   .apply = on_apply,
+                                   .installed = on_installed,
+                                   .serving_changed = on_serving_changed,
+                                   .members_changed = on_members_changed,
+                                   .message_for_leader = on_message_for_leader,
+                                   .message_from_leader = on_message_from_leader,
+                                   .round_confirmed = on_round_confirmed,
+                               });
+    tree_observe(service_tree(s), &observer, s);
+    return s;
+}
+
+void service_free(struct service *s)
+{
+    while (!TAILQ_EMPTY(&s->connections))
+        connection_close(TAILQ_FIRST(&s->connections));
+    pending_restart(s);
+    leader_end(s);
+    watch_table_free(s->watches);
+    g_hash_table_unref(s->by_session);
+    for (size_t i = 0; i < COUNT(s->wanted_settings); i++)
+        g_free(s->wanted_settings[i]);
+    buffer_free(&s->scratch);
+    buffer_free(&s->sink);
+    buffer_free(&s->pending);
+    buffer_free(&s->rounds.refused);
+    free(s);
+}
+
+static void announce_step(struct service *s)
+{
+    struct service_client *c;
+
+    if (s->in_step == service_is_serving(s))
+        return;
+    s->in_step = !s->in_step;
+    s->adrift_ms = replica_awake_ms(s->replica);
+    TAILQ_FOREACH (c, &s->clients, in_all) {
+        if (s->in_step)
+            connection_wake(c->connection);
+        else if (c->phase != CLIENT_OVER && c->handlers.waiting)
+            c->handlers.waiting(c->context);
+    }
+}
+
+static void tidy(struct service *s)
+{
+    struct service_client *c;
+
+    s->tidy_ms = service_now_ms(s) + TIDY_EVERY_MS;
+    connections_tidy(s);
+    if (!s->serving)
+        pending_restart(s);
+    if (s->in_step)
+        return;
+    TAILQ_FOREACH (c, &s->clients, in_all)
+        if (replica_awake_ms(s->replica) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS)
+            connection_finish(c->connection);
+}
+
+bool service_has_work(const struct service *s)
+{
+    return !TAILQ_EMPTY(&s->woken) || rounds_due_ms(s) <= service_now_ms(s) ||
+           s->in_step != service_is_serving(s);
+}
+
+int64_t service_flush(struct service *s)
+{
+    announce_step(s);
+    if (service_now_ms(s) >= s->tidy_ms)
+        tidy(s);
+    rounds_finish(s);
+    clients_wake_starved(s);
+    connections_run_woken(s);
+    rounds_ask(s);
+
+    int64_t leader_ms = leader_flush(s), rounds_ms = rounds_due_ms(s);
+    if (!TAILQ_EMPTY(&s->woken))
+        return service_now_ms(s);
+    return MIN(MIN(leader_ms, rounds_ms), TAILQ_EMPTY(&s->connections) ? INT64_MAX : s->tidy_ms);
+}
+
+struct service_counters service_counters(const struct service *s)
+{
+    struct service_counters counters = s->counters;
+
+    counters.watches = watch_table_count(s->watches);
+    return counters;
+}
+
+bool service_is_serving(const struct service *s)
+{
+    return s->serving && replica_is_current(s->replica);
+}
+
+uint64_t service_zxid(const struct service *s)
+{
+    return MAX(replica_applied_zxid(s->replica), tree_zxid(service_tree(s)));
+}
+
+int64_t service_now_ms(const struct service *s)
+{
+    return replica_now_ms(s->replica);
+}
+
+int64_t service_wall_ns(const struct service *s)
+{
+    return replica_wall_ns(s->replica);
+}
+
+struct tree *service_tree(const struct service *s)
+{
+    return replica_tree(s->replica);
+}
+
+struct watch_table *service_watches(const struct service *s)
+{
+    return s->watches;
+}
+
+struct core *service_core(const struct service *s)
+{
+    return s->core;
+}

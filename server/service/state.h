@@ -1,0 +1,172 @@
+/* state.h: what the parts of the service share.
+ *   service.c             the replica's hooks, and the work of each turn
+ *   connection.c          buffers, backpressure and the memory budget
+ *   client.c      a connection's hold on a session
+ *   pending.c     entries on their way through the log
+ *   rounds.c      renewals and syncs, batched towards the leader
+ *   leader.c      the leader's side: leases, expiry and sweeps */
+#pragma once
+
+#include "lib/base.h"
+#include "server/core/replica.h"
+#include "server/service/service.h"
+
+#include <glib.h>
+#include <netinet/in.h>
+#include <sys/queue.h>
+
+struct connection {
+    TAILQ_ENTRY(connection) in_all, in_changed, in_woken;
+    bool changed, woken;
+    struct service *service;
+    const struct front_end *front_end;
+    void *state; /* The front end's; NULL once it is closed. */
+    void *owner;
+    bool admin, established, leased, finishing, dropped;
+    char remote[INET6_ADDRSTRLEN];
+    int64_t deadline_ms; /* On the awake clock. */
+    struct buffer input, output, sending;
+    size_t input_taken; /* The start of input, which the front end is done with. */
+    size_t charged;     /* Its share of buffered_bytes. */
+};
+
+/* What a client wants of a quorum round. Tokens are 0 if there is none. */
+struct wish {
+    uint64_t sync, renewal;
+    bool renew;
+};
+
+enum client_phase { CLIENT_ENTERING, CLIENT_CHECKING, CLIENT_OPEN, CLIENT_OVER };
+
+struct service_client {
+    TAILQ_ENTRY(service_client) in_all, in_wishing, in_asked;
+    SLIST_ENTRY(service_client) in_ending;
+    struct service *service;
+    struct connection *connection; /* NULL once detached: it then lives for its pending entries. */
+    struct service_handlers handlers;
+    void *context;
+    enum client_phase phase;
+    bool closing, blocked;
+    int end_error;
+    uint64_t session, client, moved_zxid;
+    uint32_t timeout_ms;
+    int64_t attached_ms, touched_ms;
+    size_t pending, pending_bytes;
+    struct wish wished, asked;
+    size_t asked_index; /* Among the sessions of the question in flight. */
+};
+
+enum pending_kind { PENDING_ENTER, PENDING_REQUEST, PENDING_CLOSE };
+
+struct pending {
+    struct service_client *client;
+    uint64_t number;
+    uint32_t len; /* Of the entry, which follows. */
+    uint8_t kind;
+};
+
+enum round_phase { ROUND_NONE, ROUND_ASKED, ROUND_CONFIRMED };
+
+struct rounds {
+    TAILQ_HEAD(, service_client) wishing, asked;
+    bool urgent; /* A wish that somebody waits on, rather than a heartbeat. */
+    enum round_phase phase;
+    uint64_t ticket, barrier_zxid;
+    int64_t asked_ms;
+    struct buffer refused; /* A byte for each session of the question. */
+};
+
+struct leadership {
+    GHashTable *leases;    /* By session; NULL unless this server leads. */
+    int64_t scan_ms;       /* On the lease clock. No lease ends before it. */
+    int64_t paused_ms;     /* How far the lease clock is behind the awake one. */
+    uint64_t awaited_zxid; /* A commit that is being timed, or 0. */
+    int64_t stalls_ms; /* On the awake clock: from when waiting for it pauses the lease clock. */
+    bool sweeping;
+    STAILQ_HEAD(, question) questions;
+};
+
+struct service {
+    struct core *core;
+    struct replica *replica;
+    struct watch_table *watches;
+    struct service_options options;
+    struct service_counters counters;
+    bool serving; /* As the replica last announced. */
+    bool in_step; /* As the clients were last told. */
+    int64_t adrift_ms, tidy_ms;
+    char *wanted_settings[TREE_SETTING_END];
+    struct buffer scratch;
+
+    TAILQ_HEAD(, connection) connections, changed, woken;
+    struct connection *reading, *writing; /* Whose input is in use; who last got a writer. */
+    int64_t logged_ms;  /* Each line about a client moves it on; it never passes the clock. */
+    struct buffer sink; /* For the output of dropped connections. */
+
+    TAILQ_HEAD(, service_client) clients;
+    SLIST_HEAD(, service_client) ending;
+    GHashTable *by_session; /* The open ones. */
+    bool starved;           /* Some client is blocked with nothing pending. */
+
+    struct buffer pending; /* Each struct pending is followed by its entry. */
+    size_t pending_start;
+
+    struct rounds rounds;
+    struct leadership leadership;
+};
+
+/* connection.c */
+
+void connections_run_woken(struct service *s);
+void connections_tidy(struct service *s);
+/* From now on only this keeps c from being dropped. */
+void connection_lease(struct connection *c, int64_t ms);
+/* Finishes c at once, without its output. */
+void connection_drop(struct connection *c);
+
+/* client.c */
+
+void client_applied(const struct pending *p, const struct tree_outcome *outcome);
+/* A round has confirmed the lease, and this server has caught up with that round. */
+void client_renewed(struct service_client *c, uint64_t token);
+void client_release(struct service_client *c, size_t entry_bytes);
+/* Safe inside tree_apply(): clients_end() runs the handlers afterwards. */
+void client_mark_ended(struct service_client *c, int error);
+void clients_end(struct service *s);
+void clients_wake_starved(struct service *s);
+
+/* pending.c */
+
+/* The entry is `head`, if not NULL, and then `tail`. */
+void pending_add(struct service_client *c, enum pending_kind kind, uint64_t number,
+                 const struct tree_entry *head, struct bytes tail);
+/* Takes the oldest pending entry if it equals this one. */
+bool pending_take(struct service *s, struct bytes entry, struct pending *taken);
+size_t pending_bytes(const struct service *s);
+/* Between spells, or at the start of one: forgets detached clients' entries, submits the rest. */
+void pending_restart(struct service *s);
+
+/* rounds.c */
+
+void rounds_wish(struct service_client *c, struct wish wish, bool urgent);
+void rounds_forget(struct service_client *c);
+void rounds_restart(struct service *s);
+void rounds_on_answer(struct service *s, struct bytes message);
+void rounds_finish(struct service *s);
+void rounds_ask(struct service *s);
+int64_t rounds_due_ms(const struct service *s);
+
+/* leader.c. All but the first do nothing unless this server leads. */
+
+void leader_begin(struct service *s);
+void leader_end(struct service *s);
+void leader_on_session(struct service *s, const struct session_record *session);
+void leader_on_session_end(struct service *s, uint64_t session);
+void leader_on_question(struct service *s, uint32_t from, struct bytes message);
+void leader_on_round(struct service *s, uint64_t round);
+int64_t leader_flush(struct service *s);
+
+/* service.c */
+
+/* Submits an entry whose outcome nobody waits for. */
+void service_submit_own(struct service *s, const struct tree_entry *entry);

@@ -1,0 +1,204 @@
+#!/usr/bin/env bats
+# A file is published whole, once, and only when its writer means it.
+
+load ../helpers
+
+setup_file() {
+    cluster_up
+}
+
+# Fails if the file, read in a loop until it holds "last", ever holds anything but "a b c" lines.
+read_until_last() {
+    local text
+    until [[ ${text:-} == last ]]; do
+        text=$(cat "$1" 2>/dev/null) || continue
+        [[ $text == $'a\nb\nc' || $text == last ]] || { echo "saw: $text" && return 1; }
+    done
+}
+
+@test "each redirection of bash, dash, zsh and busybox sh is one version" {
+    for shell in bash dash zsh 'busybox sh'; do
+        for script in 'echo x >"$0"' '{ echo a; /bin/echo b >&2; /bin/echo c; } >"$0" 2>&1' \
+            '(echo a; seq 3) >"$0"' 'seq 20000 >"$0"' 'exec >"$0"; echo a; /bin/echo b; echo c'; do
+            $shell -c "$script" expected
+            rm -f "$A/f"
+            for version in 0 1; do
+                $shell -c "$script" "$A/f"
+                sync "$B"
+                cmp expected "$B/f"
+                assert_equal "$shell: $script: $(attribute "$B/f" version)" "$shell: $script: $version"
+            done
+        done
+    done
+}
+
+@test "a reader never meets the empty or partial state of a redirection or a copy" {
+    printf 'a\nb\nc\n' >whole
+    background read_until_last "$B/f"
+    bash -ec 'for i in {1..30}; do
+                  { echo a; /bin/echo b; echo c; } >"$0"
+                  cp whole "$0"
+                  rm "$0"
+                  cp whole "$0"
+              done
+              echo last >"$0"' "$A/f"
+    wait $!
+}
+
+@test "a writer reads its own write at once, a thousand times" {
+    bash -c 'for i in {1..1000}; do echo $i >"$0"; [[ $(<"$0") == $i ]] || exit; done' "$A/f"
+}
+
+@test "nothing shows elsewhere until fsync, and then until close" {
+    echo old >"$A/existing"
+    for name in existing new; do
+        start_calls open "$A/$name" wronly,creat,trunc write one pause fsync write two pause close
+        settle
+        assert_lists "$B" existing
+        [[ $name == new ]] || assert_holds "$B/$name" old
+        advance_calls $!
+        settle
+        assert_holds "$B/$name" one
+        finish_calls $!
+        settle
+        assert_holds "$B/$name" onetwo
+    done
+}
+
+@test "the opener's last descriptor publishes, and the final close adds what others wrote" {
+    mkfifo go
+    sh -c 'exec 5>"$0"; echo parent >&5; { read -r _ <go; echo child >&5; } 3>&- & exec 5>&-' "$A/f"
+    settle
+    assert_holds "$B/f" parent
+    echo >go
+    eventually has "$B/f" $'parent\nchild'
+}
+
+@test "a writer that is killed publishes nothing" {
+    echo old >"$A/f"
+    for signal in KILL TERM; do
+        for name in f new @ephemeral/e @sequential/s; do
+            run ! sh -c 'exec >"$0"; echo half; kill -$1 $$' "$A/$name" $signal
+        done
+    done
+    put "$A/after" x
+    settle
+    assert_lists "$A" after f
+    assert_lists "$B" after f
+    assert_holds "$A/f" old
+    assert_holds "$B/f" old
+}
+
+@test "a killed command publishes nothing through the shell that opened the file for it" {
+    echo old >"$A/f"
+    for shell in bash dash; do
+        run ! $shell -c 'sh -c "echo half; kill -9 \$\$" >"$0"' "$A/f"
+        settle
+        assert_holds "$B/f" old
+    done
+}
+
+@test "a writer that merely fails publishes what it wrote" {
+    run -7 sh -c 'exec >"$0"; echo half; exit 7' "$A/f"
+    settle
+    assert_holds "$B/f" half
+}
+
+@test "an exclusive create reserves its name everywhere, and shows once published" {
+    start_calls open "$A/f" wronly,creat,excl write mine pause close
+    assert_fails_with 'open: EEXIST' calls open "$B/f" wronly,creat,excl
+    assert_fails_with 'File exists' mkdir "$B/f"
+    assert_lists "$B"
+    finish_calls $!
+    settle
+    assert_holds "$B/f" mine
+}
+
+@test "a killed exclusive creator frees the name" {
+    start_calls open "$A/f" wronly,creat,excl write half pause
+    kill -KILL $!
+    eventually claim "$B/f" mine
+}
+
+claim_all() {
+    local name
+    for name in {1..50}; do
+        if claim "$1/$name" "$2" 2>/dev/null; then echo "$name:$2"; fi
+    done >"$2.won"
+}
+
+@test "of racing exclusive creates exactly one wins" {
+    background claim_all "$A" a
+    background claim_all "$B" b
+    background claim_all "$C" c
+    wait_for "${BACKGROUND_PIDS[@]}"
+    settle
+    assert_equal "$(sort ./*.won)" "$(cd "$A" && grep '' {1..50} | sort)"
+}
+
+append_lines() {
+    local i
+    for i in {1..100}; do echo "$2 $i" >>"$1"; done
+}
+
+@test "appends from many hosts to a new file all land, whole and in each writer's order" {
+    background append_lines "$A/log" a
+    background append_lines "$B/log" b
+    background append_lines "$C/log" c
+    wait_for "${BACKGROUND_PIDS[@]}"
+    settle
+    assert_equal "$(sort --stable --key=1,1 "$A/log")" "$(printf '%s\n' {a,b,c}\ {1..100})"
+}
+
+@test "each append commits in the call" {
+    start_calls open "$A/log" wronly,creat,append write one pause write two pause
+    settle
+    assert_holds "$B/log" one
+    advance_calls $!
+    settle
+    assert_holds "$B/log" onetwo
+}
+
+@test "an in-place edit of a version that has changed fails with ESTALE" {
+    echo aaaa >"$A/f"
+    start_calls open "$A/f" rdwr write X pause close
+    echo theirs >"$B/f"
+    finish_calls $! && fail "the close succeeded"
+    assert_holds said 'close: ESTALE'
+    settle
+    assert_holds "$A/f" theirs
+}
+
+@test "of two whole rewrites the later close wins" {
+    echo old >"$A/f"
+    start_calls open "$A/f" wronly,trunc write later pause close
+    echo earlier >"$B/f"
+    finish_calls $!
+    settle
+    assert_holds "$B/f" later
+}
+
+@test "a close whose parent has vanished fails, and keeps the bytes in a private file" {
+    mkdir "$A/d"
+    unsent=$(status_of "$A" unsent)
+    start_calls open "$A/d/f" wronly,creat write precious pause close
+    sync "$B"
+    rmdir "$B/d"
+    finish_calls $! && fail "the close succeeded"
+    eventually status_is "$A" unsent $((unsent + 1))
+    kept=$(grep -rl precious "$CLUSTER_DIR/m1.unsent")
+    assert_equal "$(stat -c %a "$kept")" 600
+    grep -qF "$kept" "$CLUSTER_DIR/m1.log"
+}
+
+bytes_written_by() {
+    sed -n 's/^wchar: //p' "/proc/$(cluster pid "$1")/io"
+}
+
+@test "a file written in 200 pieces costs the servers one write" {
+    before=$(bytes_written_by s1)
+    dd if=/dev/urandom of="$A/f" bs=4k count=200 status=none
+    settle
+    assert_equal "$(attribute "$B/f" version)" 0
+    (($(bytes_written_by s1) - before < 12 * 200 * 4096))
+}

@@ -1,0 +1,190 @@
+#!/usr/bin/env bats
+# Several processes, threads or users meet on one file, and none loses or learns what it should not.
+
+load ../helpers
+
+setup_file() {
+    cluster_up
+}
+
+@test "a killed child that never wrote does not cost the file" {
+    for round in {1..10}; do
+        bash -c '{ /bin/echo a; yes | head -n 1; echo b; } >"$0" 2>&1' "$A/f$round"
+    done
+    settle
+    for round in {1..10}; do assert_holds "$B/f$round" $'a\ny\nb'; done
+}
+
+@test "an edit after another host's append gives ESTALE" {
+    printf one >"$A/f"
+    start_calls open "$A/f" rdwr read 100 pause write AAA
+    printf BBB >>"$B/f"
+    settle
+    run ! finish_calls $!
+    assert_holds said $'one\nwrite: ESTALE'
+    assert_holds "$A/f" oneBBB
+}
+
+@test "so does emptying a file that was read before another host wrote it" {
+    printf 1 >"$A/f"
+    start_calls open "$A/f" rdwr read 100 pause truncate 0
+    printf 100 >"$B/f"
+    settle
+    run ! finish_calls $!
+    assert_holds said $'1\ntruncate: ESTALE'
+    assert_holds "$A/f" 100
+}
+
+@test "a truncating open does not wipe what its host writes afterwards" {
+    echo old | tee "$A/pid" "$A/log"
+    bash -c '(flock 9; echo new >"$0") 9>"$0"' "$A/pid"
+    bash -c 'sh -c "echo more >>\$0" "$0" >"$0"' "$A/log"
+    settle
+    assert_holds "$B/pid" new
+    assert_holds "$B/log" more
+}
+
+@test "close() waits for its commit although the process has the file open twice" {
+    : >"$A/f"
+    for other in '9>>' '9<>' '9>'; do
+        bash -c "exec $other"'"$0"; echo "$2" >"$0"; sync "$1"; cat "$1"' "$A/f" "$B/f" "$other" >seen
+        assert_holds seen "$other"
+    done
+}
+
+@test "and although the thread that opened it has gone" {
+    run python3 - "$A/d/f" "$B/d" <<'PYTHON'
+import os, sys, threading
+path, directory, opened = sys.argv[1], sys.argv[2], []
+os.mkdir(os.path.dirname(path))
+thread = threading.Thread(target=lambda: opened.append(os.open(path, os.O_WRONLY | os.O_CREAT)))
+thread.start()
+thread.join()
+os.write(opened[0], b"x")
+os.fsync(os.open(os.path.dirname(directory), os.O_RDONLY))
+os.rmdir(directory)
+os.close(opened[0])
+PYTHON
+    assert_output --partial FileNotFoundError
+}
+
+@test "a lock on a new file waits for its writer to finish" {
+    start_calls open "$A/f" wronly,creat,trunc write half pause write ,rest close
+    writer=$!
+    background flock --shared "$A/f" sh -c 'sync "$0"; cat "$0" >seen' "$B/f"
+    eventually is_waiting_for_mount $!
+    kill -CONT $writer
+    wait $!
+    assert_holds seen half,rest
+}
+
+@test "a process maps what it has written but not yet published" {
+    head -c 1000 /dev/zero >"$B/f"
+    settle
+    run python3 - "$A/f" <<'PYTHON'
+import mmap, os, sys
+os.write(os.open(sys.argv[1], os.O_WRONLY | os.O_TRUNC), b"hello")
+print(mmap.mmap(os.open(sys.argv[1], os.O_RDONLY), 5, mmap.MAP_PRIVATE)[:].decode())
+PYTHON
+    assert_output hello
+}
+
+@test "a shared mapping reads and writes" {
+    echo hello >"$A/f"
+    settle
+    python3 - "$B/f" <<'PYTHON'
+import mmap, sys
+with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
+    mapped[:5] = mapped[:5].upper()
+PYTHON
+    settle
+    assert_holds "$C/f" HELLO
+}
+
+@test "each thread's fstat gives the size of its own version" {
+    printf 12 >"$A/f"
+    run python3 - "$A/f" <<'PYTHON'
+import os, sys, threading
+def rewrite_and_open() -> None:
+    with open(sys.argv[1], "w") as file:
+        file.write("12345")
+    os.open(sys.argv[1], os.O_RDONLY)
+old = os.open(sys.argv[1], os.O_RDONLY)
+thread = threading.Thread(target=rewrite_and_open)
+thread.start()
+thread.join()
+print(os.fstat(old).st_size, os.read(old, 100).decode())
+PYTHON
+    assert_output '2 12'
+}
+
+@test "a lease on one file does not hold up the events of others" {
+    : >"$A/f"
+    drain_events "$A"
+    background python3 -c 'import fcntl, os, signal, sys
+signal.signal(signal.SIGIO, signal.SIG_IGN)
+fcntl.fcntl(os.open(sys.argv[1], os.O_RDONLY), fcntl.F_SETLEASE, fcntl.F_RDLCK)
+signal.raise_signal(signal.SIGSTOP)' "$A/f"
+    eventually is_paused $!
+    record_events --event modify,create "$A"
+    echo x >"$B/f"
+    assert_events "$B" 'MODIFY f'
+}
+
+@test "the sticky bit holds against a name that another host has just taken" {
+    chmod 1777 "$A"
+    settle
+    background setpriv --reuid=65534 --regid=65534 --clear-groups python3 -c 'import contextlib, os, sys
+os.chdir(sys.argv[1])
+while True:
+    for call in lambda: os.symlink("mine", "mine"), lambda: os.rename("mine", "x"), lambda: os.unlink("x"):
+        with contextlib.suppress(OSError):
+            call()' "$A"
+    python3 - "$B" <<'PYTHON'
+import contextlib, os, sys
+os.chdir(sys.argv[1])
+directory, made = os.open(".", os.O_RDONLY), 0
+while made < 50:
+    with contextlib.suppress(FileExistsError):
+        os.symlink("root", "x")
+        made += 1
+        os.fsync(directory)
+        assert os.readlink("x") == "root"
+        os.unlink("x")
+PYTHON
+}
+
+@test "a read-only bind mount allows no transaction" {
+    mkdir readonly
+    mount --bind -o ro "$A" readonly
+    run ! coord create readonly/f data
+    umount readonly
+    assert_output --partial 'Read-only file system'
+}
+
+@test "a reader sees all of a transaction or none of it" {
+    printf 0 | tee "$A/a" "$A/b"
+    settle
+    background python3 -c 'import pathlib, sys
+files, last = [pathlib.Path(sys.argv[1], name) for name in "ab"], 0
+while last < 100:
+    for file in files:
+        value = int(file.read_text())
+        assert value >= last, f"{file} has {value} after {last}"
+        last = value' "$B"
+    for n in {1..100}; do
+        printf 'set %s %s\n' "$A/a" "$n" "$A/b" "$n" | coord txn >/dev/null
+    done
+    wait_for $!
+}
+
+@test "an open that the kernel refuses after the mount has answered it changes nothing" {
+    cp /bin/sleep "$A/program"
+    background "$A/program" 600
+    eventually test "/proc/$!/exe" -ef "$A/program"
+    run ! calls open "$A/program" rdonly,trunc
+    assert_output 'open: ETXTBSY'
+    cmp /bin/sleep "$A/program"
+    settle
+    cmp /bin/sleep "$B/program"
+}
