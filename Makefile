@@ -26,7 +26,7 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,coordd coordfs coord)
 all: $(PROGRAMS) ## Build coordd, coordfs and coord.
 
 $(LIBCOORD): $(call objects,lib/*.c lib/*/*.c)
-$(LIBSERVER): $(call objects,server/*/*.c)
+$(LIBSERVER): $(call objects,server/*/*.c server/*/*/*.c)
 $(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c)
 
 $(BUILD)/bin/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)

@@ -7,8 +7,8 @@
 #include "server/admin/import_source.h"
 #include "server/admin/progress.h"
 #include "server/admin/verbs.h"
-#include "server/tree/acl.h"
 #include "server/tree/maps.h"
+#include "server/tree/zk/acl.h"
 
 #include <glib.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/tree/path.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/zk/view.h"
 #include "server/zk/protocol.h"
 
 #include <netdb.h>

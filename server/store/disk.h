@@ -37,8 +37,8 @@ struct disk_log_write {
     struct disk_promise promise;
 };
 
-/* A checkpoint is the records of server/tree/record.h, a zxid and the core's own `meta` bytes.
- * It is written in one or more parts. A part that fails abandons its checkpoint. */
+/* A checkpoint is the records of server/tree/records/record.h, a zxid and the core's own `meta`
+ * bytes. It is written in one or more parts. A part that fails abandons its checkpoint. */
 struct disk_tree_job {
     bool begins;          /* The first part. It abandons any checkpoint that was left open. */
     bool replaces;        /* With `begins`: starts from no records, rather than the stored ones. */

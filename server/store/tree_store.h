@@ -5,7 +5,7 @@
 
 #include "server/store/database.h"
 #include "server/store/disk.h"
-#include "server/tree/record.h"
+#include "server/tree/records/record.h"
 
 #define TREE_STORE_FILE "tree.db"
 

@@ -1,5 +1,5 @@
 /* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
-#include "server/tree/edit.h"
+#include "server/tree/rows/edit.h"
 
 uint32_t tree_allowed_timeout(uint32_t timeout_ms)
 {

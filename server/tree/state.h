@@ -7,8 +7,8 @@
 #pragma once
 
 #include "lib/base.h"
+#include "server/tree/rows/znode.h"
 #include "server/tree/tree.h"
-#include "server/tree/znode.h"
 
 enum { NS_PER_MS = 1000000 };
 

@@ -1,5 +1,5 @@
 /* A tree's life, the way in for entries, and the plain reads. */
-#include "server/tree/edit.h"
+#include "server/tree/rows/edit.h"
 
 #include <stdlib.h>
 

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "server/tree/entry.h"
-#include "server/tree/record.h"
+#include "server/tree/records/record.h"
 
 #define TREE_QUOTA_BYTES_DEFAULT (UINT64_C(2) << 30)
 #define TREE_TTL_MS_MAX ((UINT64_C(1) << 40) - 1) /* As ZooKeeper's. */

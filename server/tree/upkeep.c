@@ -1,6 +1,6 @@
 /* The entries that come from servers and administrators rather than from sessions. */
-#include "server/tree/ops.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/ops/ops.h"
+#include "server/tree/zk/view.h"
 
 enum { SWEEP_ROWS_MAX = 1024, RESTORE_ID_JUMP_BITS = 44 };
 

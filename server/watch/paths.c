@@ -2,7 +2,7 @@
 #include "server/watch/table.h"
 
 #include "lib/base.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/zk/view.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/service/service.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/zk/view.h"
 #include "server/watch/watch.h"
 #include "server/zk/protocol.h"
 

@@ -1,8 +1,8 @@
 /* Each decoder by itself; the first byte picks one. Where there is an encoder, what was decoded
  * must encode to bytes that decode again. */
 #include "lib/codec/node_codec.h"
-#include "server/tree/acl.h"
 #include "server/tree/tree.h"
+#include "server/tree/zk/acl.h"
 #include "server/zab/batch.h"
 #include "server/zab/members.h"
 #include "server/zab/message.h"

@@ -1,5 +1,5 @@
 /* A server's ZooKeeper port: from the first byte, or within a session that has made /a. */
-#include "server/tree/acl.h"
+#include "server/tree/zk/acl.h"
 #include "server/zk/protocol.h"
 #include "server/zk/zk.h"
 #include "tests/fuzz/fuzz.h"

@@ -1,6 +1,6 @@
 /* disk.c: server/store/disk.h in memory. A job takes effect when it ends; one that fails, or is
  * overtaken by a crash, takes effect whole or not at all. */
-#include "server/tree/record.h"
+#include "server/tree/records/record.h"
 #include "server/zab/batch.h"
 #include "tests/sim/oracle.h"
 

@@ -1,6 +1,6 @@
-#include "server/tree/edit.h"
+#include "server/tree/rows/edit.h"
 
-#include "server/tree/acl.h"
+#include "server/tree/zk/acl.h"
 
 bool edit_read(const struct tree *t, uint64_t id, struct node_record *node)
 {

@@ -1,6 +1,6 @@
-#include "server/tree/zk_view.h"
+#include "server/tree/zk/view.h"
 
-#include "server/tree/ops.h"
+#include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-/* zk_view.h: the tree as clients of the ZooKeeper port may see and change it.
+/* view.h: the tree as clients of the ZooKeeper port may see and change it.
  *   Z1  They reach only the subtree of TREE_ZK_ROOT, and follow no symlink.
  *   Z2  A node that has an ACL is governed by it. To any other node they are "other" under its
  *       mode, and they need what a mount would need on the way to it, or to remove it.
@@ -10,8 +10,8 @@
  * In its results mtime_ns is the time of the data and `fence` is the ACL's version. */
 #pragma once
 
-#include "server/tree/acl.h"
 #include "server/tree/tree.h"
+#include "server/tree/zk/acl.h"
 
 /* The port makes up this child of the root, so no node may have its name. */
 #define ZK_SYSTEM_NAME "zookeeper"

@@ -1,4 +1,4 @@
-#include "server/tree/record.h"
+#include "server/tree/records/record.h"
 
 #include "lib/base.h"
 #include "lib/codec/varint.h"

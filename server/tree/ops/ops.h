@@ -2,8 +2,8 @@
  * may leave changes in the journal: its transaction undoes them. */
 #pragma once
 
-#include "server/tree/edit.h"
 #include "server/tree/path.h"
+#include "server/tree/rows/edit.h"
 
 struct op_context {
     struct tree *t;
@@ -64,13 +64,13 @@ enum {
     SET_OWNER_AND_MODE = COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID,
 };
 
-/* ops_create.c */
+/* create.c */
 
 int op_create(struct op_context *c);
 int op_reserve(struct op_context *c);
 int op_unreserve(struct op_context *c);
 
-/* ops_change.c */
+/* change.c */
 
 int op_set(struct op_context *c);
 int op_set_attributes(struct op_context *c);
@@ -80,7 +80,7 @@ int op_rename(struct op_context *c);
 int write_data(struct op_context *c, struct node_record *node, uint32_t flags);
 int remove_if_empty(struct tree *t, const struct node_record *node);
 
-/* ops_zk.c */
+/* zk/ops.c */
 
 /* Any operation of a COORD_CALLER_ZK. */
 int op_zk(struct op_context *c);

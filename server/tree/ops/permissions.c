@@ -1,5 +1,5 @@
 /* Owners and modes, by the rules of a local disk. */
-#include "server/tree/ops.h"
+#include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* A transaction: its operations in order, then a commit or an undo. */
-#include "server/tree/ops.h"
+#include "server/tree/ops/ops.h"
 
 #include <unistd.h>
 

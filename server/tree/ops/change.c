@@ -1,5 +1,5 @@
 /* The operations on a node that exists: SET, SET_ATTRIBUTES, REMOVE and RENAME. */
-#include "server/tree/ops.h"
+#include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

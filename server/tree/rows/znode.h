@@ -7,7 +7,7 @@
 #include <coord/node.h>
 
 #include "server/tree/maps.h"
-#include "server/tree/record.h"
+#include "server/tree/records/record.h"
 
 struct znode_attributes {
     struct znode_attributes *next; /* With the same hash. */

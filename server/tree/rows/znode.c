@@ -1,4 +1,4 @@
-#include "server/tree/znode.h"
+#include "server/tree/rows/znode.h"
 
 #include "lib/base.h"
 

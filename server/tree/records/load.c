@@ -1,5 +1,5 @@
 /* Builds a tree from rows that may be damaged. Whatever passes is safe to apply entries to. */
-#include "server/tree/edit.h"
+#include "server/tree/rows/edit.h"
 
 static void begin(struct tree *t)
 {

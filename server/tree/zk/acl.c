@@ -1,4 +1,4 @@
-#include "server/tree/acl.h"
+#include "server/tree/zk/acl.h"
 
 #include <arpa/inet.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The operations that take a name: CREATE, RESERVE and UNRESERVE. */
-#include "server/tree/ops.h"
+#include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,6 +1,6 @@
 /* Copies of ZooKeeper's nodes, whose counters are given rather than counted. */
-#include "server/tree/ops.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/ops/ops.h"
+#include "server/tree/zk/view.h"
 
 static bool has_same_data(const struct node_record *node, const struct tree_import *from)
 {

@@ -1,7 +1,7 @@
 /* The operations of ZooKeeper's clients. They make the same edits as the others, after ZooKeeper's
  * checks in ZooKeeper's order, which decides the error when there are two. */
-#include "server/tree/ops.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/ops/ops.h"
+#include "server/tree/zk/view.h"
 
 #include <sys/stat.h>
 

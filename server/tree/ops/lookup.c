@@ -1,6 +1,6 @@
 /* Finding nodes, with the errors that the kernel's own walk gives. */
-#include "server/tree/ops.h"
-#include "server/tree/zk_view.h"
+#include "server/tree/ops/ops.h"
+#include "server/tree/zk/view.h"
 
 #include <inttypes.h>
 #include <stdio.h>
