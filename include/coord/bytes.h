@@ -159,3 +159,19 @@ static inline int reader_finish(const struct reader *r)
 {
     return r->failed || r->rest.len > 0 ? -EBADMSG : 0;
 }
+
+/* Takes the first frame of a stream, which is a 32-bit length and that many bytes, and moves *input
+ * past it. Returns 0, -EAGAIN until it is whole, or -EMSGSIZE as soon as its length is known. */
+static inline int bytes_take_frame(struct bytes *input, size_t max, struct bytes *frame)
+{
+    struct reader r = reader_of(*input);
+    uint32_t len = reader_u32(&r);
+
+    if (len > max)
+        return -EMSGSIZE;
+    *frame = reader_take(&r, len);
+    if (r.failed)
+        return -EAGAIN;
+    *input = r.rest;
+    return 0;
+}

@@ -86,8 +86,7 @@ typedef void coord_on_answer(void *context, const struct coord_answer *answer);
 /* These three copy their input, and queue without limit: the session keeps within the servers'
  * windows. The handler, which may be NULL, runs once; the call is valid until then. */
 
-/* Belongs to the present session or, if there is none, to the next. Resent until it has a result.
- */
+/* Belongs to the present session, or else to the next. Resent until it has a result. */
 struct coord_call *coord_session_submit(struct coord_session *s, const struct coord_txn *txn,
                                         coord_on_result *handler, void *context);
 /* Ends once all that was committed before it has been delivered. Outlasts sessions. */

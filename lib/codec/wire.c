@@ -243,14 +243,8 @@ static int decode(struct bytes body, struct wire_frame *f)
 
 int wire_take(struct bytes *input, struct wire_frame *frame)
 {
-    struct reader r = reader_of(*input);
-    uint32_t len = reader_u32(&r);
+    struct bytes body;
+    int error = bytes_take_frame(input, WIRE_FRAME_BYTES_MAX, &body);
 
-    if (len > WIRE_FRAME_BYTES_MAX)
-        return -EMSGSIZE;
-    struct bytes body = reader_take(&r, len);
-    if (r.failed)
-        return -EAGAIN;
-    *input = r.rest;
-    return decode(body, frame);
+    return error != 0 ? error : decode(body, frame);
 }

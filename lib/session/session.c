@@ -86,7 +86,7 @@ struct coord_link coord_session_link(const struct coord_session *s)
     return (struct coord_link){s->phase == LINK_RESTING ? 0 : s->link, s->address};
 }
 
-void session_notify(struct coord_session *s, void (*handler)(void *context))
+static void notify(struct coord_session *s, void (*handler)(void *context))
 {
     s->unsettled = true;
     if (handler && !s->closing)
@@ -166,10 +166,10 @@ static void drop_link(struct coord_session *s, bool ended)
     calls_rewind(s);
 
     if (ended)
-        session_notify(s, s->handlers.expired);
+        notify(s, s->handlers.expired);
     if (was_open) {
         calls_fail_queries(s, last_asked);
-        session_notify(s, s->handlers.disconnected);
+        notify(s, s->handlers.disconnected);
     }
 }
 
@@ -214,7 +214,7 @@ void session_opened(struct coord_session *s, uint64_t session)
     session_renewed(s);
     if (s->closing || !s->handlers.connected)
         coord_session_resume(s);
-    session_notify(s, s->handlers.connected);
+    notify(s, s->handlers.connected);
 }
 
 static void send_ping(struct coord_session *s)
@@ -323,7 +323,7 @@ void coord_session_advance(struct coord_session *s, int64_t now_ms)
         on_deadline(s);
     calls_fail_oversized(s);
     if (s->unsettled) {
-        session_notify(s, s->handlers.settled);
+        notify(s, s->handlers.settled);
         s->unsettled = false;
     }
     if (s->phase == LINK_OPEN)

@@ -77,10 +77,11 @@ struct coord_session {
 void session_leave(struct coord_session *s, const char *why);
 void session_opened(struct coord_session *s, uint64_t session);
 void session_renewed(struct coord_session *s);
+/* The server has said that it has no leader. */
 void session_server_waits(struct coord_session *s);
 void session_ended(struct coord_session *s);
+/* No later server may be behind this zxid. */
 void session_saw(struct coord_session *s, uint64_t zxid);
-void session_notify(struct coord_session *s, void (*handler)(void *context));
 
 /* calls.c */
 

@@ -1,3 +1,4 @@
+/* replica.c: the tree as zab's state machine, and the part of zab that the service may use. */
 #include "server/core/replica_private.h"
 
 #include "lib/base.h"
@@ -60,8 +61,7 @@ static void discard(void *context)
 {
     struct replica *r = context;
 
-    if (r->incoming)
-        tree_free(r->incoming);
+    tree_free(r->incoming);
     r->incoming = NULL;
 }
 

@@ -1,3 +1,4 @@
+/* native.c: takes a connection's frames in order, and serves those of a session. */
 #include "server/native/native.h"
 
 #include "lib/base.h"
@@ -283,11 +284,10 @@ static size_t receive(void *state, struct bytes input)
     return input.len - rest.len;
 }
 
-static void *open_connection(const struct front_end *self, struct connection *c)
+static void *open_connection(struct connection *c)
 {
     struct native *n = allocated(malloc(sizeof *n));
 
-    (void)self;
     *n = (struct native){.service = connection_service(c), .connection = c};
     return n;
 }
@@ -298,8 +298,7 @@ static void close_connection(void *state)
 
     if (n->cut)
         tree_cut_end(n->cut, false);
-    if (n->watcher)
-        watcher_free(n->watcher);
+    watcher_free(n->watcher);
     if (n->client)
         service_detach(n->client);
     free(n);

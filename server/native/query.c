@@ -3,7 +3,7 @@
 #include "server/native/state.h"
 #include "server/watch/watch.h"
 
-enum { PAGE_BYTES = 128 << 10, LOCK_TEXT_BYTES_MAX = 1 << 20 };
+enum { PAGE_BYTES = 128 << 10 };
 
 /* Returns whether there are more. */
 static bool put_page(struct buffer *out, const struct tree *tree, uint64_t parent,
@@ -65,8 +65,6 @@ static int describe_lock(struct native *n, const struct coord_query *query, stru
 
     if (error == 0)
         tree_describe_lock(tree, node.id, service_wall_ns(n->service), text);
-    while (text->len > LOCK_TEXT_BYTES_MAX || (text->len > 0 && text->at[text->len - 1] != '\n'))
-        text->len--; /* The first lines are enough, and must fit a frame. */
     return error;
 }
 

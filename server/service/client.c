@@ -1,6 +1,8 @@
-/* client.c: one connection's hold on a session. It enters (an entry opens or moves the
- * session, unless a native client comes back to its own), is checked by a quorum round, is open,
- * and is over. */
+/* client.c: one connection's hold on a session. Its phases:
+ *   entering  an entry opens or moves the session; a native client that comes back skips this
+ *   checking  a quorum round renews the lease, and brings this server up to date
+ *   open      its requests are taken
+ *   over      the session has ended, or another connection has it */
 #include "server/service/state.h"
 
 #include <stdlib.h>

@@ -59,7 +59,8 @@ void connection_finish(struct connection *c)
     mark_changed(c);
 }
 
-void connection_drop(struct connection *c)
+/* Finishes c at once, without its output. */
+static void drop(struct connection *c)
 {
     connection_finish(c);
     mark_changed(c);
@@ -86,7 +87,7 @@ static void drop_for(struct connection *c, const char *reason)
 {
     connection_log(c, "dropped", reason);
     c->service->counters.dropped++;
-    connection_drop(c);
+    drop(c);
 }
 
 /* Those who hold the most go first. Making ample room keeps these scans rare. */
@@ -161,7 +162,7 @@ struct connection *connection_accept(struct service *s, const struct connection_
     g_strlcpy(c->remote, options->remote ? options->remote : "", sizeof c->remote);
     TAILQ_INSERT_TAIL(&s->connections, c, in_all);
     s->counters.connections++;
-    c->state = c->front_end->open(c->front_end, c);
+    c->state = c->front_end->open(c);
     return c;
 }
 
@@ -204,7 +205,7 @@ void connection_close(struct connection *c)
 {
     struct service *s = c->service;
 
-    connection_drop(c);
+    drop(c);
     close_front_end(c);
     if (c->woken)
         TAILQ_REMOVE(&s->woken, c, in_woken);
@@ -278,7 +279,7 @@ void connections_tidy(struct service *s)
 
     TAILQ_FOREACH (c, &s->connections, in_all) {
         if (awake_ms >= c->deadline_ms)
-            connection_drop(c);
+            drop(c);
         free_idle_buffers(c);
     }
 }

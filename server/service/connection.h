@@ -25,7 +25,7 @@ enum {
 /* A protocol. */
 struct front_end {
     /* Returns the state of a new connection, which the other functions get. */
-    void *(*open)(const struct front_end *self, struct connection *c);
+    void *(*open)(struct connection *c);
     /* Takes whole requests from the start of input, while !connection_is_congested(), and returns
      * how many bytes it took. The rest is offered again when more has come, when congestion ends,
      * and after connection_wake(). Called then even if there is no input. */

@@ -1,3 +1,4 @@
+/* service.c: the hooks of the replica and the tree, and the work of each turn. */
 #include "server/service/state.h"
 #include "server/watch/watch.h"
 

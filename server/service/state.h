@@ -1,6 +1,6 @@
 /* state.h: what the parts of the service share.
- *   service.c             the replica's hooks, and the work of each turn
- *   connection.c          buffers, backpressure and the memory budget
+ *   service.c     the replica's hooks, and the work of each turn
+ *   connection.c  buffers, backpressure and the memory budget
  *   client.c      a connection's hold on a session
  *   pending.c     entries on their way through the log
  *   rounds.c      renewals and syncs, batched towards the leader
@@ -33,7 +33,7 @@ struct connection {
 /* What a client wants of a quorum round. Tokens are 0 if there is none. */
 struct wish {
     uint64_t sync, renewal;
-    bool renew;
+    bool renew; /* Also without a token, when nobody waits for the answer. */
 };
 
 enum client_phase { CLIENT_ENTERING, CLIENT_CHECKING, CLIENT_OPEN, CLIENT_OVER };
@@ -121,8 +121,6 @@ void connections_run_woken(struct service *s);
 void connections_tidy(struct service *s);
 /* From now on only this keeps c from being dropped. */
 void connection_lease(struct connection *c, int64_t ms);
-/* Finishes c at once, without its output. */
-void connection_drop(struct connection *c);
 
 /* client.c */
 

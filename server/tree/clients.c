@@ -19,7 +19,7 @@ enum {
     IDLE_CAPACITY_MAX = 256 << 10,
 };
 
-_Static_assert(WIRE_WINDOW_OPS *OP_RESULT_BYTES_MAX <= TREE_RESULT_BYTES_MAX,
+_Static_assert(TREE_RESULT_BYTES_MAX >= WIRE_WINDOW_OPS * OP_RESULT_BYTES_MAX,
                "whatever a client may resend is remembered");
 _Static_assert(CLIENT_BYTES + TREE_RESULT_BYTES_MAX + ONE_RESULT_BYTES_MAX +
                        TREE_RESTORABLE_MAX * RESTORABLE_BYTES <=

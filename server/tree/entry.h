@@ -51,13 +51,14 @@ struct tree_import {
     int64_t birth_ns, written_ns;
 };
 
-/* At most once, and in order. A client numbers its transactions upwards from 1, across sessions,
- * and an abandoned one leaves a gap. It wants no result up to `acked`. The answer is the first
- * result again  if the number was applied before; -COORD_EEXPIRED         if it was not, and the
- * session has ended; -ECANCELED              if a later number has overtaken it: it will never
- * apply; -COORD_EUNKNOWN         if the result or the client has been forgotten. Client 0 is a
- * ZooKeeper client, which never resends. Its number is the zxid that opened or last moved its
- * session, and any other gives -TREE_EMOVED. */
+/* A TREE_TXN applies at most once, and in order. A client numbers its transactions upwards from 1,
+ * across sessions, and an abandoned one leaves a gap. It wants no result up to `acked`. It gets:
+ *   - the first result again, if the number was applied before;
+ *   - -COORD_EEXPIRED if it was not, and the session has ended;
+ *   - -ECANCELED if a later number has overtaken it: it will never apply;
+ *   - -COORD_EUNKNOWN if the result or the client has been forgotten.
+ * Client 0 is a ZooKeeper client, which never resends. Its number is the zxid that opened or last
+ * moved its session, and any other gives -TREE_EMOVED. */
 enum { TREE_EMOVED = EREMCHG };
 
 struct tree_entry {

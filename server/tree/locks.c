@@ -106,16 +106,16 @@ bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence)
     return l != NULL;
 }
 
-const struct lock_record *tree_next_lock(const struct tree *t, uint64_t node, uint64_t after)
-{
-    uint64_t holder = pairs_next(&t->holders, node, after);
-    return lock_by_serial(t, holder ? holder : pairs_next(&t->waiters, node, after));
-}
-
 const struct lock_record *tree_next_session_lock(const struct tree *t, uint64_t session,
                                                  uint64_t after)
 {
     return lock_by_serial(t, pairs_next(&t->session_locks, session, after));
+}
+
+static const struct lock_record *next_in_queue(const struct tree *t, uint64_t node, uint64_t after)
+{
+    uint64_t holder = pairs_next(&t->holders, node, after);
+    return lock_by_serial(t, holder ? holder : pairs_next(&t->waiters, node, after));
 }
 
 static void describe(const struct tree *t, const struct lock_record *l, int64_t wall_ns,
@@ -142,7 +142,7 @@ void tree_describe_lock(const struct tree *t, uint64_t node, int64_t wall_ns, st
 {
     size_t start = out->len;
 
-    for (const struct lock_record *l = tree_next_lock(t, node, 0);
-         l && out->len - start < COORD_DATA_BYTES_MAX; l = tree_next_lock(t, node, l->serial))
+    for (const struct lock_record *l = next_in_queue(t, node, 0);
+         l && out->len - start < COORD_DATA_BYTES_MAX; l = next_in_queue(t, node, l->serial))
         describe(t, l, wall_ns, out);
 }

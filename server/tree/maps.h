@@ -29,6 +29,11 @@ void *map_seek(const struct map *m, uint64_t *key);
 /* Calls free_value, unless that is NULL, on each value. */
 void map_free(struct map *m, void (*free_value)(void *));
 
+static inline bool map_is_empty(const struct map *m)
+{
+    return !m->judy;
+}
+
 /* A set of pairs. The second of a pair is not 0. */
 struct pairs {
     struct map firsts;
@@ -40,6 +45,11 @@ bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second);
 uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after);
 bool pairs_seek(const struct pairs *p, uint64_t *first);
 void pairs_free(struct pairs *p);
+
+static inline bool pairs_are_empty(const struct pairs *p)
+{
+    return map_is_empty(&p->firsts);
+}
 
 /* From the names of nodes, in byte order, to numbers. 0 means absent. */
 struct names {
@@ -53,3 +63,8 @@ void names_put(struct names *n, struct bytes name, uint64_t value);
 void names_each(const struct names *n, void (*visit)(void *context, struct bytes name),
                 void *context);
 void names_free(struct names *n);
+
+static inline bool names_are_empty(const struct names *n)
+{
+    return !n->judy;
+}

@@ -95,5 +95,5 @@ const struct session_record *tree_next_session(const struct tree *t, uint64_t af
 bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
                          struct node_record *node)
 {
-    return edit_read(t, pairs_next(&t->ephemerals, session, after), node);
+    return tree_node(t, pairs_next(&t->ephemerals, session, after), node);
 }

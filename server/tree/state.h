@@ -1,9 +1,13 @@
-/* state.h: the inside of a tree, for the files of this folder only.
+/* state.h: the inside of a tree, for the files of this folder and those below it.
+ *   ops/      judges a transaction's operations, as a local disk would
+ *   zk/       the same by ZooKeeper's rules, and what its clients may see
+ *   rows/     the state in memory
+ *   records/  the state as it is saved and loaded
  *
  * Nodes, sessions, locks, reservations and settings are rows that never change. rows.c swaps one
  * version of a row for the next and keeps the indexes true. journal.c notes each swap, and then
  * either undoes them all or commits them: only a commit reaches the observer, the digest and the
- * cuts. Every other file changes the tree through the journal, and reads it directly. */
+ * cuts. Every other file changes these rows through the journal, and reads them directly. */
 #pragma once
 
 #include "lib/base.h"
@@ -30,8 +34,8 @@ struct tree {
     uint64_t used_bytes, quota_bytes, ephemeral_count;
     uint64_t client_bytes; /* What TREE_CLIENT_BYTES_MAX bounds. */
 
-    struct map attributes;
-    struct map directories;
+    struct map attributes;             /* The pool of znode.h. */
+    struct map directories;            /* By node. */
     struct pairs ephemerals;           /* (session, node) */
     struct pairs due_nodes;            /* (time, node) */
     struct pairs due_clients;          /* (time, client) */
@@ -44,7 +48,7 @@ struct tree {
     uint32_t journal_op; /* The operation that is being journalled. */
     struct counters_record committed_counters;
 
-    struct set changed[RECORD_TABLES];
+    struct set changed[RECORD_TABLES]; /* The keys for the next tree_cut_changes(). */
     struct tree_cut *cuts;
     bool loading;
 
@@ -53,7 +57,7 @@ struct tree {
     struct buffer txn_scratch, result_scratch, encoded_result;
 };
 
-/* rows.c */
+/* rows/rows.c */
 
 static inline const struct znode *node_by_id(const struct tree *t, uint64_t id)
 {
@@ -69,7 +73,7 @@ const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct b
 const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
                                                      struct bytes name);
 uint64_t lock_name_hash(uint64_t node, uint64_t session, uint64_t token);
-/* Now plus some milliseconds, as a key that sorts like the time. */
+/* The time that is after_ms past from_ns, kept within 0 to INT64_MAX so that it sorts as a key. */
 uint64_t due_key(int64_t from_ns, uint64_t after_ms);
 
 /* Copies a record of any table but the clients' and the counters'. */
@@ -82,7 +86,7 @@ uint64_t record_hash(const struct record *r);
 void *row_swap(struct tree *t, int table, uint64_t key, void *row);
 void rows_free(struct tree *t);
 
-/* journal.c */
+/* rows/journal.c */
 
 /* What the observer is told of a new version of a node: an enum coord_event_kind, and these. */
 enum {
@@ -101,9 +105,10 @@ void journal_remove(struct tree *t, int table, uint64_t key);
 void journal_commit(struct tree *t);
 void journal_undo(struct tree *t);
 
-/* cut.c */
+/* records/cut.c */
 
-/* The write barrier. `before` is the row's last committed version, or NULL. */
+/* Call for each change of a row, so that open cuts can save `before`: its last committed version,
+ * or NULL. */
 void cuts_note_change(struct tree *t, int table, uint64_t key, const void *before);
 
 /* clients.c */
@@ -142,16 +147,22 @@ void lock_leave(struct tree *t, uint64_t session, uint64_t node, uint64_t token)
 void locks_end_session(struct tree *t, uint64_t session);
 bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
 
-/* upkeep.c */
+/* settings.c */
 
-void upkeep_sweep(struct tree *t);
-int upkeep_set(struct tree *t, uint8_t setting, struct bytes value);
-int upkeep_restore(struct tree *t, uint64_t jump);
-int upkeep_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed);
+int setting_put(struct tree *t, uint8_t setting, struct bytes value);
 /* Returns 0 unless the text is a number above 0. */
 uint64_t quota_from_text(struct bytes text);
 
-/* txn.c */
+/* upkeep.c */
+
+void upkeep_sweep(struct tree *t);
+int upkeep_restore(struct tree *t, uint64_t jump);
+
+/* ops/txn.c */
 
 /* Applies all of the transaction or none, and leaves its result in t->encoded_result. */
 void txn_apply(struct tree *t, const struct tree_entry *entry);
+
+/* zk/import.c */
+
+int zk_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed);

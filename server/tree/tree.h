@@ -18,10 +18,10 @@ enum {
     TREE_SESSIONS_MAX = 100000,
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
-    /* Past these three the oldest are forgotten. The first two are one client's. */
-    TREE_RESULT_BYTES_MAX = 7 << 18,
-    TREE_RESTORABLE_MAX = 100000,
-    TREE_CLIENT_BYTES_MAX = 256 << 20,
+    /* Past these three the oldest are forgotten. */
+    TREE_RESULT_BYTES_MAX = 1792 << 10, /* One client's results. */
+    TREE_RESTORABLE_MAX = 100000,       /* One client's expired registrations. */
+    TREE_CLIENT_BYTES_MAX = 256 << 20,  /* All that is kept of all clients. */
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
     TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
     TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */
@@ -88,13 +88,15 @@ int64_t tree_sweep_due_ns(const struct tree *t);
 struct tree_usage {
     uint64_t used_bytes, quota_bytes;
     uint64_t nodes, ephemerals, sessions, locks, clients;
-    uint64_t changed_rows; /* What tree_cut_changes() would give. */
 };
 
 struct tree_usage tree_usage(const struct tree *t);
 
 /* Empty if it was never set. */
 struct bytes tree_setting(const struct tree *t, enum tree_setting setting);
+
+/* False if no node has the id. */
+bool tree_node(const struct tree *t, uint64_t id, struct node_record *node);
 
 /* Finds `path` below node `at`, checking no permission.
  * Returns 0, -ENOENT, -ENOTDIR, -ENAMETOOLONG or -EINVAL. */
@@ -123,13 +125,13 @@ void tree_path(const struct tree *t, const struct node_record *node, uint64_t to
 const struct session_record *tree_session(const struct tree *t, uint64_t id);
 
 /* These walk in the order of their keys: start with 0, then pass the last one's id or serial.
- * They give NULL or false at the end. A lock's holders come before its waiters. */
+ * They give NULL or false at the end. */
 const struct session_record *tree_next_session(const struct tree *t, uint64_t after);
 bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
                          struct node_record *node);
-const struct lock_record *tree_next_lock(const struct tree *t, uint64_t node, uint64_t after);
 const struct lock_record *tree_next_session_lock(const struct tree *t, uint64_t session,
                                                  uint64_t after);
 
-/* Appends the text of a COORD_QUERY_LOCK: a line for each holder and waiter. */
+/* Appends the text of a COORD_QUERY_LOCK: a line for each holder, then for each waiter, until it
+ * has COORD_DATA_BYTES_MAX. */
 void tree_describe_lock(const struct tree *t, uint64_t node, int64_t wall_ns, struct buffer *out);

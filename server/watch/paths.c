@@ -190,7 +190,7 @@ static void announce_children(struct watch_table *table, const struct tree *t, u
 {
     struct node_record parent;
 
-    if (tree_resolve(t, id, (struct bytes){0}, &parent) == 0)
+    if (tree_node(t, id, &parent))
         announce(table, t, WATCH_CHILDREN_CHANGED, &parent);
 }
 
@@ -201,7 +201,7 @@ static void announce_move(struct watch_table *table, const struct tree *t,
     struct node_record old = *change->node;
     struct node_record old_parent;
 
-    INVARIANT(tree_resolve(t, change->event.from_parent, (struct bytes){0}, &old_parent) == 0);
+    INVARIANT(tree_node(t, change->event.from_parent, &old_parent));
     old.parent = old_parent.id;
     old.name = change->event.from_name;
     old.flags = old_parent.flags;

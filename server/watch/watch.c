@@ -12,7 +12,7 @@ struct watch_table *watch_table_new(void)
 
 void watch_table_free(struct watch_table *table)
 {
-    INVARIANT(!table->watchers.judy);
+    INVARIANT(map_is_empty(&table->watchers));
     buffer_free(&table->path);
     free(table);
 }
@@ -138,8 +138,8 @@ void watch_table_notify(struct watch_table *table, const struct tree *t,
         deliver(table, &table->sessions, change->session, &change->event);
         return;
     }
-    if (table->nodes.firsts.judy)
+    if (!pairs_are_empty(&table->nodes))
         nodes_notify(table, change);
-    if (table->paths.judy)
+    if (!map_is_empty(&table->paths))
         paths_notify(table, t, change);
 }

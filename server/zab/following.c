@@ -1,6 +1,6 @@
 /* following.c: following a leader, as a voter or not.
- *   W1  It acknowledges only what is on its disk, and only once its log is a prefix of the
- * leader's. W2  It serves only once it has applied all that the leader had when it began to follow.
+ *   W1  It acknowledges only what is on its disk, once its log is a prefix of the leader's.
+ *   W2  It serves only once it has applied all that the leader had when it began to follow.
  *   W3  After an empty disk it earns its vote by storing a batch that was proposed after it came,
  *       and committed without it. A founder need only store the history that it voted for. */
 #include "server/zab/internal.h"

@@ -13,9 +13,9 @@ enum { LINKS_MAX = 4 * COORD_SERVERS_MAX, DIALS_MAX = 2 * COORD_SERVERS_MAX, COM
 
 enum stage {
     STAGE_NONE,
-    STAGE_ASKED, /* FOLLOW has been said, and SYNC has not. */
-    STAGE_SNAPSHOT,
-    STAGE_STREAM, /* The follower's log is a prefix of the leader's. */
+    STAGE_ASKED,    /* FOLLOW has been said, and SYNC has not. */
+    STAGE_SNAPSHOT, /* Its chunks are on their way. */
+    STAGE_STREAM,   /* The follower's log is a prefix of the leader's. */
 };
 
 /* What a leader knows of one follower. */
@@ -25,7 +25,7 @@ struct feed {
     struct sync sync;
     void *cut;
     uint64_t snapshot_bytes;
-    uint64_t sent;
+    uint64_t sent; /* The last zxid. */
     uint64_t forwarded_bytes;
     struct ack acked;
     struct commit told;
@@ -69,9 +69,9 @@ struct roster {
     struct members latest;  /* In force: the log's last, or else the seeds. */
     uint64_t latest_zxid;
     uint64_t founding; /* As in struct state. */
-    bool joins_only;
-    bool may_stand;
-    bool was_listed;
+    bool joins_only;   /* It founds no cluster. */
+    bool may_stand;    /* It is a voter in the applied list, or in a later one. */
+    bool was_listed;   /* It has been a member, so a list without it means its removal. */
 };
 
 struct election {
@@ -87,7 +87,7 @@ struct roll_call {
 };
 
 struct leader {
-    bool unanimous;
+    bool unanimous; /* Elected by all the founders of a new cluster. */
     int64_t elected_ms;
     uint64_t assigned; /* The last zxid, counting the entries that are not in a batch yet. */
     bool round_wanted;
@@ -120,7 +120,8 @@ struct lane {
 struct checkpoint {
     uint64_t zxid; /* The stored one. */
     uint64_t trim_through;
-    bool wanted, is_staggered;
+    bool wanted;
+    bool is_staggered;    /* See head_start(). */
     bool replacing;       /* Memory holds a snapshot that the disk does not. */
     size_t applied_bytes; /* Since the last one began. */
     void *cut;

@@ -69,7 +69,7 @@ static bool is_epoch_spent(const struct zab *z)
 
 void leading_submit(struct zab *z, struct bytes entry)
 {
-    if (is_epoch_spent(z)) /* The spell is about to end. */
+    if (is_epoch_spent(z)) /* It is about to step down, and submitters will try again. */
         return;
     buffer_sized(&z->submitted, entry);
     z->leader.assigned++;

@@ -144,23 +144,19 @@ static void on_frame(struct zab *z, struct zab_link *link, struct bytes frame)
         refuse(z, link, "it broke the protocol");
 }
 
-/* Returns the length of the whole frames at the start of input. */
+/* Returns how much of the input is done with: its whole frames, or all if the link is dropped. */
 static size_t take_frames(struct zab *z, struct zab_link *link, struct bytes input)
 {
-    struct reader r = reader_of(input);
-    size_t taken = 0;
+    for (struct bytes rest = input, frame; !link->dropped;) {
+        int error =
+            bytes_take_frame(&rest, link->greeted ? MESSAGE_BYTES_MAX : GREETING_BYTES_MAX, &frame);
 
-    while (!link->dropped) {
-        uint32_t len = reader_u32(&r);
-        struct bytes frame = reader_take(&r, len);
-
-        if (len > (link->greeted ? MESSAGE_BYTES_MAX : GREETING_BYTES_MAX))
+        if (error == -EAGAIN)
+            return input.len - rest.len;
+        if (error != 0)
             refuse(z, link, "it sent an oversized frame");
-        else if (r.failed)
-            return taken;
         else
             on_frame(z, link, frame);
-        taken = input.len - r.rest.len;
     }
     return input.len;
 }

@@ -9,8 +9,8 @@
 enum {
     MESSAGE_VERSION = 1,
     MESSAGE_NUMBERS_MAX = 10,
-    MESSAGE_BYTES_MAX = 64 << 20, /* One record of a snapshot may hold all of a client's results. */
-    FORWARD_BYTES_MAX = 8 << 20,  /* So that whatever is forwarded can also be proposed. */
+    MESSAGE_BYTES_MAX = 64 << 20,
+    FORWARD_BYTES_MAX = 8 << 20, /* So that whatever is forwarded can also be proposed. */
 };
 
 enum message_kind {

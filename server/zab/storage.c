@@ -39,10 +39,12 @@ int zab_load_checkpoint(struct zab *z, uint64_t zxid, struct bytes meta)
     return zxid_epoch(zxid) < ZXID_EPOCH_MAX ? decode_meta(meta, &z->roster.applied) : -EBADMSG;
 }
 
-/* The old cluster went on after the backup, and so may one that was restored from it earlier. The
- * wall clock outruns both, at about an epoch a second. A backup whose epoch is near the clock's is
- * of a recent restore, and goes on from ahead of it at half that pace. The counter sets apart the
- * restores of one backup on several servers, so that all but one take a snapshot. */
+/* The new zxids must pass those of the old cluster, which went on after the backup, and of any that
+ * was restored from it earlier. So the epoch comes from the wall clock, at about one a second,
+ * which outruns both. A backup of a recent restore has an epoch near the clock's or past it: then
+ * the epoch starts a jump ahead of that, and gains at half the clock's pace.
+ * The counter sets apart the restores of one backup on several servers, so that all but one of them
+ * take a snapshot. */
 int zab_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns)
 {
     uint64_t now = (uint64_t)(MAX(wall_ns, RESTORE_ORIGIN_NS) - RESTORE_ORIGIN_NS) * ZXIDS_PER_NS;

@@ -25,20 +25,6 @@ void zk_close_count(struct buffer *out, size_t opened, uint32_t count)
     memcpy(out->at + opened - sizeof count, &count, sizeof count);
 }
 
-int zk_take_frame(struct bytes *input, size_t max, struct bytes *frame)
-{
-    struct reader r = reader_of(*input);
-    uint32_t len = reader_u32(&r);
-
-    if (len > max)
-        return -EMSGSIZE;
-    *frame = reader_take(&r, len);
-    if (r.failed)
-        return -EAGAIN;
-    *input = r.rest;
-    return 0;
-}
-
 void zk_put_stat(struct buffer *out, const struct zk_stat *stat)
 {
     buffer_u64(out, stat->czxid);

@@ -111,9 +111,6 @@ uint32_t zk_take_count(struct reader *r);
 /* Fills in the count that buffer_open_sized() made room for. */
 void zk_close_count(struct buffer *out, size_t opened, uint32_t count);
 
-/* Takes the first frame of *input. Returns 0, -EAGAIN until it is whole, or -EMSGSIZE. */
-int zk_take_frame(struct bytes *input, size_t max, struct bytes *frame);
-
 void zk_put_stat(struct buffer *out, const struct zk_stat *stat);
 void zk_take_stat(struct reader *r, struct zk_stat *stat);
 

@@ -101,6 +101,7 @@ static enum zk_error count_below(struct zk_link *l, struct reader *body, struct 
     return error;
 }
 
+/* ZooKeeper trims the prefix, and takes "" and "/" alike. */
 static bool is_everything(struct bytes prefix)
 {
     size_t slashes = 0;
@@ -167,7 +168,7 @@ static enum zk_error multi_read(struct zk_link *l, struct reader *body, struct b
     return ZK_OK;
 }
 
-/* The wait is over by now. */
+/* zk.c has waited for the cluster before it asks for this answer. */
 static enum zk_error synced(struct zk_link *l, struct reader *body, struct buffer *out)
 {
     buffer_sized(out, zk_take_bytes(body, NULL));

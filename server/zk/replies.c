@@ -1,3 +1,4 @@
+/* The head of every reply, and the stat that many end with. */
 #include "server/zk/link.h"
 
 enum { NS_PER_MS = 1000000 };

@@ -41,7 +41,7 @@ static uint64_t data_zxid(const struct tree *t, const struct node_record *node)
 {
     struct node_record parent;
 
-    if (tree_resolve(t, node->parent, (struct bytes){0}, &parent) != 0)
+    if (!tree_node(t, node->parent, &parent))
         return node->mzxid;
     uint64_t renamed = MIN(node->attribute_zxid, parent.pzxid);
     return MAX(node->mzxid, renamed);

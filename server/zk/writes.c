@@ -84,7 +84,7 @@ static bool is_valid_path(struct bytes path)
     return true;
 }
 
-/* Creates and deletes are checked only so far, before their parent is looked for. */
+/* All that ZooKeeper asks of the path of a create or a delete before it looks for the parent. */
 static bool has_parent_part(struct bytes path)
 {
     return path.len > 0 && memchr(path.at, '/', path.len) && !memchr(path.at, '\0', path.len);
@@ -134,11 +134,10 @@ static int translate_kind(struct zk_link *l, struct part *p, struct coord_op *op
     if (is_create(p->opcode))
         return translate_create(l, p, op);
     if (p->opcode == ZK_DELETE) {
+        bool stays = bytes_equal(p->path, bytes_of_text("/")) || zk_path_is_system_node(p->path);
+
         op->kind = COORD_OP_REMOVE;
-        return has_parent_part(p->path) && !bytes_equal(p->path, bytes_of_text("/")) &&
-                       !zk_path_is_system_node(p->path)
-                   ? 0
-                   : -EINVAL;
+        return has_parent_part(p->path) && !stays ? 0 : -EINVAL;
     }
     if (!is_valid_path(p->path))
         return -EINVAL;

@@ -306,7 +306,7 @@ static size_t receive(void *state, struct bytes input)
         service_touch(l->client);
     for (struct bytes next = rest; takes_requests(l); rest = next) {
         bool is_first = l->state == ZK_LINK_NEW;
-        int err = zk_take_frame(&next, is_first ? CONNECT_BYTES_MAX : REQUEST_BYTES_MAX, &frame);
+        int err = bytes_take_frame(&next, is_first ? CONNECT_BYTES_MAX : REQUEST_BYTES_MAX, &frame);
         if (err == -EMSGSIZE && !is_first)
             log_line("dropped the ZooKeeper client at %s: a request was over %d bytes",
                      connection_remote(l->connection), REQUEST_BYTES_MAX);
@@ -327,11 +327,10 @@ static size_t receive(void *state, struct bytes input)
     return input.len - rest.len;
 }
 
-static void *open_link(const struct front_end *self, struct connection *c)
+static void *open_link(struct connection *c)
 {
     struct zk_link *l = allocated(malloc(sizeof *l));
 
-    (void)self;
     *l = (struct zk_link){.connection = c, .service = connection_service(c)};
     acl_put_identity(&l->identities, "ip", bytes_of_text(connection_remote(c)));
     return l;

@@ -86,6 +86,22 @@ static void take_all(struct tree *t, struct buffer *run)
     tree_cut_end(cut, false);
 }
 
+/* What the next checkpoint would write, besides the counters. */
+static size_t changed_rows(struct tree *t)
+{
+    struct tree_cut *cut = tree_cut_changes(t);
+    struct buffer run = {0};
+    struct record r;
+    size_t count = 0;
+
+    assert_true(tree_cut_step(cut, &run, SIZE_MAX));
+    tree_cut_end(cut, false);
+    for (struct reader reader = reader_of(buffer_bytes(&run)); record_decode(&reader, &r);)
+        count += r.table != RECORD_COUNTERS;
+    buffer_free(&run);
+    return count;
+}
+
 /* Stands for the database: the latest row under each key, in the order in which keys came. */
 struct store {
     struct stored {
@@ -135,7 +151,7 @@ static struct tree *load_expecting(const struct store *s, struct bytes expected)
     for (size_t i = s->count; i-- > 0;)
         assert_int_equal(tree_load_run(t, buffer_bytes(&s->rows[i].row)), 0);
     assert_int_equal(tree_load_finish(t), 0);
-    assert_int_equal(tree_usage(t).changed_rows, 0);
+    assert_int_equal(changed_rows(t), 0);
     take_all(t, &run);
     assert_true(bytes_equal(buffer_bytes(&run), expected));
     buffer_free(&run);
@@ -225,7 +241,7 @@ TEST(a_checkpoint_has_only_what_changed)
     OK(&f.a, MKFILE("a"), MKFILE("b"), MKFILE("c"));
     tree_cut_end(tree_cut_changes(f.tree), true);
     OK(&f.a, OP(SET, "b"));
-    assert_int_equal(tree_usage(f.tree).changed_rows, 2); /* The node and its client. */
+    assert_int_equal(changed_rows(f.tree), 2); /* The node and its client. */
 }
 
 TEST(any_damaged_byte_is_noticed)

@@ -78,12 +78,9 @@ int remove_if_empty(struct tree *t, const struct node_record *node)
     return 0;
 }
 
-static int find_taken_place(const struct op_context *c, struct place *p)
+/* Whether the place holds a node that can leave it, and that meets the conditions. */
+static int check_source(const struct op_context *c, const struct place *p)
 {
-    int err = path_find_place(c, c->op->at, c->op->path, p);
-
-    if (err != 0)
-        return err;
     if (!p->taken)
         return -ENOENT;
     return p->node.id == COORD_ROOT_ID ? -EBUSY : check_conditions(c, &p->node);
@@ -92,9 +89,9 @@ static int find_taken_place(const struct op_context *c, struct place *p)
 int op_remove(struct op_context *c)
 {
     struct place p;
-    int err = find_taken_place(c, &p);
+    int err = path_find_place(c, c->op->at, c->op->path, &p);
 
-    if (err != 0 || (err = check_may_remove(c, &p)) != 0)
+    if (err != 0 || (err = check_source(c, &p)) != 0 || (err = check_may_remove(c, &p)) != 0)
         return err;
     bool directory = p.node.kind == COORD_DIRECTORY;
     if (c->op->flags & COORD_NOT_DIRECTORY && directory)
@@ -178,7 +175,7 @@ int op_rename(struct op_context *c)
     int err = path_find_place(c, c->op->at, c->op->path, &from);
 
     if (err != 0 || (err = path_find_place(c, c->op->to, c->op->to_path, &to)) != 0 ||
-        (err = find_taken_place(c, &from)) != 0)
+        (err = check_source(c, &from)) != 0)
         return err;
     c->subject = from.node.id;
 

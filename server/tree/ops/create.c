@@ -45,8 +45,8 @@ static int set_owner_and_mode(const struct op_context *c, const struct node_reco
     bool member = caller_is_in_group(c->caller, node->gid);
     if (!member && node->kind == COORD_FILE)
         node->mode &= ~(uint64_t)S_ISGID;
-    return op->uid == c->caller->uid && (member || (inherits && node->gid == parent->gid)) ? 0
-                                                                                           : -EPERM;
+    bool may_have_group = member || (inherits && node->gid == parent->gid);
+    return op->uid == c->caller->uid && may_have_group ? 0 : -EPERM;
 }
 
 static int add_node(struct op_context *c, const struct place *p)

@@ -76,11 +76,11 @@ int path_find_parent(const struct op_context *c, uint64_t at, struct bytes path,
 int path_find_place(const struct op_context *c, uint64_t at, struct bytes path, struct place *p)
 {
     if (path.len == 0) {
-        p->taken = edit_read(c->t, at, &p->node);
+        p->taken = tree_node(c->t, at, &p->node);
         if (!p->taken)
             return -ENOENT;
         p->name = p->node.name;
-        if (!edit_read(c->t, p->node.parent, &p->parent))
+        if (!tree_node(c->t, p->node.parent, &p->parent))
             p->parent = (struct node_record){0};
         return 0;
     }

@@ -79,7 +79,7 @@ static void report(const struct op_context *c, struct coord_op_result *result)
     *result = (struct coord_op_result){.fence = c->fence};
     if (c->op->kind == COORD_OP_TAKE_IDS)
         result->stat.id = c->subject;
-    if (!edit_read(c->t, c->subject, &node))
+    if (!tree_node(c->t, c->subject, &node))
         return;
     result->stat = tree_entry_of(&node, false).stat;
     if (c->op->kind == COORD_OP_CREATE)

@@ -50,7 +50,7 @@ static int load_counters(struct tree *t, const struct record *r)
     return 0;
 }
 
-int tree_load(struct tree *t, const struct record *r)
+static int load_record(struct tree *t, const struct record *r)
 {
     if (!t->loading)
         begin(t);
@@ -74,7 +74,7 @@ int tree_load_run(struct tree *t, struct bytes run)
     struct record record;
 
     while (record_decode(&r, &record))
-        if (tree_load(t, &record) != 0)
+        if (load_record(t, &record) != 0)
             return -EBADMSG;
     return reader_finish(&r);
 }

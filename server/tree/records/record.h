@@ -74,7 +74,11 @@ struct client_record {
 };
 
 struct counters_record {
-    uint64_t one, zxid, digest, next_id, next_serial, zk_root, clients;
+    uint64_t one; /* The key. */
+    uint64_t zxid, digest;
+    uint64_t next_id, next_serial;
+    uint64_t zk_root; /* A node, or 0. */
+    uint64_t clients; /* How many: their rows are not in the digest, so this shows a lost one. */
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
 };
 
@@ -96,7 +100,7 @@ struct record {
 /* A number has 64 bits, and may be stored as signed. Text is bytes that people can mostly read: it
  * need not be UTF-8, and must come back unchanged. */
 enum record_type { RECORD_NUMBER, RECORD_TEXT, RECORD_BLOB };
-enum { RECORD_COLUMNS_MAX = 32, RECORD_BYTES_MAX = 7 << 19 /* Encoded. */ };
+enum { RECORD_COLUMNS_MAX = 32, RECORD_BYTES_MAX = 3584 << 10 /* Encoded. */ };
 
 struct record_column {
     const char *name;
@@ -137,9 +141,8 @@ bool tree_cut_step(struct tree_cut *cut, struct buffer *run, size_t bytes);
  * has its rows too. */
 void tree_cut_end(struct tree_cut *cut, bool stored);
 
-/* Fills a tree from tree_new() with the rows of a whole state, in any order, copying them.
+/* Fills a tree from tree_new() with the runs of a whole state, in any order, copying them.
  * Each returns 0, or -EBADMSG: then the tree can only be freed. Finishing checks the structure and
  * the digest. If no row was given, the tree is a new one. */
-int tree_load(struct tree *t, const struct record *r);
 int tree_load_run(struct tree *t, struct bytes run);
 int tree_load_finish(struct tree *t);

@@ -2,15 +2,6 @@
 
 #include "server/tree/zk/acl.h"
 
-bool edit_read(const struct tree *t, uint64_t id, struct node_record *node)
-{
-    const struct znode *z = node_by_id(t, id);
-
-    if (z)
-        znode_unpack(z, node);
-    return z != NULL;
-}
-
 int edit_depth(const struct tree *t, uint64_t id)
 {
     int depth = 0;
@@ -23,7 +14,7 @@ int edit_depth(const struct tree *t, uint64_t id)
 bool edit_has_reservations(const struct tree *t, uint64_t id)
 {
     const struct directory *d = map_get(&t->directories, id);
-    return d && d->reserved.judy;
+    return d && !names_are_empty(&d->reserved);
 }
 
 uint64_t edit_next_sequence(const struct tree *t, const struct node_record *directory)
@@ -48,7 +39,7 @@ static void touch_parent(struct tree *t, uint64_t id, const struct node_record *
 {
     struct node_record parent;
 
-    INVARIANT(edit_read(t, id, &parent));
+    INVARIANT(tree_node(t, id, &parent));
     parent.children += added - removed;
     if (child->kind == COORD_DIRECTORY)
         parent.subdirectories += added - removed;
@@ -137,7 +128,7 @@ void edit_put_zk(struct tree *t, struct node_record *node, bool gets_child, int 
     journal_put_node(t, node, (struct bytes){0},
                      COORD_CREATED | TELL_RESHAPED | (tell == COORD_WRITTEN ? TELL_REWRITTEN : 0));
 
-    INVARIANT(edit_read(t, node->parent, &parent));
+    INVARIANT(tree_node(t, node->parent, &parent));
     parent.subdirectories += node->kind == COORD_DIRECTORY ? 1 : UINT64_MAX;
     edit_mark_attributed(t, &parent);
     parent.mtime_ns = t->now_ns;

@@ -11,8 +11,6 @@ static inline bool life_is_ephemeral(uint64_t life)
     return life == COORD_REGISTRATION || life == COORD_CLAIM;
 }
 
-bool edit_read(const struct tree *t, uint64_t id, struct node_record *node);
-
 /* How far below the root it is. */
 int edit_depth(const struct tree *t, uint64_t id);
 bool edit_has_reservations(const struct tree *t, uint64_t id);

@@ -16,7 +16,7 @@ const struct reservation_record *reservation_by_name(const struct tree *t, uint6
                                                      struct bytes name)
 {
     const struct directory *d = map_get(&t->directories, parent);
-    uint64_t serial = d && d->reserved.judy ? names_get(&d->reserved, name) : 0;
+    uint64_t serial = d && !names_are_empty(&d->reserved) ? names_get(&d->reserved, name) : 0;
     return serial ? &row_by_key(t, RECORD_RESERVATION, serial)->reservation : NULL;
 }
 
@@ -125,7 +125,7 @@ static void directory_free(void *directory)
 
 static void directory_close(struct tree *t, uint64_t id, const struct directory *d)
 {
-    if (!d->children.judy && !d->reserved.judy)
+    if (names_are_empty(&d->children) && names_are_empty(&d->reserved))
         directory_free(map_put(&t->directories, id, NULL));
 }
 

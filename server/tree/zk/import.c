@@ -62,7 +62,7 @@ static int add(struct tree *t, const struct tree_import *from)
     if ((err = zk_add_child(t, &parent, &node)) != 0)
         return err;
     /* The parent's counters came with this child counted in. */
-    INVARIANT(edit_read(t, parent.id, &counted));
+    INVARIANT(tree_node(t, parent.id, &counted));
     counted.sequence = parent.sequence;
     counted.cversion = parent.cversion;
     journal_put_node(t, &counted, (struct bytes){0}, COORD_TOUCHED);
@@ -72,13 +72,12 @@ static int add(struct tree *t, const struct tree_import *from)
 static int import_node(struct tree *t, const struct tree_import *from, bool check_only)
 {
     struct node_record node;
-    struct bytes path = from->path;
 
     if (from->acl.len == 0)
         return -EINVAL;
     if (from->data.len > COORD_DATA_BYTES_MAX || from->acl.len > ACL_BYTES_MAX)
         return -EFBIG;
-    int err = tree_resolve(t, t->counters.zk_root, path, &node);
+    int err = tree_resolve(t, t->counters.zk_root, from->path, &node);
     if (err == 0 && is_same(&node, from))
         return 0;
     if (check_only)
@@ -88,7 +87,7 @@ static int import_node(struct tree *t, const struct tree_import *from, bool chec
     return err == -ENOENT || err == -ENOTDIR ? add(t, from) : err;
 }
 
-int upkeep_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed)
+int zk_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed)
 {
     uint64_t limit = MAX(t->used_bytes, t->quota_bytes);
     struct tree_import node;
