@@ -1,4 +1,5 @@
-/* node.h: what a client can learn about a znode, and how it hears of changes. */
+/* node.h: what a client can learn about a znode, and how it hears of changes.
+ * The numbers of kinds and lives are sent and stored: never change one. */
 #pragma once
 
 #include <coord/bytes.h>

@@ -46,6 +46,7 @@ struct coord_handlers {
     void (*settled)(void *context);
 };
 
+/* The numbers are sent: never change one. */
 enum coord_query_kind {
     COORD_QUERY_READ,  /* The node, with its data. */
     COORD_QUERY_LIST,  /* The node, and a page of its children. */

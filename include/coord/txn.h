@@ -1,5 +1,6 @@
 /* txn.h: the operations that change the tree. A transaction applies all of its operations in
- * order, or none, and has one zxid. Errors are negative errno values. */
+ * order, or none, and has one zxid. Errors are negative errno values.
+ * The numbers of kinds, flags and errors are sent and stored: never change one. */
 #pragma once
 
 #include <coord/node.h>
@@ -79,6 +80,9 @@ enum coord_op_flag {
     COORD_NO_REPLACE = 1 << 18,     /* RENAME. */
     COORD_SHARED = 1 << 19,         /* LOCK. */
     COORD_NO_WAIT = 1 << 20,        /* LOCK: -EWOULDBLOCK rather than a place in the queue. */
+
+    /* Any other gives -EINVAL, so that a later version's condition is never taken for met. */
+    COORD_OP_FLAGS = (1 << 21) - 1,
 };
 
 /* As in the *at() calls, the subject is `path` below node `at`, or `at` itself if path is empty.

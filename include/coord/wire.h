@@ -18,6 +18,7 @@ enum {
     WIRE_WINDOW_QUERIES = 64,
 };
 
+/* The numbers are sent: a new type goes at the end, whichever group it belongs to. */
 enum wire_type {
     WIRE_HELLO = 1, /* version */
     WIRE_BYE,       /* error, text: why the server now closes the connection. */

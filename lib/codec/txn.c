@@ -6,6 +6,9 @@
 
 enum { ERRNO_MAX = 4095 };
 
+_Static_assert(ENOTEMPTY == 39 && ESTALE == 116 && EKEYEXPIRED == 127,
+               "errors are sent and stored as Linux's generic numbers, which MIPS and SPARC lack");
+
 /* Each field with its bit, which is stored: never change one. The common ones fit one byte. */
 #define OP_FIELDS(NUMBER, BYTES)       \
     NUMBER(0, flags, UINT32_MAX)       \

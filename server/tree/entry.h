@@ -1,5 +1,6 @@
 /* entry.h: what one entry of the replicated log asks of the tree. A request is replicated as it
- * came and judged when it is applied, so any server may make an entry from any input. */
+ * came and judged when it is applied, so any server may make an entry from any input.
+ * What an entry does is thus as much a format as its bytes: see docs/formats.md. */
 #pragma once
 
 #include <coord/txn.h>

@@ -7,6 +7,7 @@
 
 enum { MEMBER_ADDRESS_BYTES_MAX = 271 };
 
+/* The numbers are stored: never change one. */
 enum member_kind {
     MEMBER_VOTER,
     MEMBER_OBSERVER,

@@ -13,6 +13,7 @@ enum {
     FORWARD_BYTES_MAX = 8 << 20, /* So that whatever is forwarded can also be proposed. */
 };
 
+/* The numbers are sent, as are the fields below in their order: see docs/formats.md. */
 enum message_kind {
     MESSAGE_HELLO, /* First, from both ends. Its layout is the same in every version. */
     MESSAGE_STATE,

@@ -308,8 +308,7 @@ static size_t receive(void *state, struct bytes input)
         bool is_first = l->state == ZK_LINK_NEW;
         int err = bytes_take_frame(&next, is_first ? CONNECT_BYTES_MAX : REQUEST_BYTES_MAX, &frame);
         if (err == -EMSGSIZE && !is_first)
-            log_line("dropped the ZooKeeper client at %s: a request was over %d bytes",
-                     connection_remote(l->connection), REQUEST_BYTES_MAX);
+            connection_log(l->connection, "dropped", "a ZooKeeper request was too large");
         if (err == -EMSGSIZE)
             finish(l);
         if (err == 0 && is_first)

@@ -1,6 +1,6 @@
 /* The tree, given any entries, and transactions made of any operations. Whatever it has become
  * must load again from its own records, as it would after a restart. */
-#include "server/tree/tree.h"
+#include "server/tree/zk/view.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { SESSION = 2, OPS_MAX = 4, NS_PER_ENTRY = 1000000000 };
@@ -28,7 +28,7 @@ static struct coord_op take_op(struct reader *r)
     static const char *const paths[] = {"", "a", "b", "a/a", "a/b", "z", "z/a", "z/a/a"};
     struct coord_op op = {.kind = reader_u8(r) % (COORD_OP_SET_ACL + 1), .at = COORD_ROOT_ID};
 
-    op.flags = reader_u32(r);
+    op.flags = reader_u32(r) & ZK_OP_FLAGS;
     op.path = bytes_of_text(paths[reader_u8(r) % COUNT(paths)]);
     op.to_path = bytes_of_text(paths[reader_u8(r) % COUNT(paths)]);
     op.node_kind = reader_u8(r) % (COORD_SYMLINK + 1);

@@ -3,6 +3,8 @@
 
 #include "lib/base.h"
 #include "server/native/native.h"
+#include "server/zk/protocol.h"
+#include "server/zk/zk.h"
 
 enum { MIB = 1 << 20, SHORT_MS = 1000 };
 
@@ -336,7 +338,7 @@ static int logged_lines;
 
 static void count_line(const char *line)
 {
-    logged_lines += strstr(line, "another version") != NULL;
+    logged_lines += strstr(line, "the client at") != NULL;
 }
 
 static void a_client_that_keeps_being_refused_cannot_fill_the_log(void **state)
@@ -349,6 +351,23 @@ static void a_client_that_keeps_being_refused_cannot_fill_the_log(void **state)
 
         put(pipe, (struct wire_frame){.type = WIRE_HELLO});
         assert_refused(pipe, -EPROTONOSUPPORT);
+    }
+    assert_in_range(logged_lines, 1, 20);
+}
+
+static void nor_can_a_zookeeper_client_that_keeps_sending_too_much(void **state)
+{
+    struct rig_server *server = one_server(state)->servers;
+
+    log_sink = count_line;
+    logged_lines = 0;
+    for (int i = 0; i < 200; i++) {
+        struct rig_pipe *pipe = rig_connect(server, &zk_front_end, false);
+
+        zk_put_connect(&pipe->to_server, &(struct zk_connect){0}, true);
+        buffer_u32(&pipe->to_server, 2 * MIB);
+        rig_run(server->rig, 0);
+        assert_null(pipe->connection);
     }
     assert_in_range(logged_lines, 1, 20);
 }
@@ -371,6 +390,7 @@ int main(void)
         RIG_TEST(a_backup_loads_into_an_equal_tree),
         RIG_TEST(an_administrator_that_stops_reading_is_dropped_in_the_end),
         RIG_TEST(a_client_that_keeps_being_refused_cannot_fill_the_log),
+        RIG_TEST(nor_can_a_zookeeper_client_that_keeps_sending_too_much),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

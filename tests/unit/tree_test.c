@@ -318,6 +318,23 @@ TEST(bad_entries_change_nothing)
     assert_int_equal(tree_apply(f.tree, ++f.zxid, 0, TEXT("\x7f"), &f.outcome), -EPROTO);
 }
 
+TEST(a_later_versions_flags_and_lives_are_refused)
+{
+    struct party zk = {0};
+
+    assert_int_equal(set_setting(TREE_ZK_ROOT, "/zk"), 0);
+    open_session(&zk);
+    OK(&f.a, MKFILE("f"));
+    OK(&zk, OP(CHECK, ""));
+    for (uint32_t flag = COORD_NO_WAIT << 1; flag != 0; flag <<= 1) {
+        FAILS(EINVAL, &f.a, OP(REMOVE, "f", .flags = flag));
+        if (flag != ZK_OP_NULL_DATA)
+            FAILS(EINVAL, &zk, OP(CHECK, "", .flags = flag));
+    }
+    FAILS(EINVAL, &f.a, MKFILE("g", .life = COORD_CONTAINER + 1));
+    FAILS(EINVAL, &f.a, OP(RESERVE, "g", .life = COORD_CONTAINER + 1));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -340,6 +357,7 @@ int main(void)
         CASE(timed_nodes_and_containers_go_when_due),
         CASE(listings_survive_changes_and_notice_them),
         CASE(bad_entries_change_nothing),
+        CASE(a_later_versions_flags_and_lives_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

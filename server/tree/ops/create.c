@@ -181,6 +181,8 @@ int op_reserve(struct op_context *c)
 
     if (err != 0)
         return err;
+    if (c->op->life > COORD_CONTAINER)
+        return -EINVAL;
     if (p.taken || reservation_by_name(t, p.parent.id, p.name))
         return -EEXIST;
     if ((err = check_may_add(c, &p)) != 0 || (err = check_new_name(t, &p.parent, p.name)) != 0)

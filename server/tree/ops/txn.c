@@ -69,7 +69,9 @@ static int run_op(struct op_context *c)
         return -ENOSPC;
     if (c->caller->kind == COORD_CALLER_ZK)
         return op_zk(c);
-    return ops[c->op->kind] && c->op->acl.len == 0 ? ops[c->op->kind](c) : -EINVAL;
+    if (!ops[c->op->kind] || c->op->flags & ~(uint32_t)COORD_OP_FLAGS || c->op->acl.len > 0)
+        return -EINVAL;
+    return ops[c->op->kind](c);
 }
 
 static void report(const struct op_context *c, struct coord_op_result *result)

@@ -43,7 +43,8 @@ void znode_free(struct map *pool, struct znode *z);
 void znode_unpack(const struct znode *z, struct node_record *record);
 struct bytes znode_name(const struct znode *z);
 
-/* Of all that its record holds, in a time that does not depend on a large value's size. */
+/* Of all that its record holds, in a time that does not depend on a large value's size.
+ * Checkpoints store the sum of these, so the way it is computed must never change. */
 uint64_t znode_hash(const struct znode *z, const struct node_record *r);
 
 static inline struct bytes znode_acl(const struct znode *z)

@@ -149,6 +149,8 @@ int op_zk(struct op_context *c)
     enum { ERRNO_END = 256 };
     struct node_record node;
 
+    if (c->op->flags & ~(uint32_t)ZK_OP_FLAGS)
+        return -EINVAL;
     if (c->op->flags & ZK_OP_REFUSED)
         return c->op->version > 0 && c->op->version < ERRNO_END ? -(int)c->op->version : -EINVAL;
     if (c->op->acl.len > ACL_BYTES_MAX)

@@ -16,9 +16,11 @@
 /* The port makes up this child of the root, so no node may have its name. */
 #define ZK_SYSTEM_NAME "zookeeper"
 
+/* Beside enum coord_op_flag, and stored like it. */
 enum zk_op_flag {
     ZK_OP_NULL_DATA = 1 << 29,
     ZK_OP_REFUSED = 1 << 30, /* The port found fault with it: fail with errno `version`. */
+    ZK_OP_FLAGS = COORD_OP_FLAGS | ZK_OP_NULL_DATA | ZK_OP_REFUSED,
 };
 
 /* 0 until it is set. */
