@@ -1,7 +1,7 @@
 #include "fs/cli/args.h"
 
-#include "fs/cli/node.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "lib/base.h"
 #include "lib/text.h"
 

@@ -59,13 +59,13 @@ struct args {
     char **command; /* Or NULL. */
 };
 
-/* A negative number is data, as are "-" and "--". */
+/* A negative number is not one, nor are "-" and "--". */
 bool args_is_option(const char *word);
 
 /* Reads the options that come before a verb. Returns the index of the first other word. */
 int args_parse_leading(struct args *args, int argc, char **argv);
 
-/* Reads what follows the verb, which is argv[0], and moves the operands to the front of that. */
+/* Reads what follows the verb, which is argv[0], and gathers the operands at argv's front. */
 void args_parse(struct args *args, const struct verb *verb, int argc, char **argv);
 
 /* Prints a line of help for each of those options. */
@@ -80,7 +80,7 @@ uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t
 /* For an option in seconds, which may have a fraction. */
 int64_t args_option_ms(const struct args *args, enum option_id id);
 
-/* The value of a DATA operand, which may be NULL, or "-" for stdin. */
+/* The value of a DATA operand: nothing for NULL, and all of stdin for "-". */
 struct bytes args_data(const char *operand);
 
 /* Refuses a NAME that would not be one line. */

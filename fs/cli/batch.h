@@ -5,9 +5,10 @@
 
 /* All zeroes is an empty one. */
 struct batch {
-    struct buffer ops, copies;
+    struct buffer ops;
+    struct buffer copies;       /* Pointers to what batch_keep() has allocated. */
+    struct coord_result result; /* After a commit. It borrows from the next two. */
     struct buffer reply, scratch;
-    struct coord_result result; /* After a commit. */
 };
 
 struct coord_op *batch_ops(const struct batch *batch);
@@ -26,8 +27,8 @@ struct coord_op *batch_add_same(struct batch *batch, uint8_t kind, const char *p
 struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char *path,
                               struct bytes data);
 
-/* Commits it with paths relative to the directory of that @status. Returns the error of the call
- * or else of the transaction; for the latter result.error is set too. */
+/* Commits it with paths relative to the directory of that @status. Returns the error of the call,
+ * or else that of the transaction, which alone sets result.error. */
 int batch_commit(struct batch *batch, int dir, const char *status_path);
 
 /* Commits it with paths relative to dir, and frees it. */

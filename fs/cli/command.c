@@ -16,7 +16,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* From SIGTERM to SIGKILL: short when a successor may be starting, long when it waits for us. */
+/* From SIGTERM to SIGKILL: short when a successor may be starting, long when it waits for coord. */
 enum { DOUBT_GRACE_MS = 1000, LEFTOVER_GRACE_MS = 5000 };
 
 static const int caught_signals[] = {SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
@@ -74,7 +74,7 @@ static _Noreturn void become_command(const struct child *child)
         dup2(command->input, STDIN_FILENO);
     if (command->locked > 0)
         fcntl(command->locked, F_SETFD, 0);
-    /* Shells ignore these in background jobs to shield them from the terminal, as relay() does. */
+    /* A background job inherits these ignored. relay() shields it from the terminal instead. */
     signal(SIGINT, SIG_DFL);
     signal(SIGQUIT, SIG_DFL);
     sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
@@ -156,6 +156,7 @@ static void relay(struct child *child, const struct signalfd_siginfo *info)
     bool asks_to_end =
         signal == SIGHUP || signal == SIGINT || signal == SIGQUIT || signal == SIGTERM;
 
+    /* Started under nohup, or as a background job, coord is meant not to hear its terminal. */
     if (is_ignored(signal) && (signal == SIGHUP || info->ssi_code == SI_KERNEL))
         return;
     kill(-child->pid, signal);

@@ -3,6 +3,7 @@
 #include "fs/cli/batch.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "fs/cli/waiter.h"
 #include "lib/base.h"
 

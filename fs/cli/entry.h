@@ -16,10 +16,9 @@ struct entry {
 /* "HOST:PID", to tell people whose an entry is. */
 const char *entry_own_name(void);
 
-/* These two belong in a look (see waiter.h). */
-
-/* Creates the entry, unless that has been done. */
+/* Creates the entry, unless that has been done. It belongs in a look (see waiter.h). */
 int entry_create(struct entry *entry, struct bytes data);
+
 /* Returns 0 if it is still there; else -ENOENT, or why that is not known. */
 int entry_check(const struct entry *entry);
 

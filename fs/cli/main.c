@@ -1,5 +1,7 @@
 /* main.c: coord, the shell's helper. It finds the verb, applies the options that all verbs share,
- * and prints help. It reaches the cluster only through a mount, with its user's permissions. */
+ * and prints help. It reaches the cluster only through a mount, with its user's permissions.
+ * The verbs are in verbs/. Each finds its path with place.h, reads with node.h, writes with
+ * batch.h, waits with waiter.h, runs a command with command.h, and ends with report.h. */
 #include "fs/cli/command.h"
 #include "fs/cli/deadline.h"
 #include "fs/cli/report.h"

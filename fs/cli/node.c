@@ -1,5 +1,6 @@
 #include "fs/cli/node.h"
 
+#include "fs/cli/stream.h"
 #include "lib/text.h"
 
 #include <coord/limits.h>
@@ -10,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { READ_BYTES_MIN = 4096, NUMBER_BYTES_MAX = 32 };
+enum { NUMBER_BYTES_MAX = 32 };
 
 const char *node_path(int fd, const char *name)
 {
@@ -85,36 +86,13 @@ bool node_is_published(int fd)
     return error == 0 ? czxid != 0 : error != -ENODATA;
 }
 
-int stream_read(int fd, size_t limit, struct buffer *value)
-{
-    for (value->len = 0; value->len <= limit;) {
-        buffer_reserve(value, READ_BYTES_MIN);
-        value->at[value->len] = '\0';
-        ssize_t len = read(fd, value->at + value->len, value->capacity - value->len);
-        if (len <= 0)
-            return len < 0 ? -errno : 0;
-        value->len += (size_t)len;
-    }
-    return -EFBIG;
-}
-
-int stream_write(int fd, struct bytes value)
-{
-    for (size_t done = 0; done < value.len;) {
-        ssize_t len = write(fd, value.at + done, value.len - done);
-        if (len < 0)
-            return -errno;
-        done += (size_t)len;
-    }
-    return 0;
-}
-
 int node_read(int dir, const char *name, struct buffer *value, uint64_t *id)
 {
     int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 
     if (fd < 0)
         return -errno;
+    value->len = 0;
     int error = stream_read(fd, COORD_DATA_BYTES_MAX, value);
     if (error == 0 && id)
         error = node_id(fd, "", id);

@@ -28,7 +28,3 @@ bool node_is_published(int fd);
 
 /* Reads one whole version, replacing value's content. A NUL follows it. `id` may be NULL. */
 int node_read(int dir, const char *name, struct buffer *value, uint64_t *id);
-
-/* The same for all that is left of any stream; -EFBIG past `limit` bytes. */
-int stream_read(int fd, size_t limit, struct buffer *value);
-int stream_write(int fd, struct bytes value);

@@ -16,8 +16,8 @@ struct walk {
     struct place *place;
     unsigned flags, symlinks;
     place_on_step *on_step;
-    char *rest; /* Of todo. */
-    char todo[PATH_MAX];
+    char todo[PATH_MAX]; /* The path, with the targets of its symlinks put in as they are met. */
+    char *rest;          /* The part of that which is yet to be walked. */
 };
 
 static int inspect(int fd, struct statx *about)
@@ -175,15 +175,12 @@ void place_close(struct place *place)
     node_close(&place->status_fd);
 }
 
-int place_take_node(struct place *place)
+int place_take_directory(struct place *place)
 {
     int fd = place->node;
 
+    if (!S_ISDIR(place->type))
+        return place->absent != 0 ? place->absent : -ENOTDIR;
     place->node = -1;
     return fd;
-}
-
-int place_check_directory(const struct place *place)
-{
-    return place->absent != 0 ? place->absent : S_ISDIR(place->type) ? 0 : -ENOTDIR;
 }

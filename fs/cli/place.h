@@ -10,10 +10,10 @@
 #include <sys/types.h>
 
 enum place_flag {
-    PLACE_FOLLOW = 1 << 0, /* A symlink at the end. */
+    PLACE_FOLLOW = 1 << 0, /* Follow a symlink at the end too. */
     PLACE_MAKE_PARENTS = 1 << 1,
-    PLACE_MAKE_LAST = 1 << 2,
-    PLACE_FILE = 1 << 3, /* One may be made there, so a final slash gives -EISDIR. */
+    PLACE_MAKE_LAST = 1 << 2, /* As a directory. */
+    PLACE_FILE = 1 << 3,      /* A file may be made there, so a final slash gives -EISDIR. */
     PLACE_MAKE_DIRECTORY = PLACE_FOLLOW | PLACE_MAKE_PARENTS | PLACE_MAKE_LAST,
 };
 
@@ -40,8 +40,6 @@ int place_find(struct place *place, const char *path, unsigned flags, place_on_s
 
 void place_close(struct place *place);
 
-/* Returns the node's descriptor, which is now the caller's to close. */
-int place_take_node(struct place *place);
-
-/* Returns 0 if a directory is there, else why not. */
-int place_check_directory(const struct place *place);
+/* Returns the descriptor of the directory that is there, now the caller's to close; else why not.
+ */
+int place_take_directory(struct place *place);

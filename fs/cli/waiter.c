@@ -1,6 +1,7 @@
 #include "fs/cli/waiter.h"
 
 #include "fs/cli/deadline.h"
+#include "fs/cli/interests.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
 #include "lib/base.h"
@@ -15,22 +16,16 @@ enum {
     GRACE_MS = 2000,
     /* A call can fail for an outage that @status never shows. */
     RETRY_MS = 100,
-    EVENT_BYTES = 16384,
-};
-
-struct interest {
-    int watch;
-    char name[NAME_MAX + 1]; /* The only child that matters, or "" for all. */
 };
 
 static struct {
-    int epoll, inotify, status_fd;
+    int epoll, status_fd;
     bool armed; /* Looks set their watches. */
     int blind;  /* Why this look could not watch the end of its path, or 0. */
     uint64_t mount_id;
     struct status status;
-    struct buffer interests;
-} waiter = {.epoll = -1, .inotify = -1, .status_fd = -1};
+    struct interests interests;
+} waiter = {.epoll = -1, .status_fd = -1, .interests.inotify = -1};
 
 static void add_source(int fd, uint32_t events)
 {
@@ -71,34 +66,17 @@ bool waiter_is_connected(void)
 
 static int add_interest(const char *path, uint32_t events, const char *child)
 {
-    struct interest interest = {0};
+    struct interests *interests = &waiter.interests;
 
     if (!waiter.armed)
         return 0;
-    if (waiter.inotify < 0) {
-        waiter.inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
-        if (waiter.inotify < 0)
+    if (interests->inotify < 0) {
+        interests->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+        if (interests->inotify < 0)
             return -errno;
-        waiter_add_source(waiter.inotify);
+        waiter_add_source(interests->inotify);
     }
-    interest.watch = inotify_add_watch(waiter.inotify, path, events | IN_MASK_ADD);
-    if (interest.watch < 0)
-        return -errno;
-    strncpy(interest.name, child, NAME_MAX);
-    buffer_put(&waiter.interests, &interest, sizeof interest);
-    return 0;
-}
-
-/* Finds an interest in that watch's child, or with "" any interest in that watch. */
-static bool is_interesting(int watch, const char *child)
-{
-    const struct interest *all = (const void *)waiter.interests.at;
-
-    for (size_t i = 0; i < waiter.interests.len / sizeof *all; i++) {
-        if (all[i].watch == watch && (!*child || !*all[i].name || strcmp(all[i].name, child) == 0))
-            return true;
-    }
-    return false;
+    return interests_add(interests, path, events, child);
 }
 
 int waiter_watch(int dir, const char *name, uint32_t events)
@@ -139,21 +117,15 @@ int waiter_find(struct place *place, const char *path, unsigned flags)
     return place->status.connected ? error : -EHOSTDOWN;
 }
 
-/* Empties the queue of events, and says whether any of them mattered. */
-static bool take_events(void)
+int waiter_find_directory(const char *path, unsigned flags)
 {
-    _Alignas(struct inotify_event) char events[EVENT_BYTES];
-    bool mattered = false;
+    struct place place;
+    int result = waiter_find(&place, path, flags);
 
-    for (ssize_t len; (len = read(waiter.inotify, events, sizeof events)) > 0;) {
-        for (const char *at = events; at < events + len;) {
-            const struct inotify_event *event = (const void *)at;
-            mattered |= (event->mask & IN_Q_OVERFLOW) ||
-                        is_interesting(event->wd, event->len > 0 ? event->name : "");
-            at += sizeof *event + event->len;
-        }
-    }
-    return mattered;
+    if (result == 0)
+        result = place_take_directory(&place);
+    place_close(&place);
+    return result;
 }
 
 /* Returns once a look is due, or after wait_ms. */
@@ -163,38 +135,30 @@ static void sleep_for(int wait_ms)
     struct epoll_event ready;
 
     while (epoll_wait(waiter_descriptor(), &ready, 1, wait_ms) == 1 &&
-           ready.data.fd == waiter.inotify && !take_events()) {
+           ready.data.fd == waiter.interests.inotify && !interests_take_events(&waiter.interests)) {
         int64_t left = until - clock_now_ms();
         if (wait_ms >= 0)
             wait_ms = (int)MAX(left, 0);
     }
 }
 
-/* Runs the look, and drops the watches that it no longer asks for. */
 static int take_look(waiter_look *look, void *context)
 {
-    struct buffer before = waiter.interests;
-    const struct interest *old = (const void *)before.at;
-
-    waiter.interests = (struct buffer){0};
     waiter.blind = 0;
+    interests_begin_look(&waiter.interests);
     int result = look(context);
-    for (size_t i = 0; i < before.len / sizeof *old; i++) {
-        if (!is_interesting(old[i].watch, ""))
-            inotify_rm_watch(waiter.inotify, old[i].watch);
-    }
-    buffer_free(&before);
+    interests_end_look(&waiter.interests);
     return result == LOOK_LATER && waiter.blind != 0 ? waiter.blind : result;
 }
 
 int waiter_check(waiter_look *look, void *context)
 {
-    struct epoll_event ready[3];
+    struct epoll_event ready[3]; /* Room for @status, inotify and an added source. */
 
     waiter.armed = true;
     epoll_wait(waiter_descriptor(), ready, COUNT(ready), 0);
-    if (waiter.inotify >= 0)
-        take_events();
+    if (waiter.interests.inotify >= 0)
+        interests_take_events(&waiter.interests);
     int error = refresh_status();
     return error != 0 ? error : take_look(look, context);
 }
@@ -269,13 +233,9 @@ struct opening {
 static int look_to_open(void *context)
 {
     struct opening *opening = context;
-    struct place place;
-    int error = waiter_find(&place, opening->path, PLACE_MAKE_DIRECTORY);
 
-    if (error == 0 && (error = place_check_directory(&place)) == 0)
-        opening->fd = place_take_node(&place);
-    place_close(&place);
-    return error;
+    opening->fd = waiter_find_directory(opening->path, PLACE_MAKE_DIRECTORY);
+    return MIN(opening->fd, 0);
 }
 
 int waiter_open_directory(const char *path)

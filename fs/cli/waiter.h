@@ -9,9 +9,12 @@
 
 #include <sys/inotify.h>
 
-/* Besides these, a look returns 0 when the wait is over, or an error. One that error_is_outage()
- * is waited out, so a look must be safe to repeat after any of its steps. */
-enum { LOOK_LATER = 1, LOOK_AGAIN = 2 };
+/* Besides these, a look returns 0 when the wait is over, or an error. An outage's error is waited
+ * out, so a look must be safe to repeat after any of its steps. */
+enum {
+    LOOK_LATER = 1, /* Once something that it watches has changed. */
+    LOOK_AGAIN = 2, /* At once. */
+};
 typedef int waiter_look(void *context);
 
 enum {
@@ -24,10 +27,24 @@ enum {
 /* Returns the look's result; at the deadline -EDEADLINE, or -EHOSTDOWN during an outage. */
 int waiter_await(waiter_look *look, void *context);
 
-/* For use in a look. */
+/* Opens directory `path`, and makes it first if need be, waiting out any outage. */
+int waiter_open_directory(const char *path);
+
+/* For those who sleep elsewhere: once this descriptor is readable, call waiter_check(). That runs
+ * the look, connected or not, and returns its result or why the mount is gone. */
+int waiter_descriptor(void);
+int waiter_check(waiter_look *look, void *context);
+
+/* Whether the mount is connected at this moment. */
+bool waiter_is_connected(void);
+
+/* The rest are for use in a look. */
 
 /* As place_find(), and watches every name on the way. The wait is now tied to that mount. */
 int waiter_find(struct place *place, const char *path, unsigned flags);
+
+/* The same for a directory, whose O_PATH descriptor it returns. */
+int waiter_find_directory(const char *path, unsigned flags);
 
 /* Watches `name` in dir, or with "" dir itself, until the next look. */
 int waiter_watch(int dir, const char *name, uint32_t events);
@@ -38,16 +55,5 @@ void waiter_add_source(int fd);
 /* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first. */
 int waiter_flock(int fd, int operation);
 
-/* The mount's state, as of the start of this look. */
+/* The mount's state, as it was last read: at the latest, when this look began. */
 const struct status *waiter_status(void);
-
-/* For those who sleep elsewhere: once this descriptor is readable, call waiter_check(). That runs
- * the look, connected or not, and returns its result or why the mount is gone. */
-int waiter_descriptor(void);
-int waiter_check(waiter_look *look, void *context);
-
-/* Whether the mount is connected at this moment. */
-bool waiter_is_connected(void);
-
-/* Opens directory `path`, and makes it first if need be, waiting out any outage. */
-int waiter_open_directory(const char *path);

@@ -11,6 +11,7 @@
 #include "fs/cli/listing.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 #include "lib/text.h"
@@ -180,16 +181,14 @@ static int try_items(struct queue *queue)
 static int open_queue(struct queue *queue)
 {
     struct entry *worker = &queue->worker;
-    struct place place;
-    int error =
-        waiter_find(&place, queue->path, worker->dir < 0 ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW);
+    int dir =
+        waiter_find_directory(queue->path, worker->dir < 0 ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW);
 
-    if (error == 0 && (error = place_check_directory(&place)) == 0) {
-        node_close(&worker->dir);
-        worker->dir = place_take_node(&place);
-    }
-    place_close(&place);
-    return error;
+    if (dir < 0)
+        return dir;
+    node_close(&worker->dir);
+    worker->dir = dir;
+    return 0;
 }
 
 static int look_to_take(void *context)

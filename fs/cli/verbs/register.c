@@ -4,6 +4,7 @@
 #include "fs/cli/command.h"
 #include "fs/cli/node.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/text.h"
 
@@ -45,8 +46,8 @@ static int look_to_register(void *context)
     return error;
 }
 
-/* Only the mount knows whether the name has been taken over, so the removal is left to it. Any
- * later transaction commits after that. */
+/* Only the mount knows whether the name has been taken over, so the removal is left to it. An empty
+ * check, which commits after that, waits for it. */
 static void withdraw(struct registration *r)
 {
     struct batch batch = {0};

@@ -5,6 +5,7 @@
 #include "fs/cli/place.h"
 #include "fs/cli/quote.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 #include "lib/text.h"

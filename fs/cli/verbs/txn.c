@@ -1,24 +1,19 @@
 /* txn.c: `coord txn`, which reads a transaction from stdin, one request a line.
  * Nothing is sent until all of it has been understood. */
 #include "fs/cli/change.h"
-#include "fs/cli/node.h"
+#include "fs/cli/line.h"
 #include "fs/cli/report.h"
+#include "fs/cli/stream.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 
-#include <ctype.h>
 #include <fcntl.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum {
-    WORDS_MAX = 16,
-    HEXADECIMAL = 16,
-    INPUT_BYTES_MAX = 4 * COORD_TXN_BYTES_MAX, /* \xHH takes four bytes for one. */
-};
+enum { INPUT_BYTES_MAX = 4 * COORD_TXN_BYTES_MAX }; /* \xHH takes four bytes for one. */
 
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
-#define BLANKS " \t"
 
 static const struct statement {
     change_adder *add;
@@ -38,83 +33,13 @@ static const struct statement {
     {change_mv, "mv", "FROM TO", 0, 2, 2, false},
 };
 
-struct line {
-    char *words[WORDS_MAX + 1];
-    int count;
-    bool names_file;     /* Its last word follows a `<`. */
-    bool ends_in_option; /* Its last word is not quoted, and looks like one. */
-};
-
-/* Reads what follows a backslash in double quotes. */
-static char take_escape(char **from)
-{
-    static const char letters[] = "ntr\\\"", meanings[] = "\n\t\r\\\"";
-    char *at = *from;
-    const char *letter = *at ? strchr(letters, *at) : NULL;
-
-    if (letter) {
-        *from += 1;
-        return meanings[letter - letters];
-    }
-    if (*at != 'x' || !isxdigit((unsigned char)at[1]) || !isxdigit((unsigned char)at[2]))
-        report_usage("unknown escape; there are \\n, \\t, \\r, \\\\, \\\" and \\xHH");
-    char byte = (char)strtol((char[]){at[1], at[2], '\0'}, NULL, HEXADECIMAL);
-    if (byte == '\0')
-        report_usage("a word cannot hold \\x00; give the data as < FILE");
-    *from += 3;
-    return byte;
-}
-
-/* Unquotes the word at *text in place, and moves *text past it. */
-static char *take_word(char **text)
-{
-    char *word = *text, *from = word, *to = word, quote = '\0';
-
-    while (*from && (quote || !strchr(BLANKS, *from))) {
-        char c = *from++;
-        if (c == quote)
-            quote = '\0';
-        else if (!quote && (c == '"' || c == '\''))
-            quote = c;
-        else
-            *to++ = quote == '"' && c == '\\' ? take_escape(&from) : c;
-    }
-    if (quote)
-        report_usage("missing closing %c", quote);
-    *text = from + (*from != '\0');
-    *to = '\0';
-    return word;
-}
-
-static struct line split(char *text)
-{
-    struct line line = {0};
-    int file_index = -1;
-
-    while (*(text += strspn(text, BLANKS)) && *text != '#') {
-        if (*text == '<' && file_index < 0) {
-            file_index = line.count;
-            text++;
-        } else if (line.count < WORDS_MAX) {
-            bool is_bare = *text == '-' && file_index < 0;
-            char *word = line.words[line.count++] = take_word(&text);
-            line.ends_in_option = is_bare && args_is_option(word);
-        } else {
-            report_usage("too many words; quote data that holds spaces");
-        }
-    }
-    line.names_file = file_index >= 0;
-    if (line.names_file && file_index != line.count - 1)
-        report_usage("< needs one file name, at the end of the line");
-    return line;
-}
-
 static struct bytes read_file(const char *path)
 {
     static struct buffer value;
     int fd = open(path, O_RDONLY | O_CLOEXEC);
-    int error = fd < 0 ? -errno : stream_read(fd, COORD_DATA_BYTES_MAX, &value);
 
+    value.len = 0;
+    int error = fd < 0 ? -errno : stream_read(fd, COORD_DATA_BYTES_MAX, &value);
     if (error == -EFBIG)
         exit(report_error(error, path));
     if (error != 0)
@@ -167,9 +92,10 @@ static int run_txn(const struct args *args)
     static struct buffer input;
     struct change change = {0};
     size_t total_bytes = 0;
-    int error = stream_read(STDIN_FILENO, INPUT_BYTES_MAX, &input);
 
     (void)args;
+    input.len = 0;
+    int error = stream_read(STDIN_FILENO, INPUT_BYTES_MAX, &input);
     if (error == -EFBIG)
         change_refuse_size();
     if (error != 0)
@@ -184,7 +110,7 @@ static int run_txn(const struct args *args)
         if (line_end < end && *line_end == '\0')
             report_usage("a NUL byte; give binary data as < FILE, and text as UTF-8");
         *line_end = '\0';
-        struct line line = split(text);
+        struct line line = line_split(text);
         if (line.count > 0)
             error = add_line(&change, &line, &total_bytes);
         text = next;

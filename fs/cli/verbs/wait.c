@@ -40,7 +40,8 @@ static int test_gone(struct wait *wait, const struct place *place)
     return place->node < 0 ? 0 : LOOK_LATER;
 }
 
-/* Returns 1 if the directory has `wanted` children that `ls` would show, 0 if not, or an error. */
+/* Returns 1 if the directory has `wanted` children that `ls` would show, 0 if not, or an error.
+ * A listing includes this host's unpublished files, and the `children` field does not. */
 static int has_children(const struct wait *wait, const struct place *place, uint64_t wanted,
                         bool only_published)
 {
