@@ -14,35 +14,46 @@ static const char *const counters[FACTS_COUNTERS] = {"version", "cversion", "czx
                                                      "children"};
 enum { CVERSION = 1, MZXID = 3 };
 
-static int read_counters(int fd, struct facts *facts)
+static int read_counter(int fd, size_t index, struct facts *facts)
 {
-    for (size_t i = 0; i < COUNT(counters); i++) {
-        int error = node_number(fd, counters[i], &facts->counters[i]);
-        if (error != 0 && error != -ENODATA)
-            return error;
-    }
-    return fstat(fd, &facts->stat) == 0 ? 0 : -errno;
+    return node_number(fd, counters[index], &facts->counters[index]);
 }
 
-/* The fields come one call at a time, so they are read until they are all of one version. */
+/* The fields come one call at a time. Any change moves mzxid or a directory's cversion, so those
+ * are read first and again last. Returns -EAGAIN if they have moved. */
+static int read_one_version(int fd, struct facts *facts)
+{
+    int error = read_counter(fd, MZXID, facts);
+
+    if (error == 0)
+        error = read_counter(fd, CVERSION, facts);
+    for (size_t i = 0; error == 0 && i < COUNT(counters); i++) {
+        if (i != MZXID && i != CVERSION)
+            error = read_counter(fd, i, facts);
+    }
+    if (fstat(fd, &facts->stat) != 0)
+        return -errno;
+
+    uint64_t mzxid = facts->counters[MZXID], cversion = facts->counters[CVERSION];
+    if (error == 0)
+        error = read_counter(fd, MZXID, facts);
+    if (error == 0 && S_ISDIR(facts->stat.st_mode))
+        error = read_counter(fd, CVERSION, facts);
+    bool has_moved = mzxid != facts->counters[MZXID] || cversion != facts->counters[CVERSION];
+    return error == 0 && has_moved ? -EAGAIN : error;
+}
+
 int facts_read(int fd, struct facts *facts)
 {
-    uint64_t mzxid = 0, cversion = 0;
     int error;
 
     facts->owner.len = facts->lock.len = 0;
-    do {
-        if ((error = node_number(fd, "mzxid", &mzxid)) == 0 &&
-            (error = read_counters(fd, facts)) == 0 &&
-            (error = node_number(fd, "cversion", &cversion)) == 0)
-            error = node_number(fd, "mzxid", &facts->counters[MZXID]);
-    } while (error == 0 &&
-             (mzxid != facts->counters[MZXID] || cversion != facts->counters[CVERSION]));
+    do
+        error = read_one_version(fd, facts);
+    while (error == -EAGAIN);
     facts->has_counters = error == 0;
-    if (error == 0)
+    if (error == 0 && S_ISREG(facts->stat.st_mode))
         error = node_text(fd, "owner", &facts->owner);
-    if (!facts->has_counters && fstat(fd, &facts->stat) != 0)
-        return -errno;
     return error == -ENODATA ? 0 : error;
 }
 

@@ -11,7 +11,7 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-enum { NUMBER_BYTES_MAX = 32 };
+enum { NUMBER_BYTES_MAX = 32, SMALL_BYTES = 2048 };
 
 const char *node_path(int fd, const char *name)
 {
@@ -55,11 +55,14 @@ static ssize_t read_attribute(int fd, const char *field, void *to, size_t size)
     return len < 0 ? -errno : len;
 }
 
+/* The kernel allocates and zeroes as much as it is offered, so it is offered little at first. */
 int node_text(int fd, const char *field, struct buffer *text)
 {
     text->len = 0;
     buffer_reserve(text, XATTR_SIZE_MAX + 1);
-    ssize_t len = read_attribute(fd, field, text->at, XATTR_SIZE_MAX);
+    ssize_t len = read_attribute(fd, field, text->at, SMALL_BYTES);
+    if (len == -ERANGE)
+        len = read_attribute(fd, field, text->at, XATTR_SIZE_MAX);
     text->len = len < 0 ? 0 : (size_t)len;
     text->at[text->len] = '\0';
     return len < 0 ? (int)len : 0;
@@ -86,14 +89,28 @@ bool node_is_published(int fd)
     return error == 0 ? czxid != 0 : error != -ENODATA;
 }
 
+/* A small read is one request to the mount, which nothing can cut short but the end of the value.
+ * So most values need no second one to find their end. */
+static int read_to_end(int fd, struct buffer *value)
+{
+    value->len = 0;
+    buffer_reserve(value, SMALL_BYTES + 1);
+    ssize_t len = read(fd, value->at, SMALL_BYTES);
+    if (len < 0)
+        return -errno;
+    value->len = (size_t)len;
+    value->at[len] = '\0';
+    return len < SMALL_BYTES ? 0 : stream_read(fd, COORD_DATA_BYTES_MAX, value);
+}
+
 int node_read(int dir, const char *name, struct buffer *value, uint64_t *id)
 {
-    int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    int fd = *name ? openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)
+                   : open(node_path(dir, ""), O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
         return -errno;
-    value->len = 0;
-    int error = stream_read(fd, COORD_DATA_BYTES_MAX, value);
+    int error = read_to_end(fd, value);
     if (error == 0 && id)
         error = node_id(fd, "", id);
     close(fd);

@@ -26,5 +26,6 @@ int node_number(int fd, const char *field, uint64_t *number);
 /* Whether other hosts can see it. A writer's own mount lists a new file before that. */
 bool node_is_published(int fd);
 
-/* Reads one whole version, replacing value's content. A NUL follows it. `id` may be NULL. */
+/* Reads one whole version of `name`, or with "" of dir itself, replacing value's content. A NUL
+ * follows it. `id` may be NULL. */
 int node_read(int dir, const char *name, struct buffer *value, uint64_t *id);

@@ -182,6 +182,20 @@ EOF
     grep -qF '"data":"one\n\"two\"\t\udcff\u001b é\nagain\n"' tree.json
 }
 
+@test "values and lists of a lock's users are read whole at any length" {
+    for size in 0 2047 2048 2049 4096 300000; do
+        head -c $size /dev/urandom | base64 -w0 | head -c $size >value
+        coord queue put "$A/q" - <value
+        coord tree --json "$A/q" | jq -j .data | cmp - value
+        coord queue take "$A/q" | cmp - value
+    done
+
+    touch "$A/l"
+    run -0 bash -c 'for _ in {1..60}; do exec {fd}<"$0" && flock -s $fd; done; coord stat -f lock "$0"' "$A/l"
+    ((${#output} > 2048))
+    assert_equal "$(grep -o 'pid=' <<<"$output" | wc -l)" 60
+}
+
 @test "a transaction applies all of its requests, or none" {
     coord create "$A/a" 1
     coord create "$A/old" 1

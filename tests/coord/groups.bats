@@ -207,6 +207,14 @@ decide() {
     untraced each_step
 }
 
+@test "a worker finishes though its item, its claim or its entry was removed meanwhile" {
+    for victim in item- .taken- .worker-; do
+        coord queue put "$A/q" x
+        coord queue take "$A/q" -- sh -c 'rm "$0"*' "$A/q/$victim"
+        lists "$A/q"
+    done
+}
+
 @test "a taker follows its queue's path" {
     start b queue take "$B/q"
     waits b

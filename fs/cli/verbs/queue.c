@@ -16,6 +16,8 @@
 #include "lib/base.h"
 #include "lib/text.h"
 
+#include <coord/limits.h>
+
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -94,8 +96,8 @@ static int set_aside(struct queue *queue)
 
 static int claim(struct queue *queue)
 {
-    const struct item *item = &queue->item;
-    char *text = text_format("%" PRIu64 " %" PRIu64 "\n", queue->worker.number, item->attempts + 1);
+    struct item *item = &queue->item;
+    char *text = text_format("%" PRIu64 " %" PRIu64 "\n", queue->worker.number, ++item->attempts);
     struct batch batch = {0};
 
     batch_add_same(&batch, COORD_OP_CHECK, queue->worker.name, queue->worker.id);
@@ -104,11 +106,15 @@ static int claim(struct queue *queue)
         batch_add_same(&batch, COORD_OP_REMOVE, item->claim.text, item->claim_id);
     batch_create(&batch, COORD_FILE, item->claim.text, bytes_of_text(text));
     free(text);
-    return batch_finish(&batch, queue->worker.dir);
+    int error = batch_commit(&batch, queue->worker.dir, COORD_NAME_STATUS);
+    if (error == 0)
+        item->claim_id = batch.result.ops[batch.result.op_count - 1].stat.id;
+    batch_free(&batch);
+    return error;
 }
 
-/* Returns 0 once the item is ours and queue->value has its data, or LOOK_LATER if it cannot be. */
-static int try_item(struct queue *queue)
+/* Returns 0 once the item is this worker's, or LOOK_LATER if it cannot be. */
+static int win_item(struct queue *queue)
 {
     const struct item *item = &queue->item;
     struct entry *worker = &queue->worker;
@@ -118,15 +124,17 @@ static int try_item(struct queue *queue)
     if (error != 0)
         return error;
     if (item->claim_id != 0 && worker->fd >= 0 && item->worker == worker->number)
-        return or_next(node_read(worker->dir, item->name, &queue->value, NULL));
+        return 0; /* An outage hid that its claim had committed. */
     if (item->claim_id != 0 &&
         (error = node_id(worker->dir, numbered_name(WORKER, item->worker).text, &id)) != -ENOENT)
         return error != 0 ? error : LOOK_LATER;
     if (item->attempts >= queue->max_attempts)
         return (error = set_aside(queue)) != 0 ? or_next(error) : LOOK_LATER;
-    error = worker->fd < 0 ? entry_create(worker, bytes_of_text(entry_own_name()))
-                           : or_next(claim(queue));
-    return error != 0 ? error : try_item(queue);
+    if (worker->fd >= 0)
+        return or_next(claim(queue));
+    /* That takes a commit, and another look at the claim costs less than losing a race for it. */
+    error = entry_create(worker, bytes_of_text(entry_own_name()));
+    return error != 0 ? error : win_item(queue);
 }
 
 static const struct dirent64 *next_item(struct listing *listing, bool *saw_claim)
@@ -168,7 +176,8 @@ static int try_items(struct queue *queue)
         queue->item =
             (struct item){.id = child->d_ino, .claim = numbered_name(TAKEN, child->d_ino)};
         memccpy(queue->item.name, child->d_name, '\0', NAME_MAX);
-        result = try_item(queue);
+        if ((result = win_item(queue)) == 0)
+            result = or_next(node_read(dir, queue->item.name, &queue->value, NULL));
     }
     if (listing_close(&listing) != 0)
         return listing.error;
@@ -209,6 +218,7 @@ static int look_to_take(void *context)
     return error == -ENOENT && worker->dir >= 0 ? LOOK_LATER : error;
 }
 
+/* Adds the removal of `name` if it exists, and is node only_id unless that is 0. */
 static int add_removal(struct batch *batch, int dir, const char *name, uint64_t only_id)
 {
     uint64_t id;
@@ -220,10 +230,9 @@ static int add_removal(struct batch *batch, int dir, const char *name, uint64_t 
 }
 
 /* The work is done, so the item goes even if an expiry has given it to another meanwhile. */
-static int look_to_finish(void *context)
+static int remove_what_is_left(const struct queue *queue)
 {
-    struct queue *queue = context;
-    struct entry *worker = &queue->worker;
+    const struct entry *worker = &queue->worker;
     struct batch batch = {0};
     int error;
 
@@ -234,6 +243,21 @@ static int look_to_finish(void *context)
         batch_free(&batch);
     else
         error = batch_finish(&batch, worker->dir);
+    return error;
+}
+
+static int look_to_finish(void *context)
+{
+    struct queue *queue = context;
+    struct entry *worker = &queue->worker;
+    struct batch batch = {0};
+
+    batch_add_same(&batch, COORD_OP_REMOVE, queue->item.name, queue->item.id);
+    batch_add_same(&batch, COORD_OP_REMOVE, queue->item.claim.text, queue->item.claim_id);
+    batch_add_same(&batch, COORD_OP_REMOVE, worker->name, worker->id);
+    int error = batch_finish(&batch, worker->dir);
+    if (error_is_conflict(error))
+        error = remove_what_is_left(queue);
     if (error == 0)
         node_close(&worker->fd);
     return error_is_conflict(error) ? LOOK_AGAIN : error;

@@ -5,14 +5,12 @@
 #include "fs/cli/place.h"
 #include "fs/cli/quote.h"
 #include "fs/cli/report.h"
-#include "fs/cli/stream.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 #include "lib/text.h"
 
 #include <coord/limits.h>
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -31,7 +29,6 @@ static int read_value(struct tree *tree, int fd)
 {
     struct buffer *value = &tree->value;
 
-    value->len = 0;
     if (S_ISDIR(tree->facts.stat.st_mode)) {
         int error = node_read(fd, COORD_NAME_DATA, value, NULL);
         return error == -ENOENT ? 0 : error;
@@ -42,10 +39,7 @@ static int read_value(struct tree *tree, int fd)
         value->len = len < 0 ? 0 : (size_t)len;
         return len < 0 ? -errno : 0;
     }
-    int file = open(node_path(fd, ""), O_RDONLY | O_CLOEXEC);
-    int error = file < 0 ? -errno : stream_read(file, COORD_DATA_BYTES_MAX, value);
-    node_close(&file);
-    return error;
+    return node_read(fd, "", value, NULL);
 }
 
 static void print_branch(const struct tree *tree, const char *name, int depth)
