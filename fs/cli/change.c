@@ -39,27 +39,17 @@ static int take_anchor(struct change *change, struct place *place)
     return 0;
 }
 
-/* Gives the absolute path of `path`, with `tail` after it. */
-static int resolve(struct change *change, const char *path, unsigned flags, const char *tail,
-                   struct bytes *absolute)
+/* The place comes back closed, for its path. */
+static int resolve(struct change *change, const char *path, unsigned flags, struct place *place)
 {
-    struct place place;
-    int error = place_find(&place, path, flags, NULL);
+    int error = place_find(place, path, flags, NULL);
 
     if (error == 0)
-        error = take_anchor(change, &place);
-    place_close(&place);
+        error = take_anchor(change, place);
+    place_close(place);
     if (error == -EXDEV)
         report_usage("%s: not on the same mount as the paths before it", path);
-    if (error != 0)
-        return error;
-
-    char *whole = text_format("%s%s", place.path, tail), *name = strrchr(whole, '/');
-    if ((flags & PLACE_FOLLOW) && !*tail && name && strcmp(name + 1, COORD_NAME_DATA) == 0)
-        *name = '\0';
-    *absolute = batch_keep(&change->batch, bytes_of_text(whole));
-    free(whole);
-    return 0;
+    return error;
 }
 
 static const char *keep_text(struct change *change, const char *text)
@@ -74,12 +64,6 @@ static void add_request(struct change *change, const char *path)
     buffer_put(&change->requests, &request, sizeof request);
 }
 
-static int aim(struct change *change, struct coord_op *op, const char *path, unsigned flags)
-{
-    add_request(change, path);
-    return resolve(change, path, flags, "", &op->path);
-}
-
 static const char *last_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -87,20 +71,56 @@ static const char *last_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-/* The last name of a sequential path is only a prefix: it may be empty, and is not looked up. */
-static int aim_at_sequence(struct change *change, struct coord_op *op, const char *path,
-                           bool make_parents)
+/* To the servers DIR/@data is DIR's value. It always exists, and removing it clears it. */
+static int aim_at_data(struct coord_op *op)
+{
+    if (op->kind == COORD_OP_RENAME)
+        return -EINVAL;
+    if (op->kind == COORD_OP_REMOVE || (op->flags & COORD_OPEN_EXISTING)) {
+        op->kind = COORD_OP_SET;
+        op->flags &= COORD_IF_VERSION;
+    }
+    op->path.len -= strlen("/" COORD_NAME_DATA);
+    return op->kind == COORD_OP_CREATE || (op->flags & COORD_IF_ABSENT) ? -EEXIST : 0;
+}
+
+static int aim(struct change *change, struct coord_op *op, const char *path, unsigned flags)
+{
+    struct place place;
+
+    add_request(change, path);
+    int error = resolve(change, path, flags, &place);
+    op->path = batch_keep(&change->batch, bytes_of_text(place.path));
+    if (error != 0 || strcmp(last_name(place.path), COORD_NAME_DATA) != 0)
+        return error;
+    return place.absent == -ENOTDIR ? -ENOTDIR : aim_at_data(op);
+}
+
+/* A sequential name is only a prefix: it may be empty, and is not looked up. */
+static int aim_at_sequence(struct change *change, struct coord_op *op, const char *directory,
+                           const char *prefix, bool make_parents)
+{
+    struct place place;
+    int error =
+        resolve(change, directory, make_parents ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW, &place);
+    char *path = text_format("%s/%s", place.path, prefix);
+
+    op->flags |= COORD_SEQUENTIAL;
+    op->path = batch_keep(&change->batch, bytes_of_text(path));
+    free(path);
+    return error;
+}
+
+static int aim_at_sequential_path(struct change *change, struct coord_op *op, const char *path,
+                                  bool make_parents)
 {
     const char *prefix = last_name(path);
     char *directory = text_format("%.*s", (int)(prefix - path), path);
-    char *tail = text_format("/%s", prefix);
 
-    op->flags |= COORD_SEQUENTIAL;
     add_request(change, path);
-    int error = resolve(change, *directory || !*path ? directory : ".",
-                        make_parents ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW, tail, &op->path);
+    int error =
+        aim_at_sequence(change, op, *path && !*directory ? "." : directory, prefix, make_parents);
     free(directory);
-    free(tail);
     return error;
 }
 
@@ -128,7 +148,7 @@ int change_create(struct change *change, const struct args *args, struct bytes d
             report_usage("--ttl must be more than 0");
     }
     int error = args->options[OPTION_SEQUENTIAL]
-                    ? aim_at_sequence(change, op, path, make_parents)
+                    ? aim_at_sequential_path(change, op, path, make_parents)
                     : aim(change, op, path, PLACE_FILE | (make_parents ? PLACE_MAKE_PARENTS : 0));
     last_request(change)->prints_path = true;
     return error;
@@ -136,12 +156,10 @@ int change_create(struct change *change, const struct args *args, struct bytes d
 
 int change_put(struct change *change, const struct args *args, struct bytes data)
 {
-    char *prefix = text_format("%s%s", args->operands[0], *args->operands[0] ? "/item-" : "");
-    int error =
-        aim_at_sequence(change, batch_create(&change->batch, COORD_FILE, "", data), prefix, true);
+    struct coord_op *op = batch_create(&change->batch, COORD_FILE, "", data);
 
-    free(prefix);
-    return error;
+    add_request(change, args->operands[0]);
+    return aim_at_sequence(change, op, args->operands[0], "item-", true);
 }
 
 int change_set(struct change *change, const struct args *args, struct bytes data)
@@ -185,10 +203,13 @@ int change_mv(struct change *change, const struct args *args, struct bytes data)
     struct coord_op *op = batch_add(&change->batch, COORD_OP_RENAME, "", data);
     int error = aim(change, op, args->operands[0], 0);
     char *both = text_format("%s -> %s", args->operands[0], args->operands[1]);
+    struct place to;
 
     last_request(change)->path = keep_text(change, both);
     free(both);
-    return error != 0 ? error : resolve(change, args->operands[1], 0, "", &op->to_path);
+    if (error == 0 && (error = resolve(change, args->operands[1], 0, &to)) == 0)
+        op->to_path = batch_keep(&change->batch, bytes_of_text(to.path));
+    return error;
 }
 
 int change_check(struct change *change, const struct args *args, struct bytes data)

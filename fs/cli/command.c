@@ -19,8 +19,8 @@
 /* From SIGTERM to SIGKILL: short when a successor may be starting, long when it waits for coord. */
 enum { DOUBT_GRACE_MS = 1000, LEFTOVER_GRACE_MS = 5000 };
 
-static const int caught_signals[] = {SIGHUP,  SIGINT,   SIGQUIT, SIGTERM, SIGUSR1,
-                                     SIGUSR2, SIGWINCH, SIGTSTP, SIGCONT, SIGCHLD};
+/* These are about coord itself. Any other signal is passed on. */
+static const int own_signals[] = {SIGPIPE, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 
 struct child {
     struct command *command;
@@ -89,9 +89,9 @@ static int start(struct child *child)
 {
     sigset_t caught;
 
-    sigemptyset(&caught);
-    for (size_t i = 0; i < COUNT(caught_signals); i++)
-        sigaddset(&caught, caught_signals[i]);
+    sigfillset(&caught);
+    for (size_t i = 0; i < COUNT(own_signals); i++)
+        sigdelset(&caught, own_signals[i]);
     signal(SIGCHLD, SIG_DFL);
     sigprocmask(SIG_BLOCK, &caught, &child->mask_before);
     prctl(PR_SET_CHILD_SUBREAPER, 1); /* So that we hear when the last of the group ends. */

@@ -50,34 +50,49 @@ static void print_help(const struct verb *verb)
     printf("\nExample:\n  %s\n", verb->example);
 }
 
-/* Leaves *words at the verb's last word. Returns NULL after answering `coord queue --help`. */
+static bool starts_with_word(const struct verb *verb, const char *word)
+{
+    return bytes_equal(bytes_of(verb->name, strcspn(verb->name, " ")), bytes_of_text(word));
+}
+
+/* Leaves *words at the verb's last word. Returns NULL if it has only the first of a verb's two. */
 static const struct verb *find_verb(char ***words)
 {
-    const char *first = (*words)[0], *second = (*words)[1] ? (*words)[1] : "";
-    bool wants_help = strcmp(second, "--help") == 0 || strcmp(second, "-h") == 0;
+    const char *first = (*words)[0], *second = (*words)[1];
     bool is_family = false;
 
     for (size_t i = 0; i < COUNT(verbs); i++) {
-        const char *name = verbs[i]->name, *space = strchrnul(name, ' ');
-        if (!bytes_equal(bytes_of(name, (size_t)(space - name)), bytes_of_text(first)))
+        if (!starts_with_word(verbs[i], first))
             continue;
-        if (*space == '\0' || strcmp(space + 1, second) == 0) {
-            *words += *space != '\0';
+        const char *space = strchr(verbs[i]->name, ' ');
+        if (!space || (second && strcmp(space + 1, second) == 0)) {
+            *words += space != NULL;
             return verbs[i];
         }
-        if (wants_help && is_family)
-            putchar('\n');
-        if (wants_help)
-            print_help(verbs[i]);
         is_family = true;
     }
-    if (is_family && wants_help)
+    if (is_family)
         return NULL;
-    const struct verb *recipe = is_family ? NULL : recipe_find(first);
+    const struct verb *recipe = recipe_find(first);
     if (!recipe)
-        report_usage("unknown verb '%s%s%s'; see coord --help", first,
-                     is_family && *second ? " " : "", is_family ? second : "");
+        report_usage("unknown verb '%s'; see coord --help", first);
     return recipe;
+}
+
+/* Answers `coord queue` without put or take. */
+static void explain_family(char **words, bool wants_help)
+{
+    const char *first = words[0], *second = words[1] ? words[1] : "", *gap = "";
+
+    if (!wants_help && strcmp(second, "--help") != 0 && strcmp(second, "-h") != 0)
+        report_usage("%s: missing or unknown second word; see coord %s --help", first, first);
+    for (size_t i = 0; i < COUNT(verbs); i++) {
+        if (starts_with_word(verbs[i], first)) {
+            fputs(gap, stdout);
+            print_help(verbs[i]);
+            gap = "\n";
+        }
+    }
 }
 
 static void apply_common_options(const struct args *args)
@@ -115,8 +130,10 @@ static int run(int argc, char **argv)
         return EXIT_SUCCESS;
     }
     const struct verb *verb = find_verb(&words);
-    if (!verb)
+    if (!verb) {
+        explain_family(words, args.options[OPTION_HELP]);
         return EXIT_SUCCESS;
+    }
     args_parse(&args, verb, (int)(argv + argc - words), words);
     if (args.options[OPTION_HELP]) {
         print_help(verb);

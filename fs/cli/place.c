@@ -149,8 +149,9 @@ int place_find(struct place *place, const char *path, unsigned flags, place_on_s
 
     *place = (struct place){.node = -1, .dir = -1, .status_fd = -1};
     if (*path == '\0')
-        return -ENOMOUNT;
-    if ((flags & PLACE_FILE) && path[strlen(path) - 1] == '/')
+        report_usage("a path is empty");
+    bool names_directory = path[strlen(path) - 1] == '/';
+    if (names_directory && (flags & PLACE_FILE))
         return -EISDIR;
     if (!memccpy(walk.todo, path, '\0', sizeof walk.todo))
         return -ENAMETOOLONG;
@@ -165,7 +166,11 @@ int place_find(struct place *place, const char *path, unsigned flags, place_on_s
         if (strcmp(name, ".") != 0)
             error = step(&walk, name, walk.rest[strspn(walk.rest, "/")] == '\0');
     }
-    return error == 0 && place->status_fd < 0 ? -ENOMOUNT : error;
+    if (error != 0)
+        return error;
+    if (place->status_fd < 0)
+        return -ENOMOUNT;
+    return names_directory && place->node >= 0 && !S_ISDIR(place->type) ? -ENOTDIR : 0;
 }
 
 void place_close(struct place *place)

@@ -35,7 +35,8 @@ struct place {
 typedef void place_on_step(int dir, const char *name, bool is_last);
 
 /* Succeeds if the path is on a mount, whether or not anything is there. Close the place either way:
- * after -EHOSTDOWN it has the status of the mount that is cut off. on_step may be NULL. */
+ * after -EHOSTDOWN it has the status of the mount that is cut off. on_step may be NULL.
+ * An empty path is bad usage, and ends the process. */
 int place_find(struct place *place, const char *path, unsigned flags, place_on_step *on_step);
 
 void place_close(struct place *place);

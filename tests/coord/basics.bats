@@ -15,6 +15,9 @@ verbs() {
     assert_output --regexp '^coord [0-9]+\.[0-9]+\.[0-9]+$'
     manual=$(sed 's/\\-/-/g' "$PROJECT/docs/man/coord.1")
     assert_equal "$(verbs | wc -l)" 16
+    both=$(coord queue put --help && echo && coord help queue take)
+    assert_equal "$(coord queue --help)" "$both"
+    assert_equal "$(coord help queue)" "$both"
     verbs | while read -r verb; do
         # shellcheck disable=SC2086 # A verb may be two words.
         help=$(coord $verb --help)
@@ -33,6 +36,7 @@ verbs() {
 
 frobnicate
 queue
+queue get $A/q
 create
 create --wat $A/f
 create -e --ttl 1 $A/f
@@ -60,6 +64,39 @@ vote $A/v 0 me commit
 vote $A/v 2 ../me commit
 EOF
     lists "$A"
+}
+
+@test "an empty path, as from an unset variable, is bad usage" {
+    cd "$A"
+    for line in 'create ""' 'create -s ""' 'set "" 1' 'rm ""' 'stat ""' 'tree ""' 'wait --gone ""' \
+        'wait --or "" f' 'watch ""' 'register "" 1 true' 'lock "" true' 'elect "" me true' 'leader ""' \
+        'barrier "" 1' 'queue put "" 1' 'queue take ""' 'vote "" 1 me commit' "txn <<<'mv f \"\"'"; do
+        run -2 bash -c "coord $line"
+        assert_output --partial ' is empty'
+    done
+    lists "$A"
+}
+
+@test "a file is not taken for a directory, and the message names the path at fault" {
+    coord create "$A/f" kept
+    ln -s . "$A/link"
+    while read -r path words; do
+        # shellcheck disable=SC2086
+        run -1 coord -E 9 $words
+        assert_output "coord: $path: Not a directory"
+    done <<EOF
+$A/f/ rm $A/f/
+$A/f/ set $A/f/ x
+$A/f/ stat $A/f/
+$A/link/ rm $A/link/
+$A/f/@data set $A/f/@data x
+$A/f/@data rm $A/f/@data
+$A/f queue put $A/f x
+$A/f leader $A/f
+$A/f/ wait --or $A/f/ $A/missing
+EOF
+    lists "$A" f link
+    has "$A/link/f" kept
 }
 
 @test "off a mount every verb exits 3, and makes nothing" {
@@ -151,6 +188,21 @@ EOF
     has "$A/d/@data" again
     run -1 coord rm "$A/d"
     coord rm "$A/d/e/"
+}
+
+@test "a directory's @data always exists, and removing it clears it" {
+    coord set --create "$A/@data" own
+    has "$A/@data" own
+    run -1 coord rm --if-version 0 "$A/@data"
+    coord rm --if-version 1 "$A/@data"
+    lists "$A"
+    coord txn <<<"check $A/@data version 2"
+    for request in "create $A/@data" "mkdir $A/@data" "check $A/@data absent"; do
+        run -1 coord txn <<<"$request"
+        assert_output "coord: line 1: $A/@data: File exists"
+    done
+    run -1 coord txn <<<"mv $A/@data $A.moved"
+    lists "$A"
 }
 
 @test "stat and tree print text and JSON" {

@@ -64,6 +64,20 @@ stand() {
     [[ ! -e ran ]]
 }
 
+@test "a signal that the command handles is passed on, and leaves coord running" {
+    start a lock --timeout 600 "$A/l" -- bash -c '
+        for name in USR1 ALRM PWR RTMIN+3; do trap "echo $name >>log" $name; done
+        echo a in >>log
+        while :; do sleep 0.02; done'
+    enters a
+    for name in USR1 ALRM PWR RTMIN+3; do
+        signal $name a
+        eventually grep -qx $name log
+    done
+    signal TERM a
+    ends 143 a
+}
+
 @test "a signal reaches the whole group, which ends before the lock is released" {
     for name in HUP QUIT TERM; do
         start a lock "$A/l" -- sh -c '
@@ -249,6 +263,24 @@ stand() {
     [[ ! -e ran ]]
     run -1 coord txn <<<"check $C/e fence $(<a.fence)"
     coord txn <<<"check $C/e fence $(<b.fence)"
+}
+
+@test "removing a slot or an election's directory ends its holder, whose fence is then refused" {
+    stubborn='trap "" TERM; echo $$ >$0.pid; echo $COORD_FENCE >$0.fence; echo $0 in >>log; exec sleep 99'
+    start slot lock --slots 1 "$A/l" -- sh -c "$stubborn" slot
+    start leader elect "$A/e" old -- sh -c "$stubborn" leader
+    enters slot leader
+    settle
+    rm -r "$B"/l.slots/* "$B/e"
+    start_party next-slot lock --slots 1 "$B/l"
+    start_party next-leader elect "$B/e" new
+    enters next-slot next-leader
+    run -1 coord txn <<<"check $B/e fence $(<leader.fence)"
+    ends 1 slot leader
+    has_ended "$(<slot.pid)"
+    has_ended "$(<leader.pid)"
+    eventually lock_has_users "$B/l" 1
+    run -1 coord txn <<<"check $B/l fence $(<slot.fence)"
 }
 
 @test "an expiry ends a holder's whole group, and fails a waiter without running its command" {

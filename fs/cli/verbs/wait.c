@@ -17,6 +17,7 @@ struct mark {
 
 struct wait {
     const struct args *args;
+    const char *culprit; /* The path that a message is about. */
     int (*test)(struct wait *wait, const struct place *place); /* 0, LOOK_LATER or an error. */
     uint64_t count, version;
     bool has_mark;
@@ -122,7 +123,12 @@ static int look(void *context)
     const char *other = wait->args->options[OPTION_OR];
     int result = look_at(wait, wait->args->operands[0], wait->test);
 
-    return result == LOOK_LATER && other ? look_at(wait, other, test_exists) : result;
+    if (result != LOOK_LATER || !other)
+        return result;
+    result = look_at(wait, other, test_exists);
+    if (result < 0 && !error_is_outage(result))
+        wait->culprit = other;
+    return result;
 }
 
 /* Waits until the mount has seen all that was committed before. */
@@ -153,7 +159,7 @@ static int look_to_catch_up(void *context)
 
 static int run_wait(const struct args *args)
 {
-    struct wait wait = {.args = args, .test = test_exists};
+    struct wait wait = {.args = args, .culprit = args->operands[0], .test = test_exists};
     int error = 0;
 
     recipe_end_with_script();
@@ -175,7 +181,9 @@ static int run_wait(const struct args *args)
         wait.test = args->options[OPTION_GONE] ? test_gone : test_empty;
         error = waiter_await(look_to_catch_up, &wait);
     }
-    return report_error(error != 0 ? error : waiter_await(look, &wait), args->operands[0]);
+    if (error == 0)
+        error = waiter_await(look, &wait);
+    return report_error(error, wait.culprit);
 }
 
 const struct verb verb_wait = {

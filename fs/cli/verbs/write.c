@@ -61,7 +61,7 @@ const struct verb verb_rm = {
     .operands_min = 1,
     .operands_max = 1,
     .summary = "Remove a file, or a directory without children",
-    .details = "A symlink is removed itself.",
+    .details = "A symlink is removed itself, and DIR/@data is cleared.",
     .example = "coord rm --if-version 3 /coord/mode",
 };
 
