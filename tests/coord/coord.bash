@@ -31,6 +31,7 @@ enters() {
 
 # let_out NAME [STATUS]
 let_out() {
+    enters "$1"
     timeout "$PATIENCE_SECONDS" sh -c 'echo "$1" >"$0.fifo"' "$1" "${2:-0}"
 }
 
@@ -65,9 +66,10 @@ is_parked() {
     return 1
 }
 
-# waits NAME...: those coords are still waiting, now that their mounts have caught up.
+# waits NAME...: those coords have taken their places, every mount shows that, and they still wait.
 waits() {
     local name
+    for name; do eventually is_parked "${PID[$name]}"; done
     untraced settle
     for name; do
         eventually is_parked "${PID[$name]}"
@@ -81,6 +83,21 @@ waits_after_command() {
     for name; do
         eventually has "/proc/${PID[$name]}/task/${PID[$name]}/children" ''
         eventually is_parked "${PID[$name]}"
+    done
+}
+
+# drain NAME waits until every mount has raised the events of all earlier commits. They come in
+# order, so it waits for that of a new directory, made through another mount.
+drain() {
+    local mount maker=$C
+    for mount in "$A" "$B" "$C"; do
+        start "$1" wait "$mount/$1"
+        waits "$1"
+        mkdir "$maker/$1"
+        ends 0 "$1"
+        rmdir "$maker/$1"
+        untraced settle
+        maker=$mount
     done
 }
 

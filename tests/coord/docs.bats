@@ -75,7 +75,7 @@ both_ways() {
 
 @test "configuration" {
     check() {
-        mkdir "$B/config"
+        mkdir "$B/config" && settle
         background on B Configuration "$1"
         eventually has_lines log "$1"
         echo new >"$A/config/app.conf"
@@ -149,7 +149,7 @@ both_ways() {
     check() {
         on_all 'Two-phase commit' "$1"
         assert_equal "$(grep -c 'finish commit' log)" 3
-        rm -r "$A/votes" && settle
+        settle && rm -r "$A/votes" && settle
         echo prepare >B.fails
         on_all 'Two-phase commit' "$1"
         assert_equal "$(grep -c 'finish abort' log)" 3

@@ -149,7 +149,9 @@ decide() {
     coord queue take "$C/x/q" -- cmp - /dev/null
     run -1 sh -c 'coord queue take "$0" >/dev/full' "$C/x/q"
     assert_equal "$(coord queue take "$C/x/q")" plain
+    settle
     run -1 coord queue take --timeout 0.1 "$A/x/q"
+    settle
     lists "$C/x/q"
 }
 

@@ -28,12 +28,12 @@ setup() {
     trap - DEBUG
     stand
     enters c0
-    settle
+    drain before
     before=$(untraced sleeps)
     let_out c0
     enters c1
     touch "$A/e/unrelated"
-    settle
+    drain after
     assert_equal "$(untraced sleeps)" "$before"
     log_is 'c0 in' 'c0 out' 'c1 in'
 }
@@ -47,8 +47,8 @@ setup() {
     }
     # One item in fifty kills its first worker, half of them before the work and half after it.
     work() {
-        until [[ -e drained ]]; do
-            coord queue take -q --timeout 0.2 "$1/q" -- sh -c '
+        while :; do
+            coord queue take "$1/q" -- sh -c '
                 read -r item
                 [ "$COORD_ATTEMPT.$((item % 100))" != 1.0 ] || { kill -9 $PPID; sleep 99; }
                 echo "$item" >>done
@@ -61,7 +61,6 @@ setup() {
     eventually has_lines 'done' 20
     kill_leader
     coord wait --empty --timeout 200 "$A/q"
-    touch drained
     assert_equal "$(sort -n 'done' | xargs)" "$({ seq $items && seq 50 100 $items; } | sort -n | xargs)"
 }
 

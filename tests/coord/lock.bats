@@ -54,6 +54,7 @@ stand() {
     queue_up 2 interrupted lock "$B/l"
     queue_up 3 killed lock "$C/l"
     queue_up 4 last lock "$B/l"
+    enters a
     signal INT interrupted
     ends 130 interrupted
     kill_9 killed
@@ -107,7 +108,7 @@ stand() {
         # shellcheck disable=SC2086
         coord $claim -- sh -c 'sleep 99 & echo $! >daemon' 3>&- 4>&-
         # shellcheck disable=SC2086
-        coord $claim --timeout 5 -- true
+        coord $claim --timeout 20 -- true
         kill "$(<daemon)"
     done
 }
@@ -122,9 +123,12 @@ stand() {
 @test "a waiter locks the file that has the name, if that was replaced" {
     queue_up 1 a lock "$A/l"
     queue_up 2 b lock "$B/l"
+    enters a
+    settle
     rm "$C/l"
     settle
     queue_up 1 c lock "$C/l"
+    enters c
     let_out a
     eventually lock_has_users "$A/l" 2
     let_out c
@@ -204,7 +208,7 @@ stand() {
     waits b c
     for name in a b c; do
         enters $name
-        settle
+        sync "$B"
         assert_equal "$(coord leader "$B/e")" $name
         let_out $name 7
     done
@@ -225,6 +229,7 @@ stand() {
 
 @test "a candidate whose predecessor dies while waiting has not won" {
     stand a b c d
+    enters a
     kill_9 c
     signal TERM b
     eventually eval "[[ \$(ls '$A/e' | wc -l) == 2 ]]"
@@ -237,15 +242,18 @@ stand() {
 }
 
 @test "removing the leader's entry deposes it, and the next waits until it has stopped" {
-    start a elect "$A/e" a -- sh -c 'trap "sleep 0.2; echo a out >>log; exit" TERM; echo a in >>log; sleep 99 & wait'
+    start a elect "$A/e" a -- sh -c '
+        trap "echo a warned >>log" TERM
+        echo $$ >a.pid && echo a in >>log
+        while :; do sleep 99 & wait; done'
     enters a
-    start_party b elect "$B/e" b
+    start b elect "$B/e" b -- sh -c 'test ! -e "/proc/$(cat a.pid)" && echo b in >>log'
     waits b
     set -- "$C"/e/*
     rm "$1"
     ends 1 a
-    enters b
-    log_is 'a in' 'a out' 'b in'
+    ends 0 b
+    log_is 'a in' 'a warned' 'b in'
 }
 
 @test "a candidate that comes after the leader was deposed also waits until it has stopped" {
@@ -299,6 +307,7 @@ stand() {
 
 @test "an expiry ends a leader, and sends a waiting candidate to the back" {
     stand a b c
+    enters a
     expire_session "$ROOT_B"
     coord wait --timeout 20 --count 3 "$B/e"
     expire_session "$ROOT_A"

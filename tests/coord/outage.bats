@@ -23,11 +23,17 @@ setup_file() {
     start party barrier "$B/b" 2
     start_party inside barrier --name inside "$B/b2" 2
     waits gone empty printer voter party inside
+    eventually has reloader.out 1
+    waits_after_command reloader
 
-    cluster cut m2
+    # These two are counted, but cannot hear of it before the cut.
+    for name in party inside; do signal STOP $name && eventually is_paused "${PID[$name]}"; done
     coord barrier --timeout 20 "$A/b" 2
     start partner barrier "$A/b2" 2 -- true
+    coord wait --timeout 20 --count 1 --prefix round- "$A/b2"
+    cluster cut m2
     eventually status_is "$ROOT_B" serving no
+    for name in party inside; do signal CONT $name; done
     start late wait "$B/new"
     start taker queue take "$B/q2"
     start latecomer lock "$B/l" -- true
@@ -96,12 +102,13 @@ setup_file() {
     coord create "$A/value" 0
     start_party old lock "$A/l"
     enters old
+    session=$(status_of "$A" session)
     cluster kill -STOP m1
     start_party new lock "$B/l"
     enters new
     cluster kill -CONT m1
     eventually has_ended "$(<old.pid)"
-    eventually status_is "$ROOT_A" state connected
+    eventually has_session_after "$ROOT_A" "$session"
     run -1 coord txn <<<"check $A/l fence $(<old.fence)"$'\n'"set $A/value stale"
     has "$B/value" 0
 }

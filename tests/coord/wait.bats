@@ -14,6 +14,8 @@ setup_file() {
     waits a b c
     kill_leader
     mv "$A/x" "$A/elsewhere"
+    sync "$B" "$C"
+    waits a b c
     touch "$A/elsewhere/y/f"
     waits a b c
     mv "$A/elsewhere" "$A/x"
@@ -134,9 +136,11 @@ EOF
     shows 3 three
     mv "$A/v2" "$A/away"
     shows 4 missing
+    waits_after_command b
     kill_leader
     mv "$A/away" "$A/v2"
     shows 5 three
+    waits_after_command b
     signal TERM b
     ends 143 b
 }
@@ -170,7 +174,8 @@ EOF
     for name in A B C; do start_party $name register "${!name}/web/$name" "addr-$name"; done
     enters A B C
     kill_leader
-    eventually lists "$A/web" A B C
+    sync "$A" "$B" "$C"
+    lists "$A/web" A B C
     has "$A/web/B" addr-B
 
     let_out A 42
