@@ -291,6 +291,18 @@ stand() {
     run -1 coord txn <<<"check $B/l fence $(<slot.fence)"
 }
 
+@test "renaming an election's directory starts a new one, where the old leader's fence is refused" {
+    start_party old elect "$A/e" old
+    enters old
+    mv "$A/e" "$A/moved"
+    settle
+    start_party new elect "$B/e" new
+    enters new
+    run -1 coord txn <<<"check $B/e fence $(<old.fence)"
+    let_out old
+    ends 0 old
+}
+
 @test "an expiry ends a holder's whole group, and fails a waiter without running its command" {
     start a lock "$A/l" -- sh -c 'trap "" TERM; sleep 99 & echo $! >a.pid; wait'
     eventually test -s a.pid
