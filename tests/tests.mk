@@ -5,7 +5,7 @@
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
-TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS)
+TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS) $(BUILD)/tests/mount/late_replies.so
 TEST_STEPS += lint
 
 # The largest suites start first, so that none is left to run alone at the end.
@@ -26,6 +26,11 @@ $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
 $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBCOORD)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+
+# For LD_PRELOAD.
+$(BUILD)/%.so: %.c
+	@mkdir -p $(@D)
+	$(COMPILE) -shared -fPIC -Wl,--as-needed -o $@ $< $(LDLIBS)
 
 # The suites mostly wait, so the second build and the steps use the processors meanwhile.
 test: ## Install what is missing, lint, and run all tests on a plain and a sanitized build.

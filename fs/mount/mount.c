@@ -146,7 +146,7 @@ void mount_init(struct mount *m, const struct options *options)
     };
     if (m->timer_fd < 0)
         err(1, "cannot make a timer");
-    walkers_init(&m->walkers);
+    threads_init(&m->threads);
     replays_init(&m->replays);
     guard_init(&m->guard);
 

@@ -7,9 +7,9 @@
 
 #include "fs/mount/cache/mirror.h"
 #include "fs/mount/device.h"
-#include "fs/mount/files/paging.h"
 #include "fs/mount/guard/guard.h"
 #include "fs/mount/options.h"
+#include "fs/mount/paging/paging.h"
 #include "fs/mount/replay/queue.h"
 #include "lib/base.h"
 
@@ -60,7 +60,7 @@ struct mount {
     } status;
 
     struct inspection *inspection_due; /* Asked for by the call that is being answered. */
-    struct walkers walkers;
+    struct threads threads;
     struct replays replays;
     struct guard guard;
 };

@@ -24,7 +24,13 @@ struct request *request_new(fuse_req_t fuse, fuse_ino_t id, const struct fuse_fi
     };
     if (file)
         r->file = *file;
+    thread_seen(m, r->caller.pid);
     return r;
+}
+
+bool request_is_replay(const struct request *r)
+{
+    return r->caller.pid != 0 && r->caller.pid == r->mount->replays.helper.pid;
 }
 
 void request_run(struct request *r, request_step *step)
@@ -64,7 +70,7 @@ void request_reply_bytes(struct request *r, struct bytes bytes)
 
 void request_reply_entry(struct request *r, struct inode *inode)
 {
-    struct fuse_entry_param entry = paging_entry(inode, r->caller.pid);
+    struct fuse_entry_param entry = paging_entry(r, inode);
 
     fuse_reply_entry(r->fuse, &entry);
     request_end(r);

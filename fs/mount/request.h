@@ -59,6 +59,9 @@ struct request {
 struct request *request_new(fuse_req_t fuse, fuse_ino_t id, const struct fuse_file_info *file);
 void request_run(struct request *r, request_step *step);
 
+/* Whether the caller is the replay helper. */
+bool request_is_replay(const struct request *r);
+
 /* Call after replying through libfuse. */
 void request_end(struct request *r);
 /* Replies with 0 or a negative errno. */

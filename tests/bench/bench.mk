@@ -10,10 +10,6 @@ $(BENCH_PROGRAMS): $(BENCH)/%: $(call objects,tests/bench/measure.c) $(BUILD)/ob
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(LIBCOORD) $(LDLIBS)
 
-$(BENCH)/slow_sync.so: tests/bench/slow_sync.c
-	@mkdir -p $(@D)
-	$(COMPILE) -shared -fPIC -o $@ $<
-
 bench-programs: all $(BENCH_PROGRAMS) $(BENCH)/slow_sync.so
 
 bench: ## Measure against ZooKeeper and etcd. BENCH_FLAGS=--help lists the groups and options.

@@ -11,10 +11,6 @@ $(CHAOS_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/chaos/history
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LDLIBS)
 
-$(STEPPED_CLOCK): tests/chaos/stepped_clock.c
-	@mkdir -p $(@D)
-	$(COMPILE) -shared -fPIC -o $@ $<
-
 $(BUILD)/tests/unit/history_test: $(BUILD)/obj/tests/chaos/history.o
 
 chaos: MINUTES ?= 30

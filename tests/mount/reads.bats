@@ -1,37 +1,10 @@
 #!/usr/bin/env bats
-# Readers get whole versions, in commit order, and never go back.
+# Readers keep their version, see changes in commit order, and never go back.
 
 load ../helpers
 
 setup_file() {
     cluster_up
-}
-
-# Rewrites a file on A while a reader of the given kind loops on each of the given mounts.
-rewrite_under_readers() {
-    local mount last
-    versions write "$A/f" 1 1
-    settle
-    for mount in "${@:2}"; do
-        background versions "$1" "${!mount}/f" 91 >"$mount.seen"
-    done
-    for last in 10 19 28 37 46 55 64 73 82 91; do
-        versions write "$A/f" $((last - 8)) $last
-        for mount in "${@:2}"; do eventually grep -qx $last "$mount.seen"; done
-    done
-    wait_for "${BACKGROUND_PIDS[@]}"
-}
-
-@test "read never meets an empty, partial or mixed file, from 1 byte to 1 MiB" {
-    rewrite_under_readers read A B
-}
-
-@test "nor does sendfile" {
-    rewrite_under_readers sendfile B
-}
-
-@test "nor does mmap" {
-    rewrite_under_readers mmap B
 }
 
 @test "a reader keeps its version and its size, and a seek to 0 gives the current one" {

@@ -50,12 +50,14 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
     r->file.direct_io = 1;
     r->file.noflush = !writes(r) && !handle->draft.dirty;
     if (created) {
-        struct fuse_entry_param entry = paging_entry(inode, r->caller.pid);
+        struct fuse_entry_param entry = paging_new_entry(r, inode);
 
         inode->glimpsed = false; /* That was its creator. */
         lock_update_row(handle);
         fuse_reply_create(r->fuse, &entry, &r->file);
     } else {
+        if (r->file.flags & O_TRUNC)
+            paging_override(r, inode, OVERRIDE_EXACTLY, 0);
         fuse_reply_open(r->fuse, &r->file);
     }
     request_end(r);

@@ -5,9 +5,7 @@
 
 static void start(struct request *r, request_step *for_user, request_step *for_helper)
 {
-    pid_t helper = r->mount->replays.helper.pid;
-
-    request_run(r, helper != 0 && r->caller.pid == helper ? for_helper : for_user);
+    request_run(r, request_is_replay(r) ? for_helper : for_user);
 }
 
 static struct request *named(fuse_req_t fuse, fuse_ino_t dir, const char *name)

@@ -115,6 +115,9 @@ bool draft_truncate(struct request *r, size_t size)
 
 static void reply_written(struct request *r)
 {
+    if (!paging_may_resize(r))
+        return;
+    paging_override(r, r->inode, OVERRIDE_AT_LEAST, r->offset + r->data.len);
     fuse_reply_write(r->fuse, r->data.len);
     request_end(r);
 }
@@ -143,7 +146,7 @@ static void publish_append(struct request *r)
     if (!publish(r, r->handle))
         return;
     replay_overtake_event(r->inode, REPLAY_MODIFY);
-    reply_written(r);
+    request_run(r, reply_written);
 }
 
 static void on_appended(struct request *r, const struct coord_result *result)
@@ -157,7 +160,7 @@ static void on_appended(struct request *r, const struct coord_result *result)
             handle_refresh(r->handle);
         r->handle->seen_mzxid = result->zxid;
         replay_overtake_event(r->inode, REPLAY_WRITE);
-        reply_written(r);
+        request_run(r, reply_written);
     }
 }
 
@@ -190,10 +193,10 @@ void call_write(struct request *r)
         return;
     }
     r->failing = spoil_draft;
-    if (!may_change(r) || !request_may_write(r) || !drop_privileges(r) || !paging_may_resize(r))
+    if (!may_change(r) || !request_may_write(r) || !drop_privileges(r))
         return;
     if (r->file.flags & O_APPEND)
         append(r);
     else if (edit(r, false))
-        reply_written(r);
+        request_run(r, reply_written);
 }

@@ -187,6 +187,7 @@ bool replay_receive(struct mount *m)
     int error;
     bool alive = recv(q->helper.socket, &error, sizeof error, MSG_DONTWAIT) > 0;
 
+    thread_seen(m, q->helper.pid);
     if (q->running && alive && (error != ESTALE || ++q->running->attempts == ATTEMPTS_MAX))
         simplify(q, q->running);
     if (q->busy)
@@ -234,7 +235,7 @@ void replay_create(struct request *r)
 {
     if (!commit_to_replay(r))
         return;
-    struct fuse_entry_param entry = paging_entry(r->mount->replays.actor, r->caller.pid);
+    struct fuse_entry_param entry = paging_new_entry(r, r->mount->replays.actor);
 
     r->file.keep_cache = r->file.noflush = 1;
     fuse_reply_create(r->fuse, &entry, &r->file);
@@ -256,7 +257,7 @@ void replay_set_times(struct request *r)
 
     if (q->running)
         replays_remove(q, q->running);
-    paging_reply_shared(r);
+    paging_reply_changed(r);
 }
 
 void replay_unlink(struct request *r)

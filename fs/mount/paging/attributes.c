@@ -1,0 +1,168 @@
+/* attributes.c: the replies that carry a file's attributes, and whose size each gives (P3). */
+#include "fs/mount/caller.h"
+#include "fs/mount/paging/private.h"
+
+enum { ATTRIBUTES_LIFE_S = 86400, ANCESTORS_MAX = 16 };
+
+static bool has_private_views(const struct inode *inode)
+{
+    for (const GList *link = inode->handles.head; link; link = link->next)
+        if (handle_has_own_view(link->data))
+            return true;
+    return false;
+}
+
+/* Returns how long the kernel may use them, in seconds. A replay leaves the size as it is: a writer
+ * may be about to seek to the end. */
+static double share(const struct request *r, struct inode *inode, struct stat *attributes)
+{
+    struct paging *p = &inode->paging;
+    bool is_replay = request_is_replay(r), private_views = has_private_views(inode);
+    bool hot = !inode_is_directory(inode) && clock_now_ms() < p->changed_ms + HOT_MS &&
+               (!is_replay || held_until(inode));
+
+    if (!is_replay || p->number == 0)
+        catch_up(inode);
+    *attributes = inode_stat(inode, p->size);
+    p->number = attributes->st_ino;
+    inode->glimpsed |= private_views;
+    if (hot || private_views || inode->birth || inode->node->removed || is_behind(inode) ||
+        p->size != present_size(inode))
+        return 0;
+    p->cached = true;
+    return ATTRIBUTES_LIFE_S;
+}
+
+/* Names are never cached: dropping one needs the directory's lock, which a caller may hold. */
+struct fuse_entry_param paging_entry(const struct request *r, struct inode *inode)
+{
+    struct fuse_entry_param entry = {.ino = inode_id(inode_hold(inode))};
+    struct thread *thread = thread_of(r);
+
+    if (!request_is_replay(r))
+        settle_size(inode);
+    entry.attr_timeout = share(r, inode, &entry.attr);
+    thread->lookup.found = inode;
+    thread->lookup.drops = inode->paging.drops;
+    thread->lookup.stat_expected = true;
+    return entry;
+}
+
+/* What the kernel takes regardless it must not keep, since a drop may have overtaken it. */
+struct fuse_entry_param paging_new_entry(const struct request *r, struct inode *inode)
+{
+    struct fuse_entry_param entry = paging_entry(r, inode);
+
+    entry.attr_timeout = 0;
+    paging_override(r, inode, OVERRIDE_EXACTLY, inode->paging.size);
+    return entry;
+}
+
+static void reply(struct request *r, const struct stat *attributes, double life_s)
+{
+    fuse_reply_attr(r->fuse, attributes, life_s);
+    request_end(r);
+}
+
+void paging_reply_shared(struct request *r)
+{
+    struct stat attributes;
+    double life_s = share(r, r->inode, &attributes);
+
+    reply(r, &attributes, life_s);
+}
+
+static struct stat view_attributes(const struct handle *handle)
+{
+    struct stat attributes = inode_stat(handle->inode, handle->value->bytes.len);
+
+    attributes.st_mtim = timespec_of(handle->value->mtime_ns);
+    return attributes;
+}
+
+/* A writer gets the size of its draft, where the kernel will append. */
+void paging_reply_changed(struct request *r)
+{
+    const struct handle *handle =
+        r->handle ? r->handle : handle_drafting_for(r->inode, r->caller.pid);
+    struct stat attributes;
+
+    if (handle && handle->draft.dirty && !held_until(r->inode))
+        attributes = view_attributes(handle);
+    else
+        share(r, r->inode, &attributes);
+    paging_override(r, r->inode, OVERRIDE_EXACTLY, (size_t)attributes.st_size);
+    reply(r, &attributes, 0);
+}
+
+/* fstat names no handle. It is the newest of the calling thread, of its process, or else of its
+ * nearest ancestor, from which it will have inherited the descriptor. */
+static struct handle *guess_handle(const struct request *r)
+{
+    const GQueue *handles = &r->inode->handles;
+    pid_t thread = r->caller.pid;
+
+    for (const GList *link = handles->tail; link; link = link->prev)
+        if (((struct handle *)link->data)->opening_thread == thread)
+            return link->data;
+    for (unsigned i = 0; handles->length > 1 && thread != 0 && i < ANCESTORS_MAX; i++) {
+        for (const GList *link = handles->tail; link; link = link->prev)
+            if (caller_same_process(thread, ((struct handle *)link->data)->opener))
+                return link->data;
+        thread = caller_parent(thread);
+    }
+    return handles->length == 1 ? handles->head->data : NULL;
+}
+
+/* A writer that looks at its file by name expects to see what it wrote. */
+static struct handle *viewing_handle(const struct request *r, bool by_path)
+{
+    if (r->handle || !has_private_views(r->inode))
+        return r->handle;
+    return by_path ? handle_drafting_for(r->inode, r->caller.pid) : guess_handle(r);
+}
+
+/* Only lseek names its handle, and it reads the size back from the kernel's inode. The others get
+ * a reply that a drop has voided, which the kernel passes on but does not keep. */
+static bool offer_size(struct request *r, size_t size)
+{
+    struct inode *inode = r->inode;
+
+    if (size == inode->paging.size)
+        return true;
+    if (r->handle) {
+        if (!paging_may_resize(r))
+            return false;
+        tell_size(inode, size);
+    } else if (inode->paging.retries > 0 && held_until(inode)) {
+        request_wait_until(r, held_until(inode)); /* The drop would void a retry's replies too. */
+        return false;
+    } else {
+        drop_attributes(inode);
+    }
+    return true;
+}
+
+void paging_reply_stat(struct request *r)
+{
+    struct inode *inode = r->inode;
+    struct thread *thread = thread_of(r);
+    bool by_path =
+        thread->lookup.found == inode && thread->lookup.stat_expected && !inode->unlinked_here;
+    bool for_retry = thread->retry.inode == inode && thread->retry.hold.link.data;
+    const struct handle *handle = for_retry ? NULL : viewing_handle(r, by_path);
+
+    if (handle && handle_has_own_view(handle)) {
+        struct stat attributes = view_attributes(handle);
+
+        if (!offer_size(r, handle->value->bytes.len))
+            return;
+        reply(r, &attributes, 0);
+    } else if (by_path && !for_retry && is_behind(inode)) {
+        request_wait_until(r, held_until(inode));
+        return;
+    } else {
+        paging_reply_shared(r);
+    }
+    thread->lookup.stat_expected &= thread->lookup.found != inode;
+}

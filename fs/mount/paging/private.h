@@ -1,0 +1,60 @@
+/* private.h: what the files of this folder share. */
+#pragma once
+
+#include "fs/mount/files/handle.h"
+
+/* A file that changed this lately has its attributes asked for each time. Dropping cached ones at
+ * each change would make the kernel ignore the replies that are on their way, against P2. */
+enum { HOT_MS = 100 };
+
+/* One system call is several calls to us, which only the calling thread ties together. */
+struct thread {
+    pid_t id;
+    int64_t seen_ms;
+    GList link;
+
+    struct {
+        const struct inode *found; /* Not held, and only compared. */
+        uint64_t drops;
+        bool stat_expected;
+    } lookup;
+    struct {
+        struct inode *inode; /* Held, or NULL. */
+        struct hold hold;
+        bool sent;
+    } retry;
+    struct {
+        struct inode *inode; /* Held, or NULL. */
+        GList link;
+        enum override how;
+        size_t size;
+        int64_t until_ms;
+    } override;
+};
+
+/* threads.c */
+struct thread *thread_of(const struct request *r);
+
+/* holds.c */
+/* When the last hold ends, or 0 if there is none. */
+int64_t held_until(struct inode *inode);
+/* Whether holds keep the kernel at an old version. */
+bool is_behind(struct inode *inode);
+/* Whether a new reader must let the present holds end, rather than add its own to them. */
+bool must_queue(struct inode *inode);
+
+/* sizes.c */
+size_t present_size(const struct inode *inode);
+/* A reply is about to carry this size. While there are holds it can be no new one. */
+void tell_size(struct inode *inode, size_t size);
+/* Moves on to the present size unless there are holds. */
+void catch_up(struct inode *inode);
+/* Also sees to it that the kernel has that size by the end of its next permission check. */
+void settle_size(struct inode *inode);
+void drop_attributes(struct inode *inode);
+/* Whether a thread may yet give the kernel another size. */
+bool is_contested(struct inode *inode);
+void end_override(struct thread *thread);
+
+/* opening.c */
+void end_retry(struct thread *thread);

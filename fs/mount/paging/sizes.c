@@ -1,0 +1,106 @@
+/* sizes.c: works out when the kernel is sure to have the size that it was last told (P2).
+ * A caller acts on our reply when it next gets a processor, so replies take effect in any order.
+ *   - The kernel ignores a lookup's or a stat's attributes if it has dropped or changed them since
+ *     it asked. So one drop voids all such replies, and the next permission check asks again.
+ *   - After a write, a truncation, a creation or a setattr it sets the size regardless. Such an
+ *     *override* may lie ahead until that thread calls again or ends. */
+#include "fs/mount/files/birth.h"
+#include "fs/mount/paging/private.h"
+
+#include <signal.h>
+
+enum { OVERRIDE_MS = 250 }; /* A thread that shows no sign for this long has surely run. */
+
+size_t present_size(const struct inode *inode)
+{
+    if (inode->birth)
+        return birth_size(inode);
+    return inode->role == ROLE_STATUS || inode->role == ROLE_BOX ? 0 : inode->node->stat.size;
+}
+
+void tell_size(struct inode *inode, size_t size)
+{
+    struct paging *p = &inode->paging;
+
+    p->doubtful |= size != p->size && p->number != 0;
+    p->size = size;
+}
+
+void catch_up(struct inode *inode)
+{
+    if (!held_until(inode))
+        tell_size(inode, present_size(inode));
+}
+
+/* Takes no lock in the kernel, unlike dropping a name or pages. */
+void drop_attributes(struct inode *inode)
+{
+    struct paging *p = &inode->paging;
+
+    fuse_lowlevel_notify_inval_inode(inode->mount->fuse, inode_id(inode), -1, 0);
+    p->cached = p->doubtful = false;
+    p->drops++;
+    p->dropped_ms = clock_now_ms();
+}
+
+void settle_size(struct inode *inode)
+{
+    catch_up(inode);
+    if (inode->paging.doubtful)
+        drop_attributes(inode);
+}
+
+void paging_changed(struct inode *inode)
+{
+    inode->paging.changed_ms = clock_now_ms();
+    if (inode->paging.cached) {
+        catch_up(inode);
+        drop_attributes(inode);
+    }
+}
+
+static bool would_resize(const struct thread *thread)
+{
+    size_t size = thread->override.size, told = thread->override.inode->paging.size;
+
+    return size > told || (size < told && thread->override.how == OVERRIDE_EXACTLY);
+}
+
+void end_override(struct thread *thread)
+{
+    struct inode *inode = thread->override.inode;
+
+    if (!inode)
+        return;
+    inode->paging.doubtful |= would_resize(thread);
+    inode->mount->recheck |= inode->paging.retries > 0;
+    g_queue_unlink(&inode->paging.overriders, &thread->override.link);
+    inode_assign(&thread->override.inode, NULL);
+}
+
+void paging_override(const struct request *r, struct inode *inode, enum override how, size_t size)
+{
+    struct thread *thread = thread_of(r);
+
+    end_override(thread);
+    tell_size(inode, how == OVERRIDE_EXACTLY ? size : MAX(size, inode->paging.size));
+    thread->override.inode = inode_hold(inode);
+    thread->override.how = how;
+    thread->override.size = size;
+    thread->override.until_ms = clock_now_ms() + OVERRIDE_MS;
+    g_queue_push_tail_link(&inode->paging.overriders, &thread->override.link);
+}
+
+bool is_contested(struct inode *inode)
+{
+    for (GList *link = inode->paging.overriders.head, *next; link; link = next) {
+        struct thread *thread = link->data;
+
+        next = link->next;
+        if (clock_now_ms() >= thread->override.until_ms || kill(thread->id, 0) != 0)
+            end_override(thread);
+        else if (would_resize(thread))
+            return true;
+    }
+    return false;
+}
