@@ -22,8 +22,8 @@ rewrite_under_readers() {
         readers+=($!)
     done
     for last in {37..253..36}; do
-        versions write "${!1}/f" $((last - 35)) $last
-        for reader in "${@:2}"; do eventually grep -qx $last "$reader.seen"; done
+        versions write "${!1}/f" $((last - 35)) "$last"
+        for reader in "${@:2}"; do eventually grep -qx "$last" "$reader.seen"; done
     done
     wait_for "${readers[@]}"
 }
