@@ -1,107 +1,68 @@
-/* client.c: what a mount is to the session and the cache, with a random user on top: writes,
- * ephemerals, renames, syncs and one contended lock. */
-#include "fs/mount/cache/mirror.h"
+/* client.c: drives a session and a cache as a mount does, and checks what they show. */
+#include "tests/sim/client.h"
+
 #include "lib/session/driver.h"
-#include "tests/sim/oracle.h"
 
-enum { CALLS_MAX = 8, LARGE_VALUE_BYTES = 300, LOCK_TOKEN = 1, FILE_MODE = 0644 };
-
-#define LOCK_NAME "lock"
-#define NO_TAG UINT32_MAX
-
-enum call_kind { CALL_FREE, CALL_WRITE, CALL_SYNC, CALL_LOCK, CALL_LAST_WRITE, CALL_LAST_SYNC };
-
-struct call {
-    struct client *client;
-    enum call_kind kind;
-    struct coord_call *handle;
-    uint32_t tag;
-    uint64_t committed_before;
-};
-
-/* All that a restart loses. */
-struct process {
-    struct coord_session *session;
-    struct mirror mirror;
-    struct end *end;
-    uint64_t link;
-    struct call calls[CALLS_MAX];
-    struct node *directories[DIRECTORIES], *open_file;
-    struct view view;
-    uint64_t zxid, event_zxid;
-    enum { UNLOCKED, WAITING, HOLDING } lock;
-    bool shares_lock;
-    uint64_t fence;
-};
-
-struct client {
-    struct host host;
-    struct process p;
-    enum { WORKING, FINISHING, FINISHED } phase;
-};
-
-static const char *const directory_names[DIRECTORIES] = {"a", "b"};
-
-static bool holds_lock(const struct client *c)
+static bool is_same(const struct node *node, const struct version *v)
 {
-    return c->p.lock == HOLDING &&
-           host_now_ms(&c->host) < coord_session_status(c->p.session)->lease_until_ms;
+    if (!node || node->stat.id != v->id || node->stat.mzxid != v->mzxid ||
+        node->stat.size != v->size || node->stat.owner != v->owner)
+        return false;
+    return !node_has_value(node) || v->size == 0 ||
+           (memcmp(node->value->bytes.at, &v->head, sizeof v->head) == 0 &&
+            memcmp(node->value->bytes.at + v->size - sizeof v->tail, &v->tail, sizeof v->tail) ==
+                0);
 }
 
-static void check_lock(struct client *c)
+static void check_listing(struct client *c, const struct node *directory, uint64_t zxid)
 {
     struct sim *sim = c->host.sim;
+    const GPtrArray *nodes = c->p.view.nodes;
+    int extra = directory->children ? g_tree_nnodes(directory->children) : 0;
 
-    for (unsigned i = 0; i < sim->options.clients && holds_lock(c); i++) {
-        const struct client *other = sim->clients[i];
+    sim->tallies[TALLY_CACHE_CHECKS]++;
+    for (unsigned i = 0; i < nodes->len; i++) {
+        const struct version *v = nodes->pdata[i];
 
-        CHECK(sim, other == c || !holds_lock(other) || (c->p.shares_lock && other->p.shares_lock),
-              "%s and %s hold the lock at once", c->host.name, other->host.name);
+        if (v->parent != directory->stat.id)
+            continue;
+        CHECK(sim, is_same(node_child(directory, v->name), v),
+              "the cache of %s is wrong about %" PRIu64 "/%s at %" PRIu64, c->host.name, v->parent,
+              v->name, zxid);
+        extra--;
     }
+    CHECK(sim, extra == 0, "the cache of %s has too much in %" PRIu64 " at %" PRIu64, c->host.name,
+          directory->stat.id, zxid);
 }
 
-static void on_granted(struct client *c, uint64_t fence)
+/* A directory in use is followed wherever it goes, also out of those that are listed. */
+static void check_place(struct client *c, const struct node *directory, uint64_t zxid)
 {
-    if (c->p.lock != WAITING)
-        return;
-    CHECK(c->host.sim, fence > c->p.fence, "a fence went back");
-    c->p.fence = fence;
-    c->p.lock = HOLDING;
-    c->host.sim->tallies[TALLY_GRANTS]++;
-}
+    const struct version *v = view_find(&c->p.view, directory->stat.id);
 
-static bool is_same_file(const struct node *node, const struct file *file)
-{
-    if (!node || file->id == 0)
-        return !node && file->id == 0;
-    if (node->stat.id != file->id || node->stat.mzxid != file->mzxid ||
-        node->stat.size != file->size || node->stat.owner != file->owner)
-        return false;
-    return !node_has_value(node) ||
-           (memcmp(node->value->bytes.at, &file->head, sizeof file->head) == 0 &&
-            memcmp(node->value->bytes.at + file->size - sizeof file->tail, &file->tail,
-                   sizeof file->tail) == 0);
+    CHECK(c->host.sim,
+          v ? directory->parent && node_child(directory->parent, v->name) == directory &&
+                  directory->parent->stat.id == v->parent
+            : directory->removed,
+          "the cache of %s has lost track of %" PRIu64 " at %" PRIu64, c->host.name,
+          directory->stat.id, zxid);
 }
 
 /* The cache must show the true tree of one moment: a missed or repeated event would not. */
 static void check_cache(struct client *c, uint64_t zxid)
 {
-    struct sim *sim = c->host.sim;
+    GHashTableIter nodes;
 
-    oracle_advance_view(sim->oracle, &c->p.view, zxid);
-    for (int d = 0; d < DIRECTORIES; d++) {
-        const struct node *directory = c->p.directories[d];
+    view_advance(&c->p.view, oracle_timeline(c->host.sim->oracle), zxid);
+    g_hash_table_iter_init(&nodes, c->p.mirror.cache.nodes);
+    for (void *value; g_hash_table_iter_next(&nodes, NULL, &value);) {
+        const struct node *node = value;
 
-        if (!directory || directory->listing != LISTING_COMPLETE)
+        if (node->listing != LISTING_COMPLETE)
             continue;
-        sim->tallies[TALLY_CACHE_CHECKS]++;
-        for (int n = 0; n < NAMES; n++) {
-            const char name[] = {(char)('0' + n), '\0'};
-
-            CHECK(sim, is_same_file(node_child(directory, name), &c->p.view.files[d][n]),
-                  "the cache of %s is wrong about %s/%s at %" PRIu64, c->host.name,
-                  directory_names[d], name, zxid);
-        }
+        check_listing(c, node, zxid);
+        if (node != c->p.mirror.cache.root)
+            check_place(c, node, zxid);
     }
 }
 
@@ -112,7 +73,7 @@ static void on_settled(void *context)
 
     CHECK(c->host.sim, status->zxid >= c->p.zxid, "%s went back", c->host.name);
     oracle_on_lease(c->host.sim->oracle, &c->host, status->session, status->lease_until_ms);
-    check_lock(c);
+    user_check_lock(c);
     if (c->p.mirror.state == MIRROR_IN_STEP)
         check_cache(c, status->zxid);
     c->p.zxid = status->zxid;
@@ -150,7 +111,7 @@ static void on_event(void *context, const struct coord_event *event)
           "%s heard an event out of order", c->host.name);
     c->p.event_zxid = event->zxid;
     if (event->kind == COORD_GRANTED)
-        on_granted(c, event->zxid);
+        user_on_granted(c, event->zxid);
     mirror_event(&c->p.mirror, event);
 }
 
@@ -160,223 +121,16 @@ static void on_cache_change(void *context, const struct change *change)
     (void)change;
 }
 
-static unsigned count_calls(const struct client *c, enum call_kind kind)
-{
-    unsigned count = 0;
-
-    for (int i = 0; i < CALLS_MAX; i++)
-        count += c->p.calls[i].kind == kind;
-    return count;
-}
-
-static void on_result(void *context, const struct coord_result *result)
-{
-    struct call *call = context;
-    struct client *c = call->client;
-    struct sim *sim = c->host.sim;
-    uint64_t zxid = coord_session_status(c->p.session)->zxid;
-
-    if (call->tag != NO_TAG)
-        oracle_on_result(sim->oracle, call->tag, result);
-    if (result->error == 0)
-        CHECK(sim, zxid >= MAX(result->zxid, call->committed_before),
-              "%s has seen only %" PRIu64 " after a call that began at %" PRIu64, c->host.name,
-              zxid, call->committed_before);
-    if (call->kind == CALL_LOCK && result->error == 0 && result->ops[0].fence != 0)
-        on_granted(c, result->ops[0].fence);
-    if (call->kind == CALL_LAST_WRITE && result->error != 0)
-        c->phase = FINISHING;
-    sim->tallies[TALLY_SYNCS] += call->kind == CALL_SYNC;
-    call->kind = CALL_FREE;
-}
-
-static struct call *new_call(struct client *c, enum call_kind kind, uint32_t tag)
-{
-    struct call *call = c->p.calls;
-
-    while (call->kind != CALL_FREE)
-        call++;
-    *call = (struct call){c, kind, NULL, tag, oracle_zxid(c->host.sim->oracle)};
-    return call;
-}
-
-static void submit(struct client *c, enum call_kind kind, uint32_t tag, const struct coord_op *ops,
-                   uint32_t op_count)
-{
-    struct call *call = new_call(c, kind, tag);
-    struct coord_txn txn = {.op_count = op_count, .ops = ops};
-
-    call->handle = coord_session_submit(c->p.session, &txn, on_result, call);
-}
-
-static void sync_with_cluster(struct client *c, enum call_kind kind)
-{
-    struct call *call = new_call(c, kind, NO_TAG);
-
-    call->handle = coord_session_sync(c->p.session, on_result, call);
-}
-
-static struct coord_op create_op(struct bytes path, uint8_t node_kind)
-{
-    return (struct coord_op){.kind = COORD_OP_CREATE,
-                             .at = COORD_ROOT_ID,
-                             .path = path,
-                             .node_kind = node_kind,
-                             .mode = FILE_MODE};
-}
-
-static void lay_out_tree(struct client *c)
-{
-    struct coord_op ops[] = {
-        create_op(bytes_of_text(directory_names[0]), COORD_DIRECTORY),
-        create_op(bytes_of_text(directory_names[1]), COORD_DIRECTORY),
-        create_op(bytes_of_text(LOCK_NAME), COORD_FILE),
-    };
-
-    submit(c, CALL_WRITE, NO_TAG, ops, COUNT(ops));
-}
-
-static struct bytes random_path(struct sim *sim)
-{
-    static const char paths[] = "a/0a/1a/2a/3b/0b/1b/2b/3";
-
-    return bytes_of(paths + 3 * sim_below(sim, DIRECTORIES * NAMES), 3);
-}
-
-static void write_file(struct client *c, enum call_kind kind)
-{
-    struct sim *sim = c->host.sim;
-    uint32_t tag = oracle_new_tag(sim->oracle, c->host.life * HOSTS_MAX + c->host.index);
-    uint8_t data[LARGE_VALUE_BYTES] = {0};
-    size_t len = sim_one_in(sim, 8) ? sizeof data : sizeof tag;
-    struct coord_op op = create_op(random_path(sim), COORD_FILE);
-
-    memcpy(data, &tag, sizeof tag);
-    memcpy(data + len - sizeof tag, &tag, sizeof tag);
-    op.data = bytes_of(data, len);
-    if (sim_one_in(sim, 4))
-        op.life = sim_one_in(sim, 2) ? COORD_CLAIM : COORD_REGISTRATION;
-    else
-        op.flags = COORD_OPEN_EXISTING | (sim_one_in(sim, 2) ? COORD_APPEND : 0);
-    submit(c, kind, tag, &op, 1);
-}
-
-static void move_or_remove_file(struct client *c)
-{
-    struct sim *sim = c->host.sim;
-    struct coord_op op = {.at = COORD_ROOT_ID, .path = random_path(sim), .kind = COORD_OP_REMOVE};
-
-    if (sim_one_in(sim, 2)) {
-        op.kind = COORD_OP_RENAME;
-        op.to = COORD_ROOT_ID;
-        op.to_path = random_path(sim);
-    }
-    submit(c, CALL_WRITE, NO_TAG, &op, 1);
-}
-
-/* Asking again while waiting recovers a grant that came between two connections. */
-static void use_lock(struct client *c)
-{
-    const struct node *node = node_child(c->p.mirror.cache.root, LOCK_NAME);
-    struct coord_op op = {.kind = COORD_OP_LOCK, .lock_token = LOCK_TOKEN};
-
-    if (!node || count_calls(c, CALL_LOCK) > 0)
-        return;
-    if (c->p.lock == UNLOCKED)
-        c->p.shares_lock = sim_one_in(c->host.sim, 4);
-    op.at = node->stat.id;
-    if (c->p.lock == HOLDING)
-        op.kind = COORD_OP_UNLOCK;
-    else
-        op.flags = c->p.shares_lock ? COORD_SHARED : 0;
-    c->p.lock = c->p.lock == HOLDING ? UNLOCKED : WAITING;
-    submit(c, CALL_LOCK, NO_TAG, &op, 1);
-}
-
-static void release(struct client *c, struct node **node)
-{
-    cache_release(&c->p.mirror.cache, g_steal_pointer(node));
-}
-
-/* As the kernel looks directories up, reads files, and forgets both. */
-static void browse(struct client *c)
-{
-    struct sim *sim = c->host.sim;
-    uint64_t d = sim_below(sim, DIRECTORIES);
-    struct node **directory = &c->p.directories[d];
-    const char name[] = {(char)('0' + sim_below(sim, NAMES)), '\0'};
-
-    release(c, &c->p.open_file);
-    if (*directory && sim_one_in(sim, 16)) {
-        release(c, directory);
-        return;
-    }
-    if (!*directory)
-        *directory = node_hold(node_child(c->p.mirror.cache.root, directory_names[d]));
-    if (!*directory || mirror_list(&c->p.mirror, *directory) != 0)
-        return;
-    c->p.open_file = node_hold(node_child(*directory, name));
-    if (c->p.open_file)
-        (void)mirror_fetch(&c->p.mirror, c->p.open_file);
-}
-
-static void abandon_a_write(struct client *c)
-{
-    struct call *call = &c->p.calls[sim_below(c->host.sim, CALLS_MAX)];
-    struct coord_result never = {.error = -ECANCELED};
-
-    if (call->kind != CALL_WRITE || call->tag == NO_TAG)
-        return;
-    if (coord_session_abandon(c->p.session, call->handle))
-        oracle_on_result(c->host.sim->oracle, call->tag, &never);
-    call->kind = CALL_FREE;
-}
-
-static void act(struct client *c)
-{
-    /* The first client may only read. No write of its own then holds it back from a stale view. */
-    bool only_reads = c->host.sim->options.has_reader && c == c->host.sim->clients[0];
-    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 20);
-
-    if (choice == 0)
-        abandon_a_write(c);
-    else if (choice < 4)
-        browse(c);
-    else if (count_calls(c, CALL_FREE) == 0)
-        return;
-    else if (choice < 6)
-        sync_with_cluster(c, CALL_SYNC);
-    else if (choice < 9)
-        use_lock(c);
-    else if (choice < 12)
-        move_or_remove_file(c);
-    else
-        write_file(c, CALL_WRITE);
-}
-
 static void drive(struct host *host);
 
 static void on_think(void *subject, uint64_t unused)
 {
     struct client *c = subject;
     struct sim *sim = c->host.sim;
-    bool is_idle = count_calls(c, CALL_FREE) == CALLS_MAX;
 
     (void)unused;
     coord_session_advance(c->p.session, host_now_ms(&c->host));
-    if (!node_child(c->p.mirror.cache.root, LOCK_NAME)) {
-        if (is_idle)
-            lay_out_tree(c);
-    } else if (c->phase == WORKING) {
-        do
-            act(c);
-        while (sim_one_in(sim, 3));
-    } else if (c->phase == FINISHING && is_idle) {
-        c->phase = FINISHED;
-        move_or_remove_file(c);
-        write_file(c, CALL_LAST_WRITE);
-        sync_with_cluster(c, CALL_LAST_SYNC);
-    }
+    user_think(c);
     drive(&c->host);
     sim_after(sim, sim_delay(sim, sim->options.think_us),
               (struct event){.run = on_think, .subject = c, .host = &c->host});
@@ -446,16 +200,16 @@ static void start(struct client *c)
 
     for (unsigned i = 0; i < options.server_count; i++)
         addresses[i] = sim->servers[i].host.name;
-    c->p = (struct process){.session = coord_session_new(&options, host_now_ms(&c->host))};
+    c->p = (struct process){.session = coord_session_new(&options, host_now_ms(&c->host)),
+                            .view = view_new()};
     mirror_init(&c->p.mirror, c->p.session, on_cache_change, c);
     sim_after(sim, 0, (struct event){.run = on_think, .subject = c, .host = &c->host});
 }
 
 static void stop(struct client *c)
 {
-    release(c, &c->p.open_file);
-    for (int d = 0; d < DIRECTORIES; d++)
-        release(c, &c->p.directories[d]);
+    user_stop(c);
+    view_free(&c->p.view);
     mirror_destroy(&c->p.mirror);
     coord_session_free(c->p.session);
 }
@@ -487,14 +241,4 @@ void client_restart(struct client *c)
     stop(c);
     host_kill(&c->host, sim_one_in(c->host.sim, 2));
     start(c);
-}
-
-void client_finish(struct client *c)
-{
-    c->phase = FINISHING;
-}
-
-bool client_has_finished(const struct client *c)
-{
-    return c->phase == FINISHED && count_calls(c, CALL_FREE) == CALLS_MAX;
 }

@@ -10,6 +10,8 @@ enum { SEEDS_FOR_FULL_COVERAGE = 1000, EXIT_USAGE = 2 };
 
 static const char *const tally_names[TALLIES] = {
     [TALLY_WRITES] = "acknowledged writes",
+    [TALLY_SEQUENTIAL_NODES] = "sequential nodes",
+    [TALLY_DIRECTORY_MOVES] = "directories renamed",
     [TALLY_SYNCS] = "syncs",
     [TALLY_GRANTS] = "lock grants",
     [TALLY_CACHE_CHECKS] = "cache checks",

@@ -1,19 +1,12 @@
 #include "tests/sim/oracle.h"
 
 #include "server/service/service.h"
-#include "server/tree/tree.h"
 #include "server/zab/batch.h"
 
 #include <xxhash.h>
 
 struct step {
     uint64_t zxid, entry_hash, digest;
-};
-
-struct file_change {
-    uint64_t zxid;
-    int directory, name;
-    struct file file;
 };
 
 struct write {
@@ -35,12 +28,11 @@ struct ending {
 struct oracle {
     struct sim *sim;
     struct tree *tree;
-    GArray *history, *changes, *writes, *endings;
-    GHashTable *leaders;   /* By epoch. */
-    GHashTable *last_tags; /* By writer. */
-    uint64_t directory_ids[DIRECTORIES];
+    struct timeline *timeline;
+    GArray *history, *writes, *endings;
+    GHashTable *leaders;       /* By epoch. */
+    GHashTable *last_tags;     /* By writer. */
     uint32_t committing_epoch; /* Of the leader under which the last entry committed. */
-    struct view now;
     struct lease leases[CLIENTS_MAX];
     const struct host *to_corrupt;
 };
@@ -49,14 +41,6 @@ struct oracle {
 static struct oracle *the_oracle;
 
 typeof(tree_apply) __real_tree_apply, __wrap_tree_apply;
-
-static uint32_t tag_at(const uint8_t *at)
-{
-    uint32_t tag;
-
-    memcpy(&tag, at, sizeof tag);
-    return tag;
-}
 
 static void note_write(struct oracle *o, uint32_t tag, uint64_t zxid)
 {
@@ -71,43 +55,17 @@ static void note_write(struct oracle *o, uint32_t tag, uint64_t zxid)
     g_hash_table_insert(o->last_tags, writer, GUINT_TO_POINTER(tag));
 }
 
-static void note_file(struct oracle *o, uint64_t zxid, uint64_t parent, struct bytes name,
-                      struct file file)
-{
-    struct file_change change = {zxid, parent == o->directory_ids[1], name.at[0] - '0', file};
-
-    g_array_append_val(o->changes, change);
-    oracle_advance_view(o, &o->now, zxid);
-}
-
 static void on_change(void *context, const struct tree_change *change)
 {
     struct oracle *o = context;
-    const struct coord_event *event = &change->event;
-    const struct node_record *node = change->node;
+    uint8_t kind = change->event.kind;
 
-    if (!node || event->kind == COORD_TOUCHED)
+    if (!change->node || kind == COORD_TOUCHED)
         return;
-    if (node->parent == COORD_ROOT_ID) {
-        if (node->kind == COORD_DIRECTORY)
-            o->directory_ids[node->name.at[0] - 'a'] = node->id;
-        return;
-    }
-    struct file file = {
-        .id = node->id,
-        .mzxid = node->mzxid,
-        .owner = node->owner,
-        .size = (uint32_t)node->data.len,
-        .head = tag_at(node->data.at),
-        .tail = tag_at(node->data.at + node->data.len - sizeof(uint32_t)),
-    };
-    if (event->kind == COORD_CREATED || event->kind == COORD_WRITTEN ||
-        event->kind == COORD_APPENDED)
-        note_write(o, file.tail, event->zxid);
-    if (event->kind == COORD_MOVED)
-        note_file(o, event->zxid, event->from_parent, event->from_name, (struct file){0});
-    note_file(o, event->zxid, node->parent, node->name,
-              event->kind == COORD_REMOVED ? (struct file){0} : file);
+    const struct version *node = timeline_add(o->timeline, o->tree, change);
+    if (node->size > 0 &&
+        (kind == COORD_CREATED || kind == COORD_WRITTEN || kind == COORD_APPENDED))
+        note_write(o, node->tail, node->zxid);
 }
 
 static void check_lease(struct oracle *o, unsigned client, const struct ending *ending)
@@ -147,8 +105,10 @@ void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t sessi
 
 static void check_ephemerals(struct oracle *o)
 {
-    for (int i = 0; i < DIRECTORIES * NAMES; i++) {
-        uint64_t owner = o->now.files[i / NAMES][i % NAMES].owner;
+    const GPtrArray *nodes = timeline_now(o->timeline)->nodes;
+
+    for (unsigned i = 0; i < nodes->len; i++) {
+        uint64_t owner = ((const struct version *)nodes->pdata[i])->owner;
 
         CHECK(o->sim, owner == 0 || tree_session(o->tree, owner),
               "an ephemeral file outlives session %" PRIu64, owner);
@@ -238,8 +198,8 @@ struct oracle *oracle_new(struct sim *sim)
     *o = (struct oracle){
         .sim = sim,
         .tree = tree_new(),
+        .timeline = timeline_new(sim),
         .history = g_array_new(false, false, sizeof(struct step)),
-        .changes = g_array_new(false, false, sizeof(struct file_change)),
         .writes = g_array_new(false, false, sizeof(struct write)),
         .endings = g_array_new(false, false, sizeof(struct ending)),
         .leaders = g_hash_table_new(NULL, NULL),
@@ -252,8 +212,8 @@ struct oracle *oracle_new(struct sim *sim)
 void oracle_free(struct oracle *o)
 {
     tree_free(o->tree);
+    timeline_free(o->timeline);
     g_array_unref(o->history);
-    g_array_unref(o->changes);
     g_array_unref(o->writes);
     g_array_unref(o->endings);
     g_hash_table_unref(o->leaders);
@@ -272,16 +232,19 @@ uint64_t oracle_session_count(const struct oracle *o)
     return tree_usage(o->tree).sessions;
 }
 
-void oracle_advance_view(const struct oracle *o, struct view *view, uint64_t zxid)
+uint64_t oracle_directory_count(const struct oracle *o)
 {
-    for (; view->changes_seen < o->changes->len; view->changes_seen++) {
-        const struct file_change *change =
-            &g_array_index(o->changes, struct file_change, view->changes_seen);
+    const GPtrArray *nodes = timeline_now(o->timeline)->nodes;
+    uint64_t count = 0;
 
-        if (change->zxid > zxid)
-            break;
-        view->files[change->directory][change->name] = change->file;
-    }
+    for (unsigned i = 0; i < nodes->len; i++)
+        count += ((const struct version *)nodes->pdata[i])->kind == COORD_DIRECTORY;
+    return count;
+}
+
+const struct timeline *oracle_timeline(const struct oracle *o)
+{
+    return o->timeline;
 }
 
 uint32_t oracle_new_tag(struct oracle *o, unsigned writer)

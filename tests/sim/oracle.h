@@ -2,26 +2,7 @@
  * and a tree of its own, and checks servers and clients against them. */
 #pragma once
 
-#include "tests/sim/sim.h"
-
-#include <coord/txn.h>
-
-/* Clients work on the files "0" to "3" of the directories "a" and "b". */
-enum { DIRECTORIES = 2, NAMES = 4 };
-
-/* A file, as of some zxid. */
-struct file {
-    uint64_t id; /* 0 if there is none. */
-    uint64_t mzxid, owner;
-    uint32_t size;
-    uint32_t head, tail; /* The tags of the last rewrite, and of the last write. */
-};
-
-/* The files as of a zxid. All zeroes is the beginning. */
-struct view {
-    unsigned changes_seen;
-    struct file files[DIRECTORIES][NAMES];
-};
+#include "tests/sim/timeline.h"
 
 struct oracle *oracle_new(struct sim *sim);
 void oracle_free(struct oracle *o);
@@ -29,7 +10,8 @@ void oracle_free(struct oracle *o);
 /* The last entry that any server has applied. */
 uint64_t oracle_zxid(const struct oracle *o);
 uint64_t oracle_session_count(const struct oracle *o);
-void oracle_advance_view(const struct oracle *o, struct view *view, uint64_t zxid);
+uint64_t oracle_directory_count(const struct oracle *o);
+const struct timeline *oracle_timeline(const struct oracle *o);
 
 /* Each write's data begins and ends with a tag of its own. `writer` is a client's process. */
 uint32_t oracle_new_tag(struct oracle *o, unsigned writer);

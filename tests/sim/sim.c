@@ -305,7 +305,7 @@ struct server *sim_leader(struct sim *sim)
     return leader;
 }
 
-bool sim_is_healthy(struct sim *sim)
+bool sim_is_in_step(struct sim *sim)
 {
     const struct server *leader = sim_leader(sim);
     const struct members *members = leader ? core_members(leader->core) : NULL;
@@ -314,10 +314,23 @@ bool sim_is_healthy(struct sim *sim)
         const struct server *s = &sim->servers[members->at[i].id - 1];
 
         if (!s->core || s->status.role == ZAB_ELECTING || members->at[i].kind == MEMBER_LEARNER ||
-            s->status.applied_zxid != leader->status.last_zxid)
+            s->status.applied_zxid < leader->status.applied_zxid)
             return false;
     }
     return leader != NULL;
+}
+
+bool sim_is_healthy(struct sim *sim)
+{
+    const struct server *leader = sim_leader(sim);
+
+    if (!sim_is_in_step(sim))
+        return false;
+    const struct members *members = core_members(leader->core);
+    for (uint32_t i = 0; i < members->count; i++)
+        if (sim->servers[members->at[i].id - 1].status.applied_zxid != leader->status.last_zxid)
+            return false;
+    return true;
 }
 
 static bool have_clients_finished(struct sim *sim)
@@ -335,7 +348,7 @@ static bool are_dead_sessions_gone(struct sim *sim)
 
 void sim_settle(struct sim *sim)
 {
-    CHECK(sim, sim_run_until(sim, sim_is_healthy, SETTLE_LIMIT_US), "the servers do not recover");
+    CHECK(sim, sim_run_until(sim, sim_is_in_step, SETTLE_LIMIT_US), "the servers do not recover");
     for (unsigned i = 0; i < sim->options.clients; i++)
         client_finish(sim->clients[i]);
     CHECK(sim, sim_run_until(sim, have_clients_finished, SETTLE_LIMIT_US),

@@ -20,6 +20,8 @@ enum { SERVERS_MAX = 9, CLIENTS_MAX = 3, HOSTS_MAX = SERVERS_MAX + CLIENTS_MAX }
 /* What happened, so that a run can show that it tested something. */
 enum tally {
     TALLY_WRITES,
+    TALLY_SEQUENTIAL_NODES,
+    TALLY_DIRECTORY_MOVES,
     TALLY_SYNCS,
     TALLY_GRANTS,
     TALLY_CACHE_CHECKS,
@@ -187,7 +189,9 @@ bool sim_run_until(struct sim *sim, bool (*condition)(struct sim *sim), int64_t 
 
 /* The running leader of the latest epoch, or NULL. */
 struct server *sim_leader(struct sim *sim);
-/* Whether every member runs and serves, with all that the leader has. */
+/* Whether every member runs and serves, with all that the leader has applied. */
+bool sim_is_in_step(struct sim *sim);
+/* And nothing is under way besides, which busy clients may never allow. */
 bool sim_is_healthy(struct sim *sim);
 /* Has each client finish its work, then write and sync once more, and checks the end state. */
 void sim_settle(struct sim *sim);
@@ -245,7 +249,7 @@ void server_on_moment(struct server *server, enum moment moment);
 void server_begin_turn(struct server *server);
 void server_end_turn(struct server *server);
 
-/* client.c */
+/* client.c and user.c */
 
 struct client *client_new(struct sim *sim, unsigned index);
 void client_destroy(struct client *client);

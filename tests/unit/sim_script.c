@@ -18,7 +18,7 @@ struct sim *cluster_with(struct sim_options options)
     struct sim *sim = sim_new(&options);
 
     start_all(sim);
-    await(sim, sim_is_healthy);
+    await(sim, sim_is_in_step);
     sim_run(sim, SECONDS + (int64_t)sim_below(sim, SECONDS));
     return sim;
 }

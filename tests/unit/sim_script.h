@@ -10,7 +10,7 @@
 void await(struct sim *sim, bool (*condition)(struct sim *sim));
 void start_all(struct sim *sim);
 
-/* These return a healthy cluster that has run for a second or two. */
+/* These return a cluster that has formed, and has then run for a second or two. */
 struct sim *cluster_with(struct sim_options options);
 struct sim *cluster(unsigned servers, uint64_t seed);
 struct sim *cluster_without_clients(void);
