@@ -241,6 +241,19 @@ TEST(batches_and_messages_keep_their_bytes)
     assert_fingerprint(out, 0x9b21b88eab093b78);
 }
 
+TEST(a_later_version_may_append_to_a_message)
+{
+    struct buffer out = {0};
+    struct message m = {MESSAGE_HELLO, .hello.boot = 7, .payload = TEXT("more")};
+
+    message_encode(&out, &m);
+    buffer_consume(&out, sizeof(uint32_t)); /* Its length. */
+    m = (struct message){0};
+    assert_int_equal(message_decode(buffer_bytes(&out), &m), 0);
+    assert_int_equal(m.hello.boot, 7);
+    buffer_free(&out);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -248,6 +261,7 @@ int main(void)
         CASE(columns_keep_their_names),
         CASE(frames_keep_their_bytes),
         CASE(batches_and_messages_keep_their_bytes),
+        CASE(a_later_version_may_append_to_a_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
