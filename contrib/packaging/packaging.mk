@@ -64,9 +64,20 @@ deb: ## Build a Debian package into build/.
 	@$(MAKE) --silent --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/deb >/dev/null
 	@contrib/packaging/make-deb $(BUILD)/deb $(VERSION) $(BUILD)
 
-test-install: ## Install a fresh clone, and its package, and run a TLS cluster from each.
-	@contrib/install-deps build run test package
-	@SUITE_SECONDS=900 tests/run contrib/packaging/install.bats
+test-install: deb ## Run a TLS cluster from a fresh clone, from its package, and under systemd.
+	@contrib/install-deps run test containers
+	@$(SUBMAKE) $(BUILD)/debian
+	@BUILD=$(BUILD) SUITE_SECONDS=900 tests/run contrib/packaging/install.bats contrib/systemd/systemd.bats
+
+# A Debian that can boot, with all that the package depends on.
+$(BUILD)/debian:
+	@echo 'Installing Debian in $@'
+	@rm -rf $@.partial
+	@needed=$$(dpkg-deb --field $(BUILD)/coordfs_$(VERSION)_*.deb Depends | sed 's/([^)]*)//g; s/ //g') && \
+	unshare --mount --pid --fork --mount-proc debootstrap --variant=minbase \
+	    --include="systemd-sysv,dbus,e2fsprogs,procps,$$needed" \
+	    "$$(. /etc/os-release && echo "$$VERSION_CODENAME")" $@.partial >/dev/null
+	@mv $@.partial $@
 
 test-monitoring: all ## Have promtool judge the metrics and the alert rules.
 	@contrib/install-deps monitoring
