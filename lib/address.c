@@ -5,9 +5,11 @@
 
 #include <arpa/inet.h>
 #include <ctype.h>
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/un.h>
 
 enum { SOCKET_PATH_BYTES_MAX = sizeof((struct sockaddr_un *)0)->sun_path - 1 };
@@ -28,6 +30,11 @@ static bool is_host(const char *host, size_t len)
             return false;
     }
     return true;
+}
+
+static bool is_path(const char *text)
+{
+    return strchr(text, '/') && !strstr(text, "://");
 }
 
 static bool parse_host_and_port(const char *text, struct address *address, char **error)
@@ -61,8 +68,7 @@ bool address_parse(const char *text, struct address *address, char **error)
 {
     char *copy = allocated(strdup(text));
     const char *trimmed = text_trim(copy);
-    bool is_path = strchr(trimmed, '/') && !strstr(trimmed, "://");
-    bool parsed = is_path ? parse_path(trimmed, address, error)
+    bool parsed = is_path(trimmed) ? parse_path(trimmed, address, error)
                           : parse_host_and_port(trimmed, address, error);
 
     free(copy);
@@ -107,4 +113,17 @@ struct address address_for_peers(const char *host_and_port)
                  host_and_port, next.port);
     }
     return next;
+}
+
+const char *address_path_trouble(const char *text)
+{
+    struct stat file;
+
+    if (!is_path(text))
+        return NULL;
+    if (stat(text, &file) != 0)
+        return strerror(errno);
+    if (S_ISDIR(file.st_mode))
+        return "it is a directory, not a socket";
+    return S_ISSOCK(file.st_mode) ? NULL : "it is not a socket";
 }

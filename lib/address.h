@@ -33,6 +33,10 @@ bool address_list_parse(const char *text, struct address_list *list, char **erro
  * an address that cannot be dialled. */
 struct address address_for_peers(const char *host_and_port);
 
+/* Why a path leads to no socket, which nng reports only as "Connection refused". NULL if it does,
+ * and for HOST:PORT. */
+const char *address_path_trouble(const char *text);
+
 static inline bool address_is_socket(const struct address *address)
 {
     return address->port == 0;

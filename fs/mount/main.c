@@ -3,6 +3,7 @@
 #include "fs/mount/guard/table.h"
 #include "fs/mount/loop.h"
 #include "fs/mount/replay/helper.h"
+#include "lib/address.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -45,6 +46,7 @@ static void announce_usable(void)
     close(waiting_parent);
 }
 
+/* It also waits for a socket that is missing, since its server may be starting. */
 static void await_cluster(struct mount *m)
 {
     int64_t wait_ms = CLAMP(m->options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
@@ -53,7 +55,12 @@ static void await_cluster(struct mount *m)
         return;
     coord_client_lock(m->client);
     const char *trouble = mount_status(m)->trouble;
-    log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
+    const char *path_trouble = address_path_trouble(m->options->servers);
+
+    if (path_trouble)
+        log_line("%s: %s", m->options->servers, path_trouble);
+    else
+        log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
     _exit(1);
 }
 

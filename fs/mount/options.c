@@ -136,10 +136,23 @@ static void read_flags(struct options *o, int argc, char **argv, GString *lists)
     }
 }
 
+static void read_source(struct options *o)
+{
+    char *error;
+
+    if (g_file_test(o->source, G_FILE_TEST_IS_REGULAR)) {
+        if (!config_read(o->source, CONFIG_MOUNT, set_option, o, &error))
+            errx(EXIT_USAGE, "%s", error);
+    } else if (strpbrk(o->source, ":/") || g_file_test(o->source, G_FILE_TEST_EXISTS)) {
+        o->servers = text_format("%s", o->source);
+    } else {
+        errx(EXIT_USAGE, "'%s' is not HOST:PORT, and no file has that name", o->source);
+    }
+}
+
 void options_parse(struct options *o, int argc, char **argv)
 {
     g_autoptr(GString) lists = g_string_new(NULL);
-    char *error;
 
     *o = (struct options){.timeout_ms = COORD_SESSION_TIMEOUT_MS_DEFAULT,
                           .unsent_dir = text_format(UNSENT_DIR_DEFAULT)};
@@ -148,10 +161,7 @@ void options_parse(struct options *o, int argc, char **argv)
         errx(EXIT_USAGE, "give SERVERS and MOUNTPOINT; see coordfs --help");
     o->source = argv[optind];
     o->mountpoint = text_absolute_path(argv[optind + 1]);
-    if (!g_file_test(o->source, G_FILE_TEST_IS_REGULAR))
-        o->servers = text_format("%s", o->source);
-    else if (!config_read(o->source, CONFIG_MOUNT, set_option, o, &error))
-        errx(EXIT_USAGE, "%s", error);
+    read_source(o);
     set_options(o, lists->str);
     if (!o->servers)
         errx(EXIT_USAGE, "%s: there is no 'servers' line under [" CONFIG_MOUNT "]", o->source);

@@ -96,7 +96,14 @@ mount_from_fstab() {
 
 @test "an unreachable cluster gets one line that names the cause, and no mount" {
     assert_refuses '127.0.0.1:1.*refused' coordfs 127.0.0.1:1 "$POINT" -o insecure,session_timeout=1
-    assert_refuses '/run/nothing.sock' coordfs /run/nothing.sock "$POINT" -o session_timeout=1
+    run ! findmnt "$POINT"
+}
+
+@test "a mistyped socket or config file gets one line that says so, and no mount" {
+    assert_refuses "$PWD/typo.conf: No such file" coordfs "$PWD/typo.conf" "$POINT" -o session_timeout=1
+    assert_refuses "'typo.conf' .* no file has that name" coordfs typo.conf "$POINT"
+    printf '[mount]\nservers = %s\n' "$CLUSTER_DIR/s1" >conf
+    assert_refuses '/s1: it is a directory, not a socket' coordfs conf "$POINT" -o session_timeout=1
     run ! findmnt "$POINT"
 }
 

@@ -65,6 +65,25 @@ has_status() {
     assert_equal "$(cat "$A"/[fg])" $'kept\nmore'
 }
 
+@test "a path that leads to no server's socket gets its real cause, from every verb" {
+    touch plain
+    for verb in sessions 'backup saved' 'expire 1'; do
+        read -ra words <<<"$verb"
+        assert_refuses 'typo.sock: No such file' coordd "${words[0]}" ./typo.sock "${words[@]:1}"
+    done
+    assert_refuses 'typo.sock: No such file' coordd member remove ./typo.sock 1
+    assert_refuses 'plain: it is not a socket' coordd sessions ./plain
+    assert_refuses 'it is a directory, not a socket' coordd sessions "$PWD"
+    assert_refuses 'typo.conf: No such file' coordd sessions --config typo.conf
+    run -3 coordd status ./typo.sock
+    assert_line --partial 'typo.sock: No such file'
+    background coordd serve --data data
+    eventually coordd status data/coord.sock
+    kill -KILL $!
+    eventually has_ended $!
+    eventually assert_refuses 'coord.sock: Connection refused' coordd sessions data/coord.sock
+}
+
 @test "a new cluster forms only when all of its members have met" {
     members=1=127.0.0.1:7110,2=127.0.0.1:7120,3=127.0.0.1:7130
     export SERVERS=127.0.0.1:7110,127.0.0.1:7120,127.0.0.1:7130 ADMIN_KEYS=--insecure
