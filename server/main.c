@@ -63,7 +63,8 @@ static const struct verb verbs[] = {
         .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
                 "sessions, and its zxids and sequence numbers are past any that were handed out.\n"
                 "FILE may also be the data directory of a stopped server whose quorum is lost.\n\n"
-                "  --jump N  How far sequence numbers move on (100000000)\n",
+                "  --jump N  How far sequence numbers move on (100000000, and 1000 more for\n"
+                "            each second of the backup's age, up to 1000000000)\n",
         .run = run_restore,
     },
     {

@@ -26,7 +26,7 @@ static bool save_frame(void *file, const struct wire_frame *frame)
     if (frame->type == WIRE_CHUNK)
         return tree_file_save(file, (struct disk_tree_job){.records = frame->payload});
     return frame->type != WIRE_DONE ||
-           tree_file_save(file, (struct disk_tree_job){.commits = true, .zxid = frame->zxid});
+           tree_file_end_backup(file, frame->zxid);
 }
 
 static int fetch_draft(struct console *console)
@@ -44,8 +44,8 @@ static int fetch_draft(struct console *console)
 
 static int publish_draft(const char *path)
 {
-    uint64_t zxid;
-    struct tree *tree = tree_file_load(draft, TREE_STORE_OLD_BACKUP, &zxid);
+    struct tree_file_position position;
+    struct tree *tree = tree_file_load(draft, TREE_STORE_OLD_BACKUP, &position);
 
     if (!tree)
         return EXIT_FAILURE;
@@ -54,7 +54,7 @@ static int publish_draft(const char *path)
     tree_free(tree);
     if (rename(draft, path) != 0 || !directory_sync_parent(path))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", path, strerror(errno)));
-    printf("saved %" PRIu64 " nodes at zxid %" PRIu64 "\n", nodes, zxid);
+    printf("saved %" PRIu64 " nodes at zxid %" PRIu64 "\n", nodes, position.zxid);
     return EXIT_SUCCESS;
 }
 

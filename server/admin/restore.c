@@ -2,12 +2,11 @@
  * has lost its quorum for good. Until the result is whole it has a name that no server reads. */
 #include "lib/base.h"
 #include "lib/text.h"
+#include "server/admin/salvage.h"
 #include "server/admin/tree_file.h"
 #include "server/admin/verbs.h"
 #include "server/core/core.h"
 #include "server/store/directory.h"
-#include "server/store/log_store.h"
-#include "server/zab/batch.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -18,81 +17,31 @@
 
 #define DRAFT_FILE "restoring.db"
 
-enum { RUN_BYTES = 256 << 10 };
+enum { RUN_BYTES = 256 << 10, NS_A_MS = 1000000 };
 
-/* Far more names than a directory is likely to have been given since the backup, and few enough to
- * leave room for many restores within ZooKeeper's 32 bits. */
-#define JUMP_DEFAULT UINT64_C(100000000)
+/* The least is far more names than a directory is likely to have been given since the backup. The
+ * most that is added unasked leaves room in the 31 bits that ZooKeeper's clients expect. */
+#define JUMP_DEFAULT_MIN UINT64_C(100000000)
+#define JUMP_DEFAULT_MAX UINT64_C(1000000000)
 #define JUMP_MAX UINT64_C(9000000000)
 
 struct state {
     struct tree *tree;
-    uint64_t zxid, jump;
+    struct tree_file_position at;
+    uint64_t jump; /* 0 until it is chosen. */
 };
 
-/* Also what is not known to be committed: the lost servers may have acknowledged it. */
-static int replay(void *state, struct bytes encoded)
+/* It grows with the backup's age, so that a second restore lands past the names that were given
+ * after the first, if those were fewer than one a millisecond. */
+static uint64_t default_jump(int64_t taken_ns, int64_t now_ns)
 {
-    struct state *s = state;
-    struct batch *b = batch_decode(encoded);
-    struct tree_outcome outcome;
-    int error = 0;
+    bool has_age = taken_ns > 0 && taken_ns <= now_ns;
+    uint64_t jump = JUMP_DEFAULT_MIN + (has_age ? (uint64_t)(now_ns - taken_ns) / NS_A_MS : 0);
 
-    if (!b)
-        return -EBADMSG;
-    if (b->header.previous == s->zxid) {
-        struct reader entries = reader_of(batch_body(b));
-
-        while (b->header.kind == BATCH_ENTRIES && error == 0 && reader_has_more(&entries))
-            error =
-                tree_apply(s->tree, ++s->zxid, b->header.wall_ns, reader_sized(&entries), &outcome);
-        s->zxid = b->header.last;
-    } else if (b->header.last > s->zxid) {
-        error = -EBADMSG;
-    }
-    batch_release(b);
-    return error;
-}
-
-static bool replay_log(const char *data, struct state *s)
-{
-    struct disk_promise promise;
-    struct log_store log;
-    bool replayed = log_store_open(&log, data, LOG_STORE_ANY_ID) == 0 &&
-                    log_store_load(&log, replay, s, &promise) == 0;
-
-    if (!replayed)
-        log_line("%s", log.db.trouble);
-    log_store_close(&log);
-    return replayed;
-}
-
-static bool salvage(const char *data, struct state *s)
-{
-    g_autofree char *path = text_format("%s/" TREE_STORE_FILE, data), *error = NULL;
-    int directory = directory_lock(data, &error);
-    bool salvaged = false;
-
-    if (directory < 0) {
-        log_line("%s", error);
-        return false;
-    }
-    if (directory_has_data(directory)) {
-        s->tree = tree_file_load(path, TREE_STORE_CHECKPOINTS, &s->zxid);
-        salvaged = s->tree && replay_log(data, s);
-    } else {
-        log_line("%s is neither a backup nor a server's data directory", data);
-    }
-    close(directory);
-    return salvaged;
-}
-
-static bool load(const char *path, struct state *s)
-{
-    if (g_file_test(path, G_FILE_TEST_IS_DIR))
-        return salvage(path, s);
-    s->tree = tree_file_load(path, TREE_STORE_OLD_BACKUP, &s->zxid);
-    return s->tree;
+    if (!has_age || jump > JUMP_DEFAULT_MAX)
+        log_line("%s: if it was restored before, sequence numbers may repeat without a larger --jump",
+                 has_age ? "this data is over ten days old" : "the age of this data is unknown");
+    return MIN(jump, JUMP_DEFAULT_MAX);
 }
 
 static void make_new_cluster(struct state *s, struct buffer *meta)
@@ -101,10 +50,12 @@ static void make_new_cluster(struct state *s, struct buffer *meta)
     struct buffer entry = {0};
     struct tree_outcome outcome;
 
+    if (s->jump == 0)
+        s->jump = default_jump(s->at.taken_ns, now_ns);
     buffer_u64(meta, tree_digest(s->tree)); /* So that the new cluster's identity is its own. */
-    INVARIANT(core_restore_position(&s->zxid, meta, now_ns) == 0);
+    INVARIANT(core_restore_position(&s->at.zxid, meta, now_ns) == 0);
     tree_entry_encode(&entry, &(struct tree_entry){.kind = TREE_RESTORE, .jump = s->jump});
-    INVARIANT(tree_apply(s->tree, s->zxid, now_ns, buffer_bytes(&entry), &outcome) == 0);
+    INVARIANT(tree_apply(s->tree, s->at.zxid, now_ns, buffer_bytes(&entry), &outcome) == 0);
     INVARIANT(outcome.result.error == 0);
     buffer_free(&entry);
 }
@@ -112,7 +63,7 @@ static void make_new_cluster(struct state *s, struct buffer *meta)
 static bool save(const struct state *s, struct bytes meta, const char *path)
 {
     struct tree_cut *cut = tree_cut_all(s->tree);
-    struct disk_tree_job part = {.replaces = true, .zxid = s->zxid, .meta = meta};
+    struct disk_tree_job part = {.replaces = true, .zxid = s->at.zxid, .meta = meta};
     struct buffer run = {0};
     struct tree_file file;
     bool saved = tree_file_create(&file, path, TREE_STORE_CHECKPOINTS);
@@ -162,23 +113,27 @@ static int restore_into(const char *data, struct state *s)
     directory_end_refill(directory);
     if (!publish(directory))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", draft, strerror(errno)));
-    printf("restored %" PRIu64 " nodes at zxid %" PRIu64 "\n", tree_usage(s->tree).nodes, s->zxid);
+    printf("restored %" PRIu64 " nodes at zxid %" PRIu64 ", with a jump of %" PRIu64 "\n", tree_usage(s->tree).nodes, s->at.zxid, s->jump);
     return EXIT_SUCCESS;
 }
 
 int run_restore(const struct command *command)
 {
     const char *data = command->flags[FLAG_DATA];
-    struct state state = {.jump = JUMP_DEFAULT};
+    struct state state = {0};
     char *error;
 
     if (!command_number(command, FLAG_JUMP, 1, JUMP_MAX, &state.jump, &error))
         return command_fail(EXIT_USAGE, error);
     if (!data)
         return command_fail(EXIT_USAGE, text_format("restore needs --data DIR"));
+    state.tree = g_file_test(command->operand, G_FILE_TEST_IS_DIR)
+                     ? salvage_load(command->operand, &state.at)
+                     : tree_file_load(command->operand, TREE_STORE_OLD_BACKUP, &state.at);
+    if (!state.tree)
+        return EXIT_FAILURE;
 
-    int status = load(command->operand, &state) ? restore_into(data, &state) : EXIT_FAILURE;
-    if (state.tree)
-        tree_free(state.tree);
+    int status = restore_into(data, &state);
+    tree_free(state.tree);
     return status;
 }

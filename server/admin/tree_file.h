@@ -5,9 +5,14 @@
 #include "server/store/tree_store.h"
 #include "server/tree/tree.h"
 
+struct tree_file_position {
+    uint64_t zxid;
+    int64_t taken_ns; /* When the tree was so, on the wall clock, or 0 if that is not known. */
+};
+
 /* Returns NULL unless every checksum and the tree's digest are right. A server's file may have no
  * checkpoint yet, which reads as a new tree at zxid 0. */
-struct tree *tree_file_load(const char *path, enum tree_store_use use, uint64_t *zxid);
+struct tree *tree_file_load(const char *path, enum tree_store_use use, struct tree_file_position *position);
 
 struct tree_file {
     struct tree_store store;
@@ -18,4 +23,6 @@ struct tree_file {
 bool tree_file_create(struct tree_file *f, const char *path, enum tree_store_use use);
 /* The first part begins the checkpoint. */
 bool tree_file_save(struct tree_file *f, struct disk_tree_job part);
+/* The last part of a backup, which records the time. */
+bool tree_file_end_backup(struct tree_file *f, uint64_t zxid);
 void tree_file_close(struct tree_file *f);

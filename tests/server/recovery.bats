@@ -2,6 +2,7 @@
 # Backups, restores, and servers whose data is wiped, damaged or from a newer version.
 
 load ../helpers
+load shifted-clock
 
 fence_of() {
     coord lock "$1" -- printenv COORD_FENCE
@@ -63,6 +64,46 @@ serve_alone() {
     (($(fence_of "$A/lock") > fence))
     put "$A/jobs/@sequential/job-" restored
     [[ $(last_job "$A") > $job ]]
+}
+
+# restore_and_use SOURCE makes a new cluster, and sets $fence and $job to what it hands out.
+restore_and_use() {
+    cluster down
+    rm -r cluster/s?/
+    for server in s1 s2 s3; do coordd restore "$1" --data cluster/$server; done
+    cluster_up --mounts 1
+    for _ in 1 2 3; do put "$A/jobs/@sequential/job-" restored; done
+    fence=$(fence_of "$A/lock") job=$(last_job "$A")
+}
+
+@test "a second restore of one backup, or of one directory, repeats no fence and no sequence number" {
+    cluster_up --mounts 1
+    mkdir "$A/jobs"
+    admin backup saved
+    eventually servers_agree
+    cluster down
+    cp -a cluster/s1 survivor
+    for source in saved survivor; do
+        restore_and_use $source
+        old_fence=$fence old_job=$job
+        restore_and_use $source
+        jobs=("$A"/jobs/job-*)
+        ((fence > old_fence))
+        [[ ${jobs[0]##*/} > $old_job ]]
+    done
+}
+
+@test "the jump follows a backup's age, and a restore warns when it cannot" {
+    serve_alone data
+    coordd backup data/coord.sock saved
+    run -0 with_clock +1d coordd restore saved --data a
+    assert_output --regexp '^restored .* jump of 186[4-9][0-9]{5}$'
+    run -0 with_clock +11d coordd restore saved --data b
+    assert_output --regexp 'over ten days old.*--jump.* jump of 1000000000$'
+    run -0 with_clock -1d coordd restore saved --data c
+    assert_output --regexp 'age of this data is unknown.*--jump.* jump of 100000000$'
+    run -0 with_clock +11d coordd restore saved --data d --jump 5
+    assert_output --regexp '^restored .* jump of 5$'
 }
 
 @test "a backup that fails keeps the last one, and a restore refuses what is unsound" {

@@ -2,6 +2,7 @@
 # Keys: who gets in, who is refused and with what cause, and changing them without downtime.
 
 load ../helpers
+load shifted-clock
 load steady-load
 
 setup_file() {
@@ -92,8 +93,7 @@ sign() {
 
 @test "an expired key is refused, and one that will soon expire is reported" {
     cp -a "$KEYS" old
-    FAKETIME=-3d LD_PRELOAD='/usr/$LIB/faketime/libfaketime.so.1' \
-        ASAN_OPTIONS=verify_asan_link_order=0 coordd keygen old --renew --days 1
+    with_clock -3d coordd keygen old --renew --days 1
     assert_refused 'has expired' status "$S1" --keys old/client
     assert_output --partial 'refused our certificate as expired'
     assert_refuses 'cert.pem has expired' coordd serve --data data --keys old/server
