@@ -69,7 +69,7 @@ bool address_parse(const char *text, struct address *address, char **error)
     char *copy = allocated(strdup(text));
     const char *trimmed = text_trim(copy);
     bool parsed = is_path(trimmed) ? parse_path(trimmed, address, error)
-                          : parse_host_and_port(trimmed, address, error);
+                                   : parse_host_and_port(trimmed, address, error);
 
     free(copy);
     return parsed;

@@ -25,8 +25,7 @@ static bool save_frame(void *file, const struct wire_frame *frame)
 {
     if (frame->type == WIRE_CHUNK)
         return tree_file_save(file, (struct disk_tree_job){.records = frame->payload});
-    return frame->type != WIRE_DONE ||
-           tree_file_end_backup(file, frame->zxid);
+    return frame->type != WIRE_DONE || tree_file_end_backup(file, frame->zxid);
 }
 
 static int fetch_draft(struct console *console)

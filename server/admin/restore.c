@@ -39,8 +39,9 @@ static uint64_t default_jump(int64_t taken_ns, int64_t now_ns)
     uint64_t jump = JUMP_DEFAULT_MIN + (has_age ? (uint64_t)(now_ns - taken_ns) / NS_A_MS : 0);
 
     if (!has_age || jump > JUMP_DEFAULT_MAX)
-        log_line("%s: if it was restored before, sequence numbers may repeat without a larger --jump",
-                 has_age ? "this data is over ten days old" : "the age of this data is unknown");
+        log_line(
+            "%s: if it was restored before, sequence numbers may repeat without a larger --jump",
+            has_age ? "this data is over ten days old" : "the age of this data is unknown");
     return MIN(jump, JUMP_DEFAULT_MAX);
 }
 
@@ -113,7 +114,8 @@ static int restore_into(const char *data, struct state *s)
     directory_end_refill(directory);
     if (!publish(directory))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", draft, strerror(errno)));
-    printf("restored %" PRIu64 " nodes at zxid %" PRIu64 ", with a jump of %" PRIu64 "\n", tree_usage(s->tree).nodes, s->at.zxid, s->jump);
+    printf("restored %" PRIu64 " nodes at zxid %" PRIu64 ", with a jump of %" PRIu64 "\n",
+           tree_usage(s->tree).nodes, s->at.zxid, s->jump);
     return EXIT_SUCCESS;
 }
 

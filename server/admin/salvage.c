@@ -27,7 +27,8 @@ static int replay_batch(void *replay, struct bytes encoded)
         struct reader entries = reader_of(batch_body(b));
 
         while (b->header.kind == BATCH_ENTRIES && error == 0 && reader_has_more(&entries))
-            error = tree_apply(r->tree, ++r->at->zxid, b->header.wall_ns, reader_sized(&entries), &outcome);
+            error = tree_apply(r->tree, ++r->at->zxid, b->header.wall_ns, reader_sized(&entries),
+                               &outcome);
         r->at->zxid = b->header.last;
     } else if (b->header.last > r->at->zxid) {
         error = -EBADMSG;

@@ -34,7 +34,8 @@ static int load_position(void *context, uint64_t zxid, struct bytes meta)
     return tree_load_finish(l->tree);
 }
 
-struct tree *tree_file_load(const char *path, enum tree_store_use use, struct tree_file_position *position)
+struct tree *tree_file_load(const char *path, enum tree_store_use use,
+                            struct tree_file_position *position)
 {
     struct loading l = {.tree = tree_new(), .is_backup = use == TREE_STORE_OLD_BACKUP};
     struct tree_store_reader reader = {&l, load_records, load_position};
@@ -84,7 +85,8 @@ bool tree_file_end_backup(struct tree_file *f, uint64_t zxid)
     struct buffer meta = {0};
 
     buffer_u64(&meta, (uint64_t)clock_wall_ns());
-    bool saved = tree_file_save(f, (struct disk_tree_job){.commits = true, .zxid = zxid, .meta = buffer_bytes(&meta)});
+    bool saved = tree_file_save(
+        f, (struct disk_tree_job){.commits = true, .zxid = zxid, .meta = buffer_bytes(&meta)});
     buffer_free(&meta);
     return saved;
 }

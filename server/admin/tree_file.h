@@ -12,7 +12,8 @@ struct tree_file_position {
 
 /* Returns NULL unless every checksum and the tree's digest are right. A server's file may have no
  * checkpoint yet, which reads as a new tree at zxid 0. */
-struct tree *tree_file_load(const char *path, enum tree_store_use use, struct tree_file_position *position);
+struct tree *tree_file_load(const char *path, enum tree_store_use use,
+                            struct tree_file_position *position);
 
 struct tree_file {
     struct tree_store store;

@@ -232,8 +232,12 @@ int run_serve(const struct command *command)
     prepare_process();
 
     int directory = directory_lock(settings.data, &error);
-    int status = directory < 0 ? command_fail(EXIT_FAILURE, error)
-                               : serve_and_mend(&settings, directory, &keys);
+    if (directory >= 0 && !directory_has_room(directory))
+        text_fail(&error, "the disk of %s is full: make room, but delete no file of the server's",
+                  settings.data);
+
+    int status =
+        error ? command_fail(EXIT_FAILURE, error) : serve_and_mend(&settings, directory, &keys);
     tls_keys_release(keys);
     return status;
 }

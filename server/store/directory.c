@@ -10,12 +10,13 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #define ASIDE "damaged"
 #define MOVING "damaged.moving"
 
-enum { PARENT_MODE = 0755 };
+enum { PARENT_MODE = 0755, ROOM_BYTES_MIN = 1 << 20 };
 
 static const char *const data_files[] = {
     LOG_STORE_FILE,  LOG_STORE_FILE "-wal",  LOG_STORE_MARK_FILE,
@@ -79,6 +80,15 @@ bool directory_has_data(int directory)
             return true;
     }
     return false;
+}
+
+bool directory_has_room(int directory)
+{
+    struct statvfs disk;
+
+    if (fstatvfs(directory, &disk) != 0 || disk.f_blocks == 0) /* It does not tell. */
+        return true;
+    return (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize >= ROOM_BYTES_MIN;
 }
 
 static bool move_data_files(int directory)

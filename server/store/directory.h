@@ -12,6 +12,9 @@
 int directory_lock(const char *path, char **error);
 
 bool directory_has_data(int directory);
+/* Whether the databases can be opened. SQLite maps a sparse file, and on some full disks it would
+ * die of SIGBUS instead of failing. */
+bool directory_has_room(int directory);
 
 /* Moves the databases into a new subdirectory, whose name it puts in *aside for the caller to
  * free. If a crash cuts that short, directory_lock() completes it. */

@@ -180,3 +180,25 @@ restore_and_use() {
     assert_refuses 'damaged: .*checksum.*restore a backup' coordd serve --data data
     assert_lists data log.db log.db-wal log.mark tree.db
 }
+
+@test "on a full disk a server says so and does not start; with room, or moved, it has all its data" {
+    mkdir -p cluster/s1
+    mount -t tmpfs -o size=16M tmpfs cluster/s1
+    cluster_up --embedded
+    put "$A/f" precious-value
+    cluster kill s1 m1
+    run ! cp /dev/zero cluster/s1/ballast
+    assert_refuses 'disk of cluster/s1 is full: make room' coordd serve --data cluster/s1
+    truncate --size -16K cluster/s1/ballast
+    assert_refuses 'disk of cluster/s1 is full: make room' coordd serve --data cluster/s1
+    mkdir larger
+    cp -a cluster/s1/{log,tree}.* larger
+    rm cluster/s1/ballast
+    cluster start
+    assert_holds "$A/f" precious-value
+    cluster down
+    umount cluster/s1
+    mv -T larger cluster/s1
+    cluster start
+    assert_holds "$A/f" precious-value
+}
