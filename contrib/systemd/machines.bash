@@ -69,14 +69,14 @@ power_on() {
 }
 
 has_booted() {
-    [[ $(on "$1" systemctl is-system-running 2>&1) =~ ^(running|degraded)$ ]]
+    on "$1" systemctl --quiet is-active multi-user.target 2>/dev/null
 }
 
 is_off() {
     [[ ! -e $BATS_FILE_TMPDIR/$1.pid ]] || has_ended "$(<"$BATS_FILE_TMPDIR/$1.pid")"
 }
 
-# boot MACHINE... starts those that are off, and waits until systemd has no start-up job left.
+# boot MACHINE... starts those that are off, and waits until they have booted.
 boot() {
     local machine
     for machine; do ! is_off "$machine" || power_on "$machine"; done

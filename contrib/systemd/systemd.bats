@@ -134,7 +134,7 @@ assert_unmounted() {
     eventually reads three "$FILE" hello
     assert_equal "$(on one ps --format user= -C coordd)" coordfs
     eventually eval '[[ $(on_all systemctl show --value --property StatusText coordd | sort | xargs) == "follower follower leader" ]]'
-    assert_equal "$(on_all systemctl is-system-running | xargs)" 'running running running'
+    on_all systemctl is-system-running --wait
 }
 
 @test "a reload takes renewed keys, in the same process" {
@@ -144,7 +144,7 @@ assert_unmounted() {
     on one systemctl reload coordd
     eventually has_logged one coordd 'reloaded the keys'
     assert_equal "$(property one coordd MainPID)" "$pid"
-    on one coordd status
+    eventually on one coordd status
 }
 
 @test "an upgrade restarts nothing, and a rolling restart costs no session" {
@@ -182,7 +182,7 @@ assert_unmounted() {
     eventually property_is one coordfs@coord NRestarts 1
     eventually reads one "$FILE" kept
     assert_equal "$(on one grep -c ' /coord ' /proc/self/mountinfo)" 1
-    assert_equal "$(on one pgrep --count '^coord(fs|-)')" 3
+    eventually eval '(($(on one pgrep --count "^coord(fs|-)") == 3))' # The daemon and its two helpers.
 }
 
 @test "stopping leaves no process, mount or session, even while the mount is in use" {
@@ -230,7 +230,7 @@ assert_unmounted() {
     [[ $(property one multi-user.target After) != *coordfs@* ]]
     boot two
     eventually reads one "$FILE.other" kept
-    on one systemctl disable user
+    on one systemctl disable --now user
 }
 
 # assert_mount_unit_works: coord.mount, however it was defined, stands in for the service on `one`.
@@ -239,6 +239,7 @@ assert_mount_unit_works() {
     on one systemctl disable --now coordfs@coord
     power_off "${MACHINES[@]}"
     boot one
+    eventually property_is one coord.mount ActiveState failed
     assert_unmounted one
     boot two three
     power_off one

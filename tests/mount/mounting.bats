@@ -109,7 +109,10 @@ mount_from_fstab() {
 
 @test "a cluster without a quorum gets one line, and no mount" {
     cluster kill s1 s2
-    assert_refuses 'leader|quorum' coordfs "$SERVERS" "$POINT" -o insecure,session_timeout=1
+    eventually eval 'admin status 2>&1 | grep -q role=electing'
+    # Given all servers, the line would be about whichever was tried last.
+    assert_refuses 'leader|quorum' coordfs "$(cluster address s3)" "$POINT" -o insecure,session_timeout=1
+    assert_refuses 'cannot reach the cluster' coordfs "$SERVERS" "$POINT" -o insecure,session_timeout=1
     run ! findmnt "$POINT"
 }
 

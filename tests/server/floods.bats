@@ -1,3 +1,4 @@
+#!/usr/bin/env bats
 # Clients that flood a server and never read cost it bounded memory, and cost others nothing but time.
 
 load ../helpers

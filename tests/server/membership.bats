@@ -62,7 +62,7 @@ leave() {
     cluster stop s1 s2 s3
     for server in s1 s2; do cluster start $server; done
     await_members 1 2 4
-    run -0 admin status
+    run -0 eventually admin status
     assert_line --regexp '^id=4 .* role=observer'
 }
 

@@ -12,6 +12,11 @@ metric() {
     curl --silent --fail "http://127.0.0.1:7105/metrics" | sed -n "s/^coordfs_$1 //p"
 }
 
+# metric_is NAME -gt NUMBER
+metric_is() {
+    test "$(metric "$1")" "$2" "$3"
+}
+
 health_is() {
     [[ $(curl --silent --write-out '%{http_code}' http://127.0.0.1:7105/health) == *"$1" ]]
 }
@@ -54,11 +59,11 @@ health_is() {
     eventually health_is 200
     nodes=$(metric nodes) syncs=$(metric fsync_seconds_count)
     put "$A/f" x
-    admin backup synced
-    eventually test "$(metric nodes)" -gt "$nodes"
-    assert_equal "$(metric sessions)" 3
-    (($(metric fsync_seconds_count) > syncs && $(metric commit_seconds_count) > 0))
-    (($(metric zxid) >= $(attribute "$A/f" mzxid)))
+    eventually metric_is zxid -ge "$(attribute "$A/f" mzxid)"
+    metric_is nodes -gt "$nodes"
+    eventually metric_is sessions -eq 3
+    eventually metric_is fsync_seconds_count -gt "$syncs"
+    eventually eval 'put "$A/f" y && metric_is commit_seconds_count -gt 0' # It takes samples.
     run -22 curl --silent --fail http://127.0.0.1:7105/other
     cluster stop s2 s3
     eventually health_is 503
@@ -74,7 +79,7 @@ health_is() {
     eventually coordd status --config conf
     mkdir mnt
     coordfs conf mnt 3>&- 4>&-
-    assert_equal "$(df --block-size 1K --output=size mnt | tail -n 1 | xargs)" 1024
+    eventually eval 'df --block-size 1K --output=size mnt | grep -qx " *1024"'
     umount mnt
     echo -e '[server]\nquorum = 2' >>conf
     assert_refuses "conf:13: a server has no setting 'quorum'" coordd serve --config conf

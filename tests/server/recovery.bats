@@ -131,6 +131,7 @@ restore_and_use() {
     for harm in 'rm -r cluster/s1' 'scribble cluster/s1/tree.db precious' \
         'truncate --size 6000 cluster/s1/tree.db' 'rm cluster/s1/log.db cluster/s1/log.db-wal'; do
         put "$A/other" "$harm"
+        eventually servers_agree
         cluster stop s1
         $harm
         cluster start

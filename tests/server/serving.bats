@@ -3,25 +3,24 @@
 
 load ../helpers
 
-assert_status() {
-    run -"$1" --separate-stderr admin status
-    assert_equal "${#lines[@]}" 3
-}
-
+# has_status N: `coordd status` exits N. What it printed is in the file `report`.
 has_status() {
     local status=0
-    admin status >/dev/null 2>&1 || status=$?
+    admin status >report 2>/dev/null || status=$?
     ((status == $1))
 }
 
 @test "status prints a line a server, and exits 0 healthy, 1 degraded, 3 without a leader" {
     cluster_up --mounts 0
-    assert_status 0
+    eventually has_status 0
+    run cat report
+    assert_equal "${#lines[@]}" 3
     assert_line --index 1 --regexp '^id=2 addr=127.0.0.1:7120 role=(leader|follower) zxid=[0-9a-fx]+'
     assert_equal "$(grep -c role=leader <<<"$output")" 1
     cluster kill s1
     eventually has_status 1
-    assert_status 1
+    run cat report
+    assert_equal "${#lines[@]}" 3
     assert_line --regexp 'addr=127.0.0.1:7110 role=down'
     cluster kill s2
     eventually has_status 3
@@ -48,7 +47,7 @@ has_status() {
     assert_refuses "$CLUSTER_DIR/s1.* in use" \
         coordd serve --data "$CLUSTER_DIR/s1" --id 1 --cluster 1=127.0.0.1:7200 --insecure
     assert_refuses '711[01].* in use' coordd serve --data d --id 1 --cluster 1=127.0.0.1:7110 --insecure
-    admin status
+    eventually admin status
 }
 
 @test "without --cluster it serves one socket, to its owner only" {
@@ -138,7 +137,7 @@ has_status() {
     make "${settings[@]}" run
     make "${settings[@]}" stop
     assert_lists coord
-    run ! pgrep --full "$PWD/"
+    eventually eval '! pgrep --full "$PWD/"'
     make "${settings[@]}" run
     assert_holds coord/f kept
     make "${settings[@]}" stop

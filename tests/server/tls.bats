@@ -32,8 +32,19 @@ shows_certificate() {
     certificate_at "$1" | cmp -s - "$2"
 }
 
+reloads() {
+    cat "$CLUSTER_DIR"/s?.log | grep -c 'reloaded the keys' || :
+}
+
+has_reloads() {
+    (($(reloads) >= $1))
+}
+
 reload_keys() {
+    local before
+    before=$(reloads)
     cluster kill -HUP s1 s2 s3
+    eventually has_reloads $((before + 3))
     for port in 7110 7111 7112 7120 7130; do
         eventually shows_certificate 127.0.0.1:$port "$KEYS/server/cert.pem"
     done
@@ -60,7 +71,7 @@ sign() {
 @test "only root may share a key with a group" {
     cp -a "$KEYS/client" shared
     chmod g+r shared/key.pem
-    coordd status "$S1" --keys shared
+    eventually coordd status "$S1" --keys shared
     chown nobody shared/key.pem
     assert_refuses 'key.pem is open to its group' coordd status "$S1" --keys shared
 }
@@ -69,7 +80,7 @@ sign() {
     mkdir safe
     cp -a "$KEYS/authority" safe
     coordd keygen safe --renew
-    coordd status "$S1" --keys safe/client
+    eventually coordd status "$S1" --keys safe/client
     coordd sessions "$S1" --keys safe/server
     cmp {safe,"$KEYS"}/server/client-ca.pem
 }
@@ -98,7 +109,7 @@ sign() {
     assert_output --partial 'refused our certificate as expired'
     assert_refuses 'cert.pem has expired' coordd serve --data data --keys old/server
     coordd keygen old --renew --days 5
-    run -0 coordd status "$S1" --keys old/client
+    run -0 eventually coordd status "$S1" --keys old/client
     assert_output --partial 'expires within 5 days'
 }
 
@@ -201,5 +212,5 @@ hold_half_open() {
     cluster kill -HUP s1
     eventually logged_after 0 'keeping the old keys.*key.pem: No such file'
     mv key.pem "$KEYS/server"
-    admin status
+    eventually admin status
 }
