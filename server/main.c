@@ -1,4 +1,6 @@
 /* main.c: coordd's verbs, and what --help says of them. */
+#include <coord/limits.h>
+
 #include "lib/base.h"
 #include "server/admin/verbs.h"
 #include "server/daemon/serve.h"
@@ -36,7 +38,7 @@ static const struct verb verbs[] = {
     },
     {
         .name = "keygen",
-        .operand = "DIR",
+        .takes_operand = true,
         .flags = FLAG_BIT(FLAG_RENEW) | FLAG_BIT(FLAG_DAYS),
         .synopsis = "DIR [--renew] [--days N]",
         .help = "Makes a cluster's credentials: DIR/server for servers and administrators,\n"
@@ -48,7 +50,7 @@ static const struct verb verbs[] = {
     {
         .name = "backup",
         .takes_servers = true,
-        .operand = "FILE",
+        .takes_operand = true,
         .flags = KEY_FLAGS,
         .synopsis = "SERVERS FILE [KEYS]",
         .help = "Saves the tree as it is at one moment, while the cluster goes on serving.\n"
@@ -57,7 +59,7 @@ static const struct verb verbs[] = {
     },
     {
         .name = "restore",
-        .operand = "FILE",
+        .takes_operand = true,
         .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA) | FLAG_BIT(FLAG_JUMP),
         .synopsis = "FILE --data DIR [--jump N]",
         .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
@@ -78,7 +80,7 @@ static const struct verb verbs[] = {
     {
         .name = "expire",
         .takes_servers = true,
-        .operand = "SESSION",
+        .takes_operand = true,
         .flags = KEY_FLAGS,
         .synopsis = "SERVERS SESSION [KEYS]",
         .help = "Ends a session, which frees its locks and removes its ephemerals.\n",
@@ -87,7 +89,7 @@ static const struct verb verbs[] = {
     {
         .name = "member add",
         .takes_servers = true,
-        .operand = "ID=HOST:PORT",
+        .takes_operand = true,
         .flags = KEY_FLAGS | FLAG_BIT(FLAG_OBSERVER),
         .synopsis = "SERVERS ID=HOST:PORT [--observer] [KEYS]",
         .help = "Adds a server to a running cluster. Start it, before or after, with --cluster\n"
@@ -98,7 +100,7 @@ static const struct verb verbs[] = {
     {
         .name = "member remove",
         .takes_servers = true,
-        .operand = "ID",
+        .takes_operand = true,
         .flags = KEY_FLAGS,
         .synopsis = "SERVERS ID [KEYS]",
         .help = "Removes a server, which then stops. Refused if the rest would lack a quorum.\n",

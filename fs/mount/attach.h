@@ -7,8 +7,8 @@
 /* Clears dead mounts from the mount point, and returns a descriptor for what is beneath. */
 int attach_prepare(const char *mountpoint);
 
-/* Makes the file system on that /dev/fuse descriptor, starts its replay helper, and puts it on the
- * target. Sets m->fuse and m->device. */
+/* Makes the file system on that /dev/fuse descriptor, puts it on the target, and starts the
+ * replay helper and the guard. Sets m->fuse and m->device. */
 void attach(struct mount *m, int fuse_fd, int target);
 
 /* Starts another replay helper. Returns 0 or a negative errno. */

@@ -117,6 +117,7 @@ static void set_options(struct options *o, char *list)
     }
 }
 
+/* -s, -n and -v come from mount(8), and mean nothing here. */
 static void read_flags(struct options *o, int argc, char **argv, GString *lists)
 {
     static const struct option LONG_FLAGS[] = {

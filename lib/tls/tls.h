@@ -30,10 +30,11 @@ struct tls_keys;
 struct tls_channel;
 
 /* Returns NULL and one line in *error, which the caller frees, if the keys are unfit: missing,
- * mismatched, readable by all, or with authorities that do not keep clients and servers apart. */
+ * mismatched, readable by all, or with authorities that do not keep clients and servers apart.
+ * Only a server's keys can be loaded `to_accept` connections. */
 struct tls_keys *tls_keys_load(const char *directory, bool to_accept, char **error);
-/* What the rule "TCP needs keys, or to be declared insecure" makes of a dialler's choice. A socket
- * takes no keys. On success *keys is NULL if links go without them. */
+/* Loads the keys to dial that address with. TCP needs either a directory or `insecure`, and a
+ * socket neither. On success *keys is NULL if the link goes without them. */
 bool tls_keys_for(const struct address *address, const char *directory, bool insecure,
                   struct tls_keys **keys, char **error);
 /* Reads the directory again. On failure *keys stays as it is. */

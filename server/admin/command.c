@@ -1,9 +1,9 @@
 #include "server/admin/command.h"
 
-#include "lib/address.h"
 #include "lib/base.h"
 #include "lib/config.h"
 #include "lib/text.h"
+#include "server/admin/member_text.h"
 #include "server/store/directory.h"
 
 #include <getopt.h>
@@ -54,61 +54,6 @@ bool command_number(const struct command *c, enum flag flag, uint64_t min, uint6
     return !c->flags[flag] || text_to_number(c->flags[flag], min, max, number) ||
            text_fail(error, "--%s takes a number from %" PRIu64 " to %" PRIu64 ", not '%s'",
                      options[flag].name, min, max, c->flags[flag]);
-}
-
-bool command_parse_member(const char *text, struct member *member, char **error)
-{
-    g_auto(GStrv) parts = g_strsplit(text, "=", 2);
-    struct address address;
-    uint64_t id;
-
-    if (g_strv_length(parts) != 2 || !text_to_number(text_trim(parts[0]), 1, UINT32_MAX, &id))
-        return text_fail(error, "'%s' is not ID=HOST:PORT with an ID of 1 or more", text);
-    if (!address_parse(parts[1], &address, error))
-        return false;
-    if (address_is_socket(&address) || address.port == UINT16_MAX)
-        return text_fail(error, "'%s' needs a HOST:PORT whose PORT+1 is free for other servers",
-                         text);
-    *member = (struct member){.id = (uint32_t)id, .kind = MEMBER_VOTER};
-    g_strlcpy(member->address, address.text, sizeof member->address);
-    return true;
-}
-
-static bool share_a_port(const struct member *a, const struct member *b)
-{
-    const char *port_a = strrchr(a->address, ':') + 1, *port_b = strrchr(b->address, ':') + 1;
-
-    return strncmp(a->address, b->address, (size_t)(port_a - a->address)) == 0 &&
-           labs(strtol(port_a, NULL, 0) - strtol(port_b, NULL, 0)) <= 1;
-}
-
-static bool add_member(struct members *members, const struct member *member, char **error)
-{
-    if (members_find(members, member->id))
-        return text_fail(error, "the cluster has two servers with id %u", member->id);
-    if (members->count == COORD_SERVERS_MAX)
-        return text_fail(error, "a cluster has at most %d servers", COORD_SERVERS_MAX);
-    for (const struct member *m = members->at; m < members->at + members->count; m++) {
-        if (share_a_port(m, member))
-            return text_fail(error, "%s and %s overlap: each server uses PORT and PORT+1",
-                             m->address, member->address);
-    }
-    members_put(members, member);
-    return true;
-}
-
-bool command_parse_members(const char *text, struct members *members, char **error)
-{
-    g_auto(GStrv) items = g_strsplit(text, ",", 0);
-    struct member member = {0};
-
-    *members = (struct members){0};
-    for (char **item = items; *item; item++) {
-        if (*text_trim(*item) != '\0' && (!command_parse_member(text_trim(*item), &member, error) ||
-                                          !add_member(members, &member, error)))
-            return false;
-    }
-    return members->count > 0 || text_fail(error, "the cluster names no server");
 }
 
 static void set_flag(struct command *c, int flag, const char *value)
@@ -174,7 +119,7 @@ static bool take_servers_from_config(struct command *c, char **error)
         c->servers = text_format("%s/" DIRECTORY_SOCKET_FILE, c->flags[FLAG_DATA]);
         return true;
     }
-    if (!command_parse_members(c->flags[FLAG_CLUSTER], &members, error))
+    if (!member_list_parse(c->flags[FLAG_CLUSTER], &members, error))
         return false;
     for (uint32_t i = 0; i < members.count; i++) {
         buffer_put(&list, members.at[i].address, strlen(members.at[i].address));
@@ -208,7 +153,7 @@ static bool parse_flags(const struct verb *verb, int argc, char **argv, struct c
 static bool parse_operands(const struct verb *verb, int count, char **operands, struct command *c,
                            char **error)
 {
-    int wanted = verb->takes_servers + (verb->operand != NULL);
+    int wanted = verb->takes_servers + verb->takes_operand;
     bool lacks_servers = verb->takes_servers && count == wanted - 1;
 
     if (lacks_servers && !c->flags[FLAG_CONFIG] && access(CONFIG_DEFAULT_PATH, F_OK) == 0)
@@ -217,7 +162,7 @@ static bool parse_operands(const struct verb *verb, int count, char **operands, 
         return text_fail(error, "usage: coordd %s %s", verb->name, verb->synopsis);
     if (c->flags[FLAG_CONFIG] && !read_config(c, error))
         return false;
-    c->operand = verb->operand ? operands[count - 1] : NULL;
+    c->operand = verb->takes_operand ? operands[count - 1] : NULL;
     if (lacks_servers)
         return take_servers_from_config(c, error);
     c->servers = verb->takes_servers ? allocated(strdup(operands[0])) : NULL;

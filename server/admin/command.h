@@ -1,7 +1,7 @@
 /* command.h: coordd's command line and config file, checked against what one verb takes. */
 #pragma once
 
-#include "server/zab/members.h"
+#include <coord/bytes.h>
 
 /* 0 is success, and 1 a failure or a degraded cluster. */
 enum { EXIT_USAGE = 2, EXIT_NO_SERVICE = 3 };
@@ -40,9 +40,8 @@ struct command {
 
 struct verb {
     const char *name; /* One word, or two. */
-    bool takes_servers;
-    const char *operand; /* Its name, if the verb takes one. */
-    unsigned flags;
+    bool takes_servers, takes_operand;
+    unsigned flags; /* The FLAG_BIT() of each that it takes. */
     const char *synopsis, *help;
     int (*run)(const struct command *command); /* Returns the exit status. */
 };
@@ -53,11 +52,7 @@ int command_run(const struct verb *verb, int argc, char **argv);
 /* Logs the line, frees it, and returns the status. */
 int command_fail(int status, char *error);
 
-/* These put one line in *error if they fail, which the caller frees. */
-
-/* Leaves *number alone if the flag was not given. */
+/* Leaves *number alone if the flag was not given. On failure *error is one line, which the caller
+ * frees. */
 bool command_number(const struct command *c, enum flag flag, uint64_t min, uint64_t max,
                     uint64_t *number, char **error);
-/* "ID=HOST:PORT", and a list of those with commas. */
-bool command_parse_member(const char *text, struct member *member, char **error);
-bool command_parse_members(const char *text, struct members *members, char **error);

@@ -1,5 +1,5 @@
 /* console.c: finds the server to ask, and asks again where that is right. */
-#include "server/admin/line.h"
+#include "server/admin/console_private.h"
 
 #include "lib/base.h"
 #include "lib/text.h"

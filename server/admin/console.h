@@ -6,6 +6,7 @@
 
 #include "lib/address.h"
 #include "server/admin/command.h"
+#include "server/zab/members.h"
 
 enum { CONSOLE_PATIENCE_MS = 10000 }; /* For a leader to appear, or for a server's next frame. */
 

@@ -127,7 +127,7 @@ static bool visit(void *context, enum source_finding finding, const struct tree_
 }
 
 /* A source is seldom quite still: an ephemeral that goes changes its parent's counters. */
-static bool copy_and_compare(struct import *im, struct source *source, const char *top,
+static bool copy_and_compare(struct import *im, struct zk_client *source, const char *top,
                              char **error)
 {
     for (;; im->comparisons++) {
@@ -147,7 +147,7 @@ static bool copy_and_compare(struct import *im, struct source *source, const cha
                      deleted);
 }
 
-static bool authenticate(struct source *source, const char *file, char **error)
+static bool authenticate(struct zk_client *source, const char *file, char **error)
 {
     g_autofree char *text = NULL;
     g_autoptr(GError) trouble = NULL;
@@ -159,7 +159,7 @@ static bool authenticate(struct source *source, const char *file, char **error)
         const char *line = text_trim(lines[i]);
         if (*line && !strchr(line, ':'))
             return text_fail(error, "%s, line %zu: expected USER:PASSWORD", file, i + 1);
-        if (*line && !source_authenticate(source, bytes_of_text(line), error))
+        if (*line && !zk_client_authenticate(source, bytes_of_text(line), error))
             return false;
     }
     return true;
@@ -191,14 +191,14 @@ static int import(struct console *console, const struct command *command)
 
     if (!address_parse(address, &parsed, &error))
         return command_fail(EXIT_USAGE, error);
-    struct source *source = source_open(&parsed, &error);
+    struct zk_client *source = zk_client_open(&parsed, &error);
     if (!source)
         return command_fail(EXIT_FAILURE, error);
     bool done = (!credentials || authenticate(source, credentials, &error)) &&
                 copy_and_compare(&im, source, top, &error);
 
     progress_end();
-    source_close(source);
+    zk_client_close(source);
     if (im.line)
         line_close(im.line);
     set_free(&im.copied);

@@ -1,11 +1,9 @@
 /* import_source.h: reads a live ZooKeeper's tree, parents first, with many requests in flight.
- * Functions that fail return false or NULL and put one line in *error, which the caller frees. */
+ * On failure *error is one line, which the caller frees. */
 #pragma once
 
-#include "lib/address.h"
+#include "server/admin/zk_client.h"
 #include "server/tree/entry.h"
-
-struct source;
 
 enum source_finding {
     SOURCE_NODE,       /* A persistent node, whole. */
@@ -18,13 +16,7 @@ enum source_finding {
 typedef bool source_visitor(void *context, enum source_finding finding,
                             const struct tree_import *node, char **error);
 
-struct source *source_open(const struct address *address, char **error);
-void source_close(struct source *s);
-
-/* Adds the digest identity USER:PASSWORD. */
-bool source_authenticate(struct source *s, struct bytes credentials, char **error);
-
 /* Visits the ancestors of `top` but for the root, then `top`, an absolute path, and all below it
  * but for /zookeeper. */
-bool source_walk(struct source *s, const char *top, source_visitor *visit, void *context,
+bool source_walk(struct zk_client *s, const char *top, source_visitor *visit, void *context,
                  char **error);

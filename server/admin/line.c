@@ -1,5 +1,5 @@
 /* line.c: one connection of a console: frames over a link, for a thread that waits. */
-#include "server/admin/line.h"
+#include "server/admin/console_private.h"
 
 #include "lib/base.h"
 

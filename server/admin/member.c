@@ -1,6 +1,7 @@
 /* member.c: `coordd member add` and `coordd member remove`. */
 #include "lib/text.h"
 #include "server/admin/console.h"
+#include "server/admin/member_text.h"
 #include "server/admin/verbs.h"
 
 #include <stdlib.h>
@@ -11,7 +12,7 @@ static int add(struct console *console, const struct command *command)
     struct member member;
     char *error;
 
-    if (!command_parse_member(command->operand, &member, &error))
+    if (!member_parse(command->operand, &member, &error))
         return command_fail(EXIT_USAGE, error);
     request.frame.member = (struct wire_member){
         .id = member.id,

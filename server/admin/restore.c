@@ -80,8 +80,8 @@ static bool save(const struct state *s, struct bytes meta, const char *path)
     return saved;
 }
 
-/* Root restores, and the server runs as the directory's owner. Closing has folded the write-ahead
- * log into the file, unless the disk is full. */
+/* Closing has folded the write-ahead log into the file, unless the disk is full. The file goes to
+ * the directory's owner, since root restores and the server runs as that user. */
 static bool publish(int directory)
 {
     struct stat owner;

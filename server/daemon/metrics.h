@@ -25,7 +25,7 @@ struct metrics {
 
 int64_t metrics_now_ns(void);
 void histogram_add(struct histogram *h, int64_t took_ns);
-/* Call it after each flush. */
+/* Samples how long commits take. Call it whenever the status may have changed. */
 void metrics_time_commits(struct metrics *m, const struct zab_status *status);
 
 void metrics_print(struct server *s, FILE *to);

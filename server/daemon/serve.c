@@ -60,7 +60,7 @@ static void prepare_process(void)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 }
 
-/* Ends the run, and starts the next once a signal has come. Returns that, or -1 after wait_ms. */
+/* Sleeps with the hub unlocked. Returns the signal, or -1 after wait_ms. */
 static int await_signal(struct server *s, int64_t wait_ms)
 {
     sigset_t signals = awaited_signals();

@@ -4,6 +4,7 @@
 
 #include "lib/base.h"
 #include "lib/text.h"
+#include "server/admin/member_text.h"
 #include "server/store/directory.h"
 #include "server/zk/zk.h"
 
@@ -72,7 +73,7 @@ static bool parse_cluster(const struct command *c, struct settings *s, char **er
 {
     g_autofree char *cause = NULL;
 
-    if (!command_parse_members(c->flags[FLAG_CLUSTER], &s->members, &cause))
+    if (!member_list_parse(c->flags[FLAG_CLUSTER], &s->members, &cause))
         return text_fail(error, "--cluster: %s", cause);
     if (!c->flags[FLAG_ID])
         return text_fail(error, "--cluster needs --id, to say which of them this server is");

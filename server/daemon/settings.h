@@ -3,6 +3,7 @@
 
 #include "lib/address.h"
 #include "server/admin/command.h"
+#include "server/zab/members.h"
 
 struct settings {
     const char *data;

@@ -19,7 +19,8 @@ bool directory_has_room(int directory);
 /* Moves the databases into a new subdirectory, whose name it puts in *aside for the caller to
  * free. If a crash cuts that short, directory_lock() completes it. */
 bool directory_set_aside(int directory, char **aside, char **error);
-/* From then until the next call, the empty disk does not mean that the cluster is new. */
+/* True from directory_set_aside() until directory_end_refill(): the directory is empty because it
+ * was damaged, and not because the cluster is new. */
 bool directory_awaits_refill(int directory);
 void directory_end_refill(int directory);
 

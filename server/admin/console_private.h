@@ -1,4 +1,4 @@
-/* line.h: what line.c and console.c share. */
+/* console_private.h: what line.c and console.c share. */
 #pragma once
 
 #include "lib/link/link.h"
