@@ -107,17 +107,21 @@ static bool is_writable_descriptor(void *context, int fds, const char *fd, uint6
 
 struct findings inspection_run(struct inspection *i)
 {
-    struct findings found = {0};
+    enum proc_search search = i->number == 0 ? PROC_UNKNOWN
+                                             : proc_find_descriptor(i->thread, i->mount->device,
+                                                                    is_writable_descriptor, i);
+    struct findings found = {.last_descriptor = search == PROC_ABSENT || search == PROC_EMPTY};
     struct proc_text stat;
 
-    if (!proc_read(i->thread, "stat", &stat))
+    /* A thread that exits gives up its table of descriptors before it closes them. */
+    if (search == PROC_FOUND || search == PROC_ABSENT)
         return found;
+    if (!proc_read(i->thread, "stat", &stat))
+        return (struct findings){0};
     found.exiting = strtoul(proc_field(&stat, PROC_STAT_FLAGS), NULL, 10) & PF_EXITING;
     if (found.exiting)
         found.killed = WIFSIGNALED(strtol(proc_field(&stat, PROC_STAT_EXIT_CODE), NULL, 10));
-    found.last_descriptor =
-        i->number != 0 && (found.exiting || proc_find_descriptor(i->thread, i->mount->device,
-                                                                 is_writable_descriptor, i) == 0);
+    found.last_descriptor |= i->number != 0 && found.exiting;
     return found;
 }
 

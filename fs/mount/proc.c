@@ -89,24 +89,28 @@ bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number)
     return true;
 }
 
-int proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test, void *context)
+enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test,
+                                      void *context)
 {
     char path[PATH_BYTES];
-    bool found = false;
+    enum proc_search search = PROC_EMPTY;
 
     snprintf(path, sizeof path, "/proc/%d/fd", thread);
     DIR *fds = opendir(path);
     if (!fds)
-        return -1;
-    for (const struct dirent *fd; !found && (fd = readdir(fds));) {
+        return PROC_UNKNOWN;
+    for (const struct dirent *fd; search != PROC_FOUND && (fd = readdir(fds));) {
         dev_t on;
         uint64_t number;
 
-        found = fd->d_name[0] != '.' && cached_identity(dirfd(fds), fd->d_name, &on, &number) &&
-                on == device && test(context, dirfd(fds), fd->d_name, number);
+        if (fd->d_name[0] == '.')
+            continue;
+        bool passes = cached_identity(dirfd(fds), fd->d_name, &on, &number) && on == device &&
+                      test(context, dirfd(fds), fd->d_name, number);
+        search = passes ? PROC_FOUND : PROC_ABSENT;
     }
     closedir(fds);
-    return found;
+    return search;
 }
 
 bool proc_is_mounted(dev_t device)

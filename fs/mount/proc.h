@@ -34,9 +34,11 @@ pid_t proc_live_thread(pid_t process);
 /* `fd` is a name in the directory `fds`, and `number` the inode number of what it leads to. */
 typedef bool proc_descriptor_test(void *context, int fds, const char *fd, uint64_t number);
 
-/* Tests the thread's descriptors that are on the device, until one passes.
- * Returns 1 if one did, 0 if none did, and -1 if they cannot be listed. */
-int proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test, void *context);
+enum proc_search { PROC_FOUND, PROC_ABSENT, PROC_EMPTY /* It has none at all. */, PROC_UNKNOWN };
+
+/* Tests the thread's descriptors that are on the device, until one passes. */
+enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test,
+                                      void *context);
 
 /* The device and inode number of a path, as the kernel last heard them. */
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number);

@@ -22,6 +22,8 @@ def ours(bench: Bench, mounted: bool = False) -> Coordfs:
     if name not in bench.shared:
         system = Coordfs(bench.scratch, mounts=3 if mounted else 0)
         bench.shared[name] = bench.cleanup.enter_context(system.running())
+        for mount, server in zip(system.mounts, system.leader_first()):
+            system.move_mount(mount, server)
     cluster = bench.shared[name]
     assert isinstance(cluster, Coordfs)
     return cluster

@@ -231,6 +231,16 @@ class Coordfs(System):
     def kill(self, *servers: int) -> None:
         self.control("kill", *(f"s{server}" for server in servers))
 
+    def move_mount(self, mount: Path, server: int) -> None:
+        """A mount picks its server at random, so this starts it again until it has that one."""
+
+        def has_moved() -> bool:
+            self.control("stop", mount.name)
+            self.control("start", mount.name)
+            return f"server={self.address(server, 'native')}\n" in (mount / "@status").read_text()
+
+        wait_until(has_moved, f"{mount.name} to pick server {server}")
+
     def pid(self, server: int) -> int:
         return int(self.control("pid", f"s{server}"))
 

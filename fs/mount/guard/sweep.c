@@ -124,7 +124,7 @@ static void examine(struct search *s, pid_t process)
     s->excused = false;
     s->pidfd = pidfd_open(process, 0); /* So that a reused pid is never signalled. */
     if (s->pidfd >= 0 && proc_find_descriptor(proc_live_thread(process), s->table->device,
-                                              is_locked_descriptor, s) == 1) {
+                                              is_locked_descriptor, s) == PROC_FOUND) {
         s->holders += pidfd_send_signal(s->pidfd, s->signal_number, NULL, 0) == 0;
         g_hash_table_add(suspects, GINT_TO_POINTER(process));
     } else {

@@ -12,22 +12,20 @@ static bool has_private_views(const struct inode *inode)
     return false;
 }
 
-/* Returns how long the kernel may use them, in seconds. A replay leaves the size as it is: a writer
- * may be about to seek to the end. */
+/* Returns how long the kernel may use them, in seconds. A retry asks twice, so it can bear one drop
+ * but not two. A replay leaves the size as it is: a writer may be about to seek to the end. */
 static double share(const struct request *r, struct inode *inode, struct stat *attributes)
 {
     struct paging *p = &inode->paging;
-    bool is_replay = request_is_replay(r), private_views = has_private_views(inode);
-    bool hot = !inode_is_directory(inode) && clock_now_ms() < p->changed_ms + HOT_MS &&
-               (!is_replay || held_until(inode));
+    bool private_views = has_private_views(inode);
 
-    if (!is_replay || p->number == 0)
+    if (!request_is_replay(r) || p->number == 0)
         catch_up(inode);
     *attributes = inode_stat(inode, p->size);
     p->number = attributes->st_ino;
     inode->glimpsed |= private_views;
-    if (hot || private_views || inode->birth || inode->node->removed || is_behind(inode) ||
-        p->size != present_size(inode))
+    if (p->retries > 0 || private_views || inode->birth || inode->node->removed ||
+        is_behind(inode) || p->size != present_size(inode))
         return 0;
     p->cached = true;
     return ATTRIBUTES_LIFE_S;

@@ -54,12 +54,9 @@ bool paging_may_resize(struct request *r)
         paging_unhold(inode, &r->handle->hold);
     int64_t until_ms = held_until(inode);
     inode->paging.writer_waits = until_ms != 0;
-    if (until_ms) {
+    if (until_ms)
         request_wait_until(r, until_ms);
-        return false;
-    }
-    inode->paging.changed_ms = clock_now_ms();
-    return true;
+    return until_ms == 0;
 }
 
 bool paging_read(struct request *r, struct bytes *bytes)

@@ -55,7 +55,7 @@ static bool was_checked_since_drop(const struct thread *thread, const struct ino
     const struct paging *p = &inode->paging;
 
     return thread->lookup.found == inode ? thread->lookup.drops == p->drops
-                                         : clock_now_ms() >= p->dropped_ms + HOT_MS;
+                                         : clock_now_ms() >= p->dropped_ms + PAGING_HOLD_MS;
 }
 
 bool paging_open(struct request *r, struct value **value)

@@ -34,7 +34,7 @@ struct paging {
     unsigned retries;  /* Opens that are going round again. */
     GQueue overriders; /* Threads. */
     uint64_t drops;    /* Of its attributes. */
-    int64_t dropped_ms, changed_ms;
+    int64_t dropped_ms;
 };
 
 struct hold {

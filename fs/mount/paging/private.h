@@ -3,10 +3,6 @@
 
 #include "fs/mount/files/handle.h"
 
-/* A file that changed this lately has its attributes asked for each time. Dropping cached ones at
- * each change would make the kernel ignore the replies that are on their way, against P2. */
-enum { HOT_MS = 100 };
-
 /* One system call is several calls to us, which only the calling thread ties together. */
 struct thread {
     pid_t id;

@@ -52,7 +52,6 @@ void settle_size(struct inode *inode)
 
 void paging_changed(struct inode *inode)
 {
-    inode->paging.changed_ms = clock_now_ms();
     if (inode->paging.cached) {
         catch_up(inode);
         drop_attributes(inode);
