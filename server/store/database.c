@@ -2,6 +2,7 @@
 
 #include "lib/base.h"
 #include "lib/text.h"
+#include "server/store/pacing.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -184,7 +185,7 @@ void database_open(struct database *db, const char *path, const struct database_
         touch(db, "-wal", O_RDWR);
     if (db->error != 0)
         return;
-    check(db, sqlite3_open_v2(db->path, &db->sqlite, access | SQLITE_OPEN_NOMUTEX, NULL));
+    check(db, sqlite3_open_v2(db->path, &db->sqlite, access | SQLITE_OPEN_NOMUTEX, pacing_vfs()));
     sqlite3_busy_timeout(db->sqlite, BUSY_TIMEOUT_MS);
     database_execute(db, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON");
     database_execute(db, layout->pragmas);

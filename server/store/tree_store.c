@@ -9,10 +9,12 @@ enum {
     BACKUP_APPLICATION_ID = 0x4364626b, /* "Cdbk" */
 };
 
-/* Others may read tree.db while the server runs, so it is not locked exclusively. */
+/* Others may read tree.db while the server runs, so it is not locked exclusively. Large pages
+ * save system calls, and a WAL that is kept saves allocating its blocks again. */
 static const char *const pragmas[] = {
-    [TREE_STORE_CHECKPOINTS] = "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;"
-                               "PRAGMA journal_size_limit = 4194304; PRAGMA cache_size = -1024",
+    [TREE_STORE_CHECKPOINTS] = "PRAGMA page_size = 16384; PRAGMA wal_autocheckpoint = 250;"
+                               "PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL;"
+                               "PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -1024",
     [TREE_STORE_NEW_BACKUP] = "PRAGMA journal_mode = OFF; PRAGMA cache_size = -32768",
     [TREE_STORE_OLD_BACKUP] = "",
 };

@@ -17,7 +17,7 @@
 
 #include <cmocka.h>
 
-enum { SERVER_ID = 7, KEYS = 10, VALUE_BYTES = 1500, FILE_BYTES_MAX = 192 << 10 };
+enum { SERVER_ID = 7, KEYS = 10, VALUE_BYTES = 1500, FILE_BYTES_MAX = 768 << 10 };
 
 /* Rows are keys that hold VALUE_BYTES times one letter; a space is no row. */
 struct model {
