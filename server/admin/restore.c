@@ -54,7 +54,7 @@ static void make_new_cluster(struct state *s, struct buffer *meta)
     if (s->jump == 0)
         s->jump = default_jump(s->at.taken_ns, now_ns);
     buffer_u64(meta, tree_digest(s->tree)); /* So that the new cluster's identity is its own. */
-    INVARIANT(core_restore_position(&s->at.zxid, meta, now_ns) == 0);
+    INVARIANT(core_restore_position(&s->at.zxid, meta, s->at.taken_ns, now_ns) == 0);
     tree_entry_encode(&entry, &(struct tree_entry){.kind = TREE_RESTORE, .jump = s->jump});
     INVARIANT(tree_apply(s->tree, s->at.zxid, now_ns, buffer_bytes(&entry), &outcome) == 0);
     INVARIANT(outcome.result.error == 0);
@@ -111,6 +111,8 @@ static int restore_into(const char *data, struct state *s)
     buffer_free(&meta);
     if (!saved)
         return EXIT_FAILURE;
+    /* So that this cluster cannot hand out the zxids of one that is restored straight after. */
+    g_usleep(CORE_RESTORE_APART_MS * G_TIME_SPAN_MILLISECOND);
     directory_end_refill(directory);
     if (!publish(directory))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", draft, strerror(errno)));

@@ -148,7 +148,7 @@ int core_remove_member(struct core *c, uint32_t id, const char **why)
     return zab_remove_member(c->zab, id, why);
 }
 
-int core_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns)
+int core_restore_position(uint64_t *zxid, struct buffer *meta, int64_t taken_ns, int64_t wall_ns)
 {
-    return zab_restore_position(zxid, meta, wall_ns);
+    return zab_restore_position(zxid, meta, taken_ns, wall_ns);
 }

@@ -79,6 +79,8 @@ int core_remove_member(struct core *c, uint32_t id, const char **why);
 
 /* For a restore: turns a backup's zxid into the position of a new cluster, with no members yet and
  * zxids past any that the old one handed out. On entry `meta` is empty, or any bytes that identify
- * the backup. Store the result as the checkpoint's, beside an empty log. The backup may be restored
- * on one of the new servers or on all. Returns 0 or -EBADMSG. */
-int core_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns);
+ * the backup, which was taken at taken_ns. Store the result as the checkpoint's, beside an empty
+ * log. The backup may be restored on one of the new servers or on all. A restore that is
+ * CORE_RESTORE_APART_MS later gets a higher epoch. Returns 0 or -EBADMSG. */
+enum { CORE_RESTORE_APART_MS = 2200 };
+int core_restore_position(uint64_t *zxid, struct buffer *meta, int64_t taken_ns, int64_t wall_ns);

@@ -51,7 +51,7 @@ void zab_free(struct zab *z);
 int zab_load_checkpoint(struct zab *z, uint64_t zxid, struct bytes meta);
 int zab_load_batch(struct zab *z, struct bytes batch);
 int zab_start(struct zab *z, struct disk_promise promise);
-int zab_restore_position(uint64_t *zxid, struct buffer *meta, int64_t wall_ns);
+int zab_restore_position(uint64_t *zxid, struct buffer *meta, int64_t taken_ns, int64_t wall_ns);
 
 void zab_set_time(struct zab *z, int64_t now_ms, int64_t wall_ns);
 int64_t zab_now_ms(const struct zab *z);

@@ -70,7 +70,14 @@ serve_alone() {
 restore_and_use() {
     cluster down
     rm -r cluster/s?/
-    for server in s1 s2 s3; do coordd restore "$1" --data cluster/$server; done
+    local server restores=()
+    for server in s1 s2 s3; do
+        cp -a "$1" "$server.$1"
+        background coordd restore "$server.$1" --data cluster/$server
+        restores+=($!)
+    done
+    wait_for "${restores[@]}"
+    rm -r s?."$1"
     cluster_up --mounts 1
     for _ in 1 2 3; do put "$A/jobs/@sequential/job-" restored; done
     fence=$(fence_of "$A/lock") job=$(last_job "$A")

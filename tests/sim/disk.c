@@ -174,7 +174,7 @@ void disk_restore(struct server *server, int64_t wall_ns)
 
     oracle_back_up(oracle, &records);
     job.zxid = oracle_zxid(oracle);
-    INVARIANT(core_restore_position(&job.zxid, &meta, wall_ns) == 0);
+    INVARIANT(core_restore_position(&job.zxid, &meta, wall_ns, wall_ns) == 0);
     job.records = buffer_bytes(&records);
     job.meta = buffer_bytes(&meta);
     server->host.sim->tallies[TALLY_RESTORES]++;

@@ -238,27 +238,32 @@ static void a_second_restore_does_not_join_the_first(void **state)
     sim_free(sim);
 }
 
-static uint64_t restored_at(uint64_t zxid, int64_t seconds)
+static uint64_t restored_at(uint64_t zxid, int64_t ms)
 {
     struct buffer meta = {0};
 
-    assert_int_equal(core_restore_position(&zxid, &meta, WALL_ORIGIN_NS + seconds * SECONDS * 1000),
-                     0);
+    assert_int_equal(
+        core_restore_position(&zxid, &meta, WALL_ORIGIN_NS, WALL_ORIGIN_NS + ms * MS * 1000), 0);
     buffer_free(&meta);
     return zxid;
 }
 
 static void a_later_restore_has_later_zxids(void **state)
 {
-    const uint64_t elections = zxid_of(2, 0), backup = zxid_of(7, 100);
-    const uint64_t recent_backup = restored_at(backup, 0) + elections;
+    const uint64_t elections = zxid_of(2, 0);
+    uint64_t backup = zxid_of(7, 100);
 
     (void)state;
-    assert_true(restored_at(backup, 0) > backup + 1000 * elections);
-    assert_true(restored_at(recent_backup, 0) > recent_backup + 1000 * elections);
-    for (int64_t s = 5; s < 10000; s += 10) {
-        assert_true(restored_at(backup, s + 10) > restored_at(backup, s) + elections);
-        assert_true(restored_at(recent_backup, s + 10) > restored_at(recent_backup, s) + elections);
+    /* Each next backup is of the cluster that the last one has just been restored to. */
+    for (int restores = 0; restores < 3; restores++, backup = restored_at(backup, 0) + elections) {
+        assert_true(restored_at(backup, 0) > backup + 1000 * elections);
+        for (int64_t ms = 0; ms < 20000000; ms += 997) {
+            uint64_t first = restored_at(backup, ms);
+
+            assert_true(restored_at(backup, ms + 10000) > first + elections);
+            assert_true(zxid_epoch(restored_at(backup, ms + CORE_RESTORE_APART_MS)) >
+                        zxid_epoch(first));
+        }
     }
 }
 
