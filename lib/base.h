@@ -28,7 +28,7 @@ extern void (*log_sink)(const char *line);
 /* CLOCK_BOOTTIME, the source of every deadline: it cannot be set, and counts time asleep. */
 int64_t clock_now_ms(void);
 
-/* The wall clock, for nodes' times only. */
+/* The wall clock, for dates. No deadline depends on it. */
 int64_t clock_wall_ns(void);
 
 /* Has a CLOCK_BOOTTIME timerfd fire at that time on clock_now_ms(), or at once if it has passed. */

@@ -3,7 +3,6 @@
 #include "fs/mount/guard/table.h"
 #include "fs/mount/loop.h"
 #include "fs/mount/replay/helper.h"
-#include "lib/address.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -55,12 +54,8 @@ static void await_cluster(struct mount *m)
         return;
     coord_client_lock(m->client);
     const char *trouble = mount_status(m)->trouble;
-    const char *path_trouble = address_path_trouble(m->options->servers);
 
-    if (path_trouble)
-        log_line("%s: %s", m->options->servers, path_trouble);
-    else
-        log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
+    log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
     _exit(1);
 }
 

@@ -302,6 +302,15 @@ void link_open(struct link *l)
         l->handlers->opened(l->context, l);
 }
 
+static const char *dial_trouble(const struct link *l, int nng_error)
+{
+    const char *trouble = address_path_trouble(l->peer);
+
+    if (trouble)
+        return trouble;
+    return nng_error == NNG_EADDRINVAL ? "its name does not resolve" : nng_strerror(nng_error);
+}
+
 static void on_dial(void *context)
 {
     struct link *l = context;
@@ -310,7 +319,7 @@ static void on_dial(void *context)
     hub_resume(l->hub);
     l->stream = error == 0 ? nng_aio_get_output(l->dial_aio, 0) : NULL;
     if (error != 0) {
-        link_fail(l, error == NNG_EADDRINVAL ? "its name does not resolve" : nng_strerror(error));
+        link_fail(l, dial_trouble(l, error));
     } else if (l->state == LINK_DIALLING && l->tls) {
         set_state(l, LINK_HANDSHAKING);
         link_queue_handshake(l);

@@ -173,9 +173,18 @@ static void drop_link(struct coord_session *s, bool ended)
     }
 }
 
+/* That one server has no leader says more than that another is down. */
+static void note_trouble(struct coord_session *s, const char *why)
+{
+    if (s->phase == LINK_DIALLING && *s->witness && strcmp(s->witness, s->address) != 0)
+        return;
+    snprintf(s->witness, sizeof s->witness, "%s", s->server_waits ? s->address : "");
+    snprintf(s->trouble, sizeof s->trouble, "%s: %s", s->address, why);
+}
+
 void session_leave(struct coord_session *s, const char *why)
 {
-    snprintf(s->trouble, sizeof s->trouble, "%s: %s", s->address, why);
+    note_trouble(s, why);
     drop_link(s, false);
 }
 
@@ -200,7 +209,7 @@ void session_renewed(struct coord_session *s)
     s->pinging = s->server_waits = false;
     s->status.state = COORD_CONNECTED;
     s->status.lease_until_ms = s->ping_ms + timeout_ms - timeout_ms / DRIFT_PARTS;
-    s->trouble[0] = '\0';
+    s->trouble[0] = s->witness[0] = '\0';
     s->unsettled = true;
 }
 
@@ -228,8 +237,8 @@ static void send_ping(struct coord_session *s)
 /* An election is usually over before the ping is due an answer, and then the link is kept. */
 void session_server_waits(struct coord_session *s)
 {
-    snprintf(s->trouble, sizeof s->trouble, "%s: it has no leader", s->address);
     s->server_waits = s->unsettled = true;
+    note_trouble(s, "it has no leader");
     if (s->phase != LINK_OPEN)
         return;
     s->status.state = COORD_SUSPENDED;

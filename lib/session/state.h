@@ -55,6 +55,8 @@ struct coord_session {
     bool fixed_servers;
     uint32_t failures; /* Links in a row that did not open. */
     char address[WIRE_TEXT_BYTES_MAX + 1], trouble[2 * WIRE_TEXT_BYTES_MAX];
+    char
+        witness[WIRE_TEXT_BYTES_MAX + 1]; /* The server, if the trouble is that it has no leader. */
 
     enum link_phase phase;
     uint64_t link;

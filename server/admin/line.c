@@ -62,13 +62,9 @@ struct line *line_open(struct console *c, const char *address)
     static const struct link_handlers handlers = {
         .opened = on_opened, .received = on_received, .closed = on_closed};
     struct line *l = allocated(calloc(1, sizeof *l));
-    const char *trouble = address_path_trouble(address);
 
     l->console = c;
-    if (trouble)
-        snprintf(l->trouble, sizeof l->trouble, "%s", trouble);
-    else
-        l->link = link_dial(c->hub, address, c->keys, &handlers, l);
+    l->link = link_dial(c->hub, address, c->keys, &handlers, l);
     line_put(l, &(struct wire_frame){.type = WIRE_HELLO, .version = WIRE_VERSION});
     return l;
 }

@@ -253,6 +253,23 @@ static void sessions_outlast_a_loss_of_quorum(void **state)
     assert_int_equal(u->status->session, session);
 }
 
+static void the_trouble_is_the_lost_quorum_while_any_server_says_so(void **state)
+{
+    struct rig *rig = three_servers(state);
+    const struct user *u = user_new(&rig->servers[0], SHORT_MS);
+
+    rig_kill(&rig->servers[1]);
+    rig_kill(&rig->servers[2]);
+    rig_run(rig, SHORT_MS);
+    for (int ms = 0; ms < 8 * SHORT_MS; ms++) {
+        assert_string_equal(u->status->trouble, "0: it has no leader");
+        rig_run(rig, 1);
+    }
+    rig_kill(&rig->servers[0]);
+    rig_run(rig, SHORT_MS);
+    assert_null(strstr(u->status->trouble, "no leader"));
+}
+
 static void a_stalled_disk_costs_only_dead_clients_their_sessions(void **state)
 {
     for (size_t servers = 1; servers <= 3; servers += 2) {
@@ -412,6 +429,7 @@ int main(void)
         RIG_TEST(a_silent_session_ends_after_its_lease),
         RIG_TEST(an_expired_sessions_transactions_get_their_true_results),
         RIG_TEST(sessions_outlast_a_loss_of_quorum),
+        RIG_TEST(the_trouble_is_the_lost_quorum_while_any_server_says_so),
         RIG_TEST(a_stalled_disk_costs_only_dead_clients_their_sessions),
         RIG_TEST(abandoned_calls_stay_silent),
         RIG_TEST(closing_applies_what_was_submitted_and_ends_the_session),
