@@ -1,5 +1,5 @@
 BENCH := $(BUILD)/tests/bench
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,load files crowd)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,load files crowd fanout)
 
 .PHONY: bench bench-programs
 

@@ -13,6 +13,7 @@ from systems import Coordfs, Etcd, System, Word, ZooKeeper, run
 
 PIPELINED = ("-c", 3, "-w", 256)
 WARM_UP_RUNS_MAX = 10
+CHANGES = 200  # That a fleet is told of.
 NATIVE = "coordfs, native"
 PROJECTED = "coordfs, projected to 10,000"
 
@@ -261,7 +262,7 @@ def measure_fleet(bench: Bench, system: System, watchers: int, mounts: list[Path
     run("sync", system.directory, *mounts)
     sessions, leader = sessions_of(mounts), system.leader_first()[0]
     files = [mount / "zk/fleet0" for mount in mounts]
-    changes = bench.scaled(200)
+    changes = bench.scaled(CHANGES)
     crowd = Program("crowd", client.hosts(), "/fleet0", watchers - len(mounts), changes, *files)
     crowd.wait_until_running()
 
@@ -282,21 +283,29 @@ def measure_fleet(bench: Bench, system: System, watchers: int, mounts: list[Path
 def fleet(bench: Bench) -> Iterator[Row]:
     """A fleet that watches one node; ZooKeeper gets a session for each of our mounts"""
     sessions, mounts = bench.scaled(1000), bench.scaled(50)
+    watchers = sessions + mounts
     with Coordfs(bench.scratch, mounts=mounts).running() as cluster:
-        our = measure_fleet(bench, cluster, sessions + mounts, cluster.mounts)
+        our = measure_fleet(bench, cluster, watchers, cluster.mounts)
+    with Coordfs(bench.scratch).running() as cluster:
+        unmounted = measure_fleet(bench, cluster, watchers, [])
+    bare = Program("fanout", watchers, bench.scaled(CHANGES)).figures()
     with ZooKeeper(bench.scratch).running() as zookeeper:
         warm_up(bench, zookeeper)
-        their = measure_fleet(bench, zookeeper, sessions + mounts, [])
+        their = measure_fleet(bench, zookeeper, watchers, [])
 
-    def columns(key: str) -> Figures:
-        projected = our[key] * 10_000 / (sessions + mounts)
-        return {"coordfs": our[key], "ZooKeeper": their[key], PROJECTED: projected}
+    def columns(key: str, ours: Figures) -> Figures:
+        return {"coordfs": ours[key], "ZooKeeper": their[key]}
+
+    def projected(key: str, ours: Figures) -> Figures:
+        return columns(key, ours) | {PROJECTED: ours[key] * 10_000 / watchers}
 
     work = f"One change to {sessions:,} sessions and {mounts} mounts"
-    yield Row(f"{work}, p50", "ms", columns("p50"), {"ZooKeeper": 2})
-    yield Row(f"{work}, p99", "ms", columns("p99"))
-    yield Row("CPU of all servers for its heartbeats", "% of a core", columns("cpu"))
-    memory = columns("memory")
+    yield Row(f"{work}, p50", "ms", columns("p50", our), {"ZooKeeper": 2})
+    yield Row(f"{work}, p99", "ms", columns("p99", our))
+    floor = {"bare sockets": bare["p50_us"] / 1e3}
+    yield Row(f"One change to {watchers:,} sessions, p50", "ms", floor | projected("p50", unmounted))
+    yield Row("CPU of all servers for its heartbeats", "% of a core", projected("cpu", our))
+    memory = projected("memory", our)
     del memory["ZooKeeper"]  # It holds the nodes of its warm-up too.
     yield Row("Memory of a server", "MB", memory)
     lost = {"coordfs": our["lost"], "ZooKeeper": their["lost"]}
