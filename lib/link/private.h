@@ -90,13 +90,18 @@ nng_aio *hub_new_aio(void (*callback)(void *), void *context);
 void link_accepted(struct listener *listener, nng_stream *stream);
 void link_url(const struct address *address, char *url, size_t size);
 void link_make_due(struct link *l);
+void link_open(struct link *l);
+void link_fail(struct link *l, const char *why);
+void link_shut(struct link *l);
+void link_end_callback(struct link *l); /* Also its run, and lets go of the mutex. */
+void link_release(struct link *l);
+void link_free(struct link *l);
+
+/* transfer.c */
+void link_init_transfers(struct link *l);
 bool link_deliver(struct link *l); /* Returns whether a handler may have run. */
 void link_transmit(struct link *l);
 void link_listen(struct link *l);
-void link_open(struct link *l);
-void link_fail(struct link *l, const char *why);
-void link_release(struct link *l);
-void link_free(struct link *l);
 
 /* handshake.c */
 void link_queue_handshake(struct link *l);
