@@ -18,6 +18,16 @@ setup_file() {
     assert_holds said $'ab\n6\ncdef\n0123456789\n10'
 }
 
+@test "it keeps its size although it has also looked at the file by name" {
+    printf abcdef >"$A/f"
+    drain_events "$B"
+    start_calls open "$B/f" rdonly stat "$B/f" pause size stat "$B/f"
+    printf 0123456789 >"$A/f"
+    settle
+    finish_calls $!
+    assert_holds said $'6\n6\n10'
+}
+
 @test "a reader goes on into data appended to its version" {
     printf one >"$A/f"
     settle

@@ -89,6 +89,16 @@ PYTHON
     assert_output hello
 }
 
+@test "and copies all of it with sendfile, although the old version is shorter" {
+    printf x >"$A/f"
+    python3 - "$A/f" <<'PYTHON'
+import os, shutil, sys
+os.write(os.open(sys.argv[1], os.O_WRONLY | os.O_TRUNC), b"hello")
+shutil.copyfile(sys.argv[1], "copy")
+PYTHON
+    assert_holds copy hello
+}
+
 @test "a shared mapping reads and writes" {
     echo hello >"$A/f"
     settle

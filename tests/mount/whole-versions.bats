@@ -28,6 +28,20 @@ rewrite_under_readers() {
     wait_for "${readers[@]}"
 }
 
+# append_under_readers takes the same arguments, and appends.
+append_under_readers() {
+    local reader mount
+    touch "${!1}/f"
+    versions append "${!1}/f" 1
+    settle
+    for reader in "${@:2}"; do
+        mount=${reader#*:}
+        background versions "${reader%:*}" "${!mount}/f" 301 appended >/dev/null
+    done
+    versions append "${!1}/f" 300
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
 @test "read never meets an empty, partial or mixed file, from 1 byte to 1 MiB" {
     rewrite_under_readers A read:A read:B
 }
@@ -52,4 +66,48 @@ rewrite_under_readers() {
 
 @test "nor do they on the writer's own mount" {
     rewrite_under_readers C sendfile:C mmap:C
+}
+
+@test "nor when that writer is slow to act on its truncating open" {
+    versions write "$C/f" 2 2
+    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 6 >/dev/null; done
+    nice versions write "$C/f" 2 3
+    nice versions write "$C/f" 5 6
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
+@test "nor when it is slow to act on truncate(2)" {
+    printf abcdef >"$C/f"
+    background python3 -c 'import os, sys, time
+seen = b""
+while seen != b"a":
+    start, copy, file = time.monotonic(), os.memfd_create("copy"), os.open(sys.argv[1], os.O_RDONLY)
+    os.sendfile(copy, file, 0, 100)
+    if time.monotonic() - start < 0.05:
+        seen = os.pread(copy, 100, 0)
+        assert seen in (b"abcdef", b"abc", b"a"), seen
+    os.close(file)
+    os.close(copy)
+    print(flush=True)
+    time.sleep(0.01)' "$C/f" >rounds
+    eventually has_lines rounds 1
+    nice python3 -c 'import os, sys; os.truncate(sys.argv[1], 3); os.truncate(sys.argv[1], 1)' "$C/f"
+    wait $!
+}
+
+@test "appends are met whole on the appender's own mount" {
+    append_under_readers C sendfile:C mmap:C
+}
+
+@test "also when another host appends too" {
+    touch "$A/f"
+    settle
+    background versions sendfile "$C/f" 1700 appended >/dev/null
+    background bash -ec 'for _ in {1..700}; do versions append "$0" 1; done' "$A/f"
+    versions append "$C/f" 1000
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
+@test "fstat never gives less than was read, which tail -f would take for a truncation" {
+    append_under_readers A read:B sendfile:B
 }

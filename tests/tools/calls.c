@@ -112,6 +112,13 @@ static long call_size(char **arg)
     return fstat(fd, &st) < 0 ? -1 : printf("%lld\n", (long long)st.st_size);
 }
 
+static long call_stat(char **arg)
+{
+    struct stat st;
+
+    return stat(arg[0], &st) < 0 ? -1 : printf("%lld\n", (long long)st.st_size);
+}
+
 static long call_flock(char **arg)
 {
     return flock(fd, parse_flags(arg[0]));
@@ -145,6 +152,7 @@ static const struct call {
     {"fsync", 0, call_fsync},   {"size", 0, call_size},
     {"flock", 1, call_flock},   {"fcntl-lock", 0, call_fcntl_lock},
     {"rename", 3, call_rename}, {"pause", 0, call_pause},
+    {"stat", 1, call_stat},
 };
 
 static void interrupt(int signal)

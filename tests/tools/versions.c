@@ -1,12 +1,16 @@
-/* versions: rewrites a file, or checks that every read of it gets one whole version.
- * A version is one byte value repeated, and that value fixes its size, from 1 byte to 1 MiB.
+/* versions: changes a file, or checks that every read of it gets one whole version.
+ * A rewritten version is one byte value repeated, and that value fixes its size, from 1 byte to
+ * 1 MiB. An appended record is as long as the value that it repeats, and version N has N of them.
  *
- *   versions write FILE FIRST LAST            writes versions FIRST to LAST, in pieces
- *   versions read|sendfile|mmap FILE LAST     reads until it meets LAST; prints each version met */
+ *   versions write FILE FIRST LAST      writes versions FIRST to LAST, in pieces
+ *   versions append FILE COUNT          appends that many records, through one descriptor
+ *   versions read|sendfile|mmap FILE LAST [appended]
+ *                                       reads until it meets LAST; prints each version met */
 #include "lib/base.h"
 
 #include <err.h>
 #include <fcntl.h>
+#include <glib.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -40,6 +44,19 @@ static void write_version(const char *path, int version)
     memset(bytes, version, PIECE_BYTES);
     for (size_t left = size_of(version); left > 0;)
         left -= (size_t)checked(write(fd, bytes, MIN(left, PIECE_BYTES)), "write");
+    checked(close(fd), "close");
+}
+
+static void append_records(const char *path, int count)
+{
+    int fd = (int)checked(open(path, O_WRONLY | O_APPEND), "open");
+
+    while (count-- > 0) {
+        int value = g_random_int_range(1, UCHAR_MAX);
+
+        memset(bytes, value, (size_t)value);
+        checked(write(fd, bytes, (size_t)value), "write");
+    }
     checked(close(fd), "close");
 }
 
@@ -84,31 +101,53 @@ static size_t by_mmap(int fd)
     return (size_t)len;
 }
 
-/* Returns the version, or 0 if the read took longer than is promised for its way of reading. */
-static int read_version(const char *path, size_t (*reader)(int fd))
+static int check_rewritten(size_t len, size_t stated)
 {
-    int64_t start_ms = clock_now_ms();
-    int fd = (int)checked(open(path, O_RDONLY), "open");
-    size_t len = reader(fd);
-    struct stat st;
-
-    checked(fstat(fd, &st), "fstat");
-    close(fd);
-    if (reader != by_read && clock_now_ms() - start_ms >= PAGE_CACHE_PROMISE_MS)
-        return 0;
     if (len != size_of(bytes[0]))
         errx(1, "read %zu bytes of version %d, which has %zu", len, bytes[0], size_of(bytes[0]));
     if (memcmp(bytes, bytes + 1, len - 1) != 0)
         errx(1, "version %d is mixed with another", bytes[0]);
-    if ((size_t)st.st_size != len)
-        errx(1, "fstat says %lld for version %d of %zu", (long long)st.st_size, bytes[0], len);
+    if (stated != len)
+        errx(1, "fstat says %zu for version %d of %zu", stated, bytes[0], len);
     return bytes[0];
 }
 
-static void read_until(const char *path, int last, size_t (*reader)(int fd))
+static int check_appended(size_t len, size_t stated)
+{
+    int records = 0;
+
+    for (size_t at = 0; at < len; at += bytes[at], records++)
+        if (bytes[at] == 0 || at + bytes[at] > len ||
+            memcmp(bytes + at, bytes + at + 1, bytes[at] - 1U) != 0)
+            errx(1, "the record at %zu of %zu bytes is not whole", at, len);
+    if (stated < len)
+        errx(1, "fstat says %zu after %zu bytes were read", stated, len);
+    return records;
+}
+
+typedef size_t reader(int fd);
+/* Takes the length of `bytes` and what fstat said afterwards. Returns the version. */
+typedef int checker(size_t len, size_t stated);
+
+/* Returns the version, or 0 if the read took longer than is promised for its way of reading. */
+static int read_version(const char *path, reader *read_all, checker *check)
+{
+    int64_t start_ms = clock_now_ms();
+    int fd = (int)checked(open(path, O_RDONLY), "open");
+    size_t len = read_all(fd);
+    struct stat st;
+
+    checked(fstat(fd, &st), "fstat");
+    close(fd);
+    if (read_all != by_read && clock_now_ms() - start_ms >= PAGE_CACHE_PROMISE_MS)
+        return 0;
+    return check(len, (size_t)st.st_size);
+}
+
+static void read_until(const char *path, int last, reader *read_all, checker *check)
 {
     for (int newest = 0; newest != last;) {
-        int version = read_version(path, reader);
+        int version = read_version(path, read_all, check);
 
         if (version != 0 && version < newest)
             errx(1, "went back from version %d to %d", newest, version);
@@ -117,20 +156,30 @@ static void read_until(const char *path, int last, size_t (*reader)(int fd))
     }
 }
 
+static reader *reader_named(const char *name)
+{
+    return strcmp(name, "read") == 0       ? by_read
+           : strcmp(name, "sendfile") == 0 ? by_sendfile
+           : strcmp(name, "mmap") == 0     ? by_mmap
+                                           : NULL;
+}
+
 int main(int argc, char **argv)
 {
+    bool appended = argc == 5 && strcmp(argv[4], "appended") == 0;
+
     setlinebuf(stdout);
     if (argc == 5 && strcmp(argv[1], "write") == 0) {
         for (int version = atoi(argv[3]); version <= atoi(argv[4]); version++)
             write_version(argv[2], version);
-    } else if (argc == 4 && strcmp(argv[1], "read") == 0) {
-        read_until(argv[2], atoi(argv[3]), by_read);
-    } else if (argc == 4 && strcmp(argv[1], "sendfile") == 0) {
-        read_until(argv[2], atoi(argv[3]), by_sendfile);
-    } else if (argc == 4 && strcmp(argv[1], "mmap") == 0) {
-        read_until(argv[2], atoi(argv[3]), by_mmap);
+    } else if (argc == 4 && strcmp(argv[1], "append") == 0) {
+        append_records(argv[2], atoi(argv[3]));
+    } else if ((argc == 4 || appended) && reader_named(argv[1])) {
+        read_until(argv[2], atoi(argv[3]), reader_named(argv[1]),
+                   appended ? check_appended : check_rewritten);
     } else {
-        errx(2, "usage: write FILE FIRST LAST, or read|sendfile|mmap FILE LAST");
+        errx(2, "usage: write FILE FIRST LAST, append FILE COUNT, "
+                "or read|sendfile|mmap FILE LAST [appended]");
     }
     return 0;
 }

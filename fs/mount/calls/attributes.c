@@ -141,6 +141,7 @@ static void truncate_by_name(struct request *r, size_t size)
         op.mzxid = node->stat.mzxid;
         op.data = buffer_bytes(&value->bytes);
     }
+    paging_override(r, r->inode, OVERRIDE_TRUNCATION, r->inode->paging.size);
     request_commit(r, &op, on_truncated);
     value_assign(&value, NULL);
 }
@@ -175,8 +176,8 @@ void call_setattr(struct request *r)
     } else if (inode->publisher) {
         request_wait(r);
     } else if (inode->role == ROLE_DATA) {
-        paging_reply_changed(
-            r); /* Its attributes are the directory's, but copying must not fail. */
+        /* Its attributes are the directory's, but copying must not fail. */
+        paging_reply_changed(r);
     } else {
         bool only_times = !(op.flags & (COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID));
         bool deferred = set_times_of_drafts(inode, &op) && only_times;

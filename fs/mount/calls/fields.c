@@ -106,10 +106,7 @@ static void reply_field(struct request *r, const char *field)
 
 void call_getxattr(struct request *r)
 {
-    /* ls stops asking for labels and ACLs once it hears that there are none here. */
-    if (!g_str_has_prefix(r->name, "user."))
-        request_reply(r, -EOPNOTSUPP);
-    else if (!g_str_has_prefix(r->name, PREFIX) || r->inode->role > ROLE_DATA)
+    if (!g_str_has_prefix(r->name, PREFIX) || r->inode->role > ROLE_DATA)
         request_reply(r, -ENODATA);
     else if (request_may_read(r))
         reply_field(r, r->name + strlen(PREFIX));

@@ -201,9 +201,15 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t id)
     request_run(request_new(fuse, id, NULL), call_statfs);
 }
 
+/* ls stops asking for labels and ACLs once it hears that there are none here. Such a call must not
+ * become a request: the kernel makes one in the middle of an open with O_TRUNC, before it sets the
+ * size, and thread_seen() would take the open to be over. */
 static void on_getxattr(fuse_req_t fuse, fuse_ino_t id, const char *name, size_t size)
 {
-    request_run(ranged(named(fuse, id, name), size, 0), call_getxattr);
+    if (!g_str_has_prefix(name, "user."))
+        fuse_reply_err(fuse, EOPNOTSUPP);
+    else
+        request_run(ranged(named(fuse, id, name), size, 0), call_getxattr);
 }
 
 static void on_listxattr(fuse_req_t fuse, fuse_ino_t id, size_t size)

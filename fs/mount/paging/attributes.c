@@ -12,8 +12,8 @@ static bool has_private_views(const struct inode *inode)
     return false;
 }
 
-/* Returns how long the kernel may use them, in seconds. A retry asks twice, so it can bear one drop
- * but not two. A replay leaves the size as it is: a writer may be about to seek to the end. */
+/* Fills in the attributes that all may see, and returns how long the kernel may use them, in
+ * seconds. A replay leaves the size as it is: a writer may be about to seek to the end. */
 static double share(const struct request *r, struct inode *inode, struct stat *attributes)
 {
     struct paging *p = &inode->paging;
@@ -41,8 +41,9 @@ struct fuse_entry_param paging_entry(const struct request *r, struct inode *inod
         settle_size(inode);
     entry.attr_timeout = share(r, inode, &entry.attr);
     thread->lookup.found = inode;
-    thread->lookup.drops = inode->paging.drops;
+    thread->lookup.voidings = inode->paging.voidings;
     thread->lookup.stat_expected = true;
+    thread->lookup.cached = entry.attr_timeout > 0;
     return entry;
 }
 
@@ -70,9 +71,12 @@ void paging_reply_shared(struct request *r)
     reply(r, &attributes, life_s);
 }
 
+/* One who may be using the pages is not told of appends that they do not have yet. */
 static struct stat view_attributes(const struct handle *handle)
 {
-    struct stat attributes = inode_stat(handle->inode, handle->value->bytes.len);
+    const struct paging *p = &handle->inode->paging;
+    bool paged = held_until(handle->inode) && handle->hold.link.data && handle->value == p->value;
+    struct stat attributes = inode_stat(handle->inode, paged ? p->size : handle->value->bytes.len);
 
     attributes.st_mtim = timespec_of(handle->value->mtime_ns);
     return attributes;
@@ -83,13 +87,14 @@ void paging_reply_changed(struct request *r)
 {
     const struct handle *handle =
         r->handle ? r->handle : handle_drafting_for(r->inode, r->caller.pid);
+    enum override how = r->flags & FUSE_SET_ATTR_SIZE ? OVERRIDE_TRUNCATION : OVERRIDE_EXACTLY;
     struct stat attributes;
 
     if (handle && handle->draft.dirty && !held_until(r->inode))
         attributes = view_attributes(handle);
     else
         share(r, r->inode, &attributes);
-    paging_override(r, r->inode, OVERRIDE_EXACTLY, (size_t)attributes.st_size);
+    paging_override(r, r->inode, how, (size_t)attributes.st_size);
     reply(r, &attributes, 0);
 }
 
@@ -112,25 +117,37 @@ static struct handle *guess_handle(const struct request *r)
     return handles->length == 1 ? handles->head->data : NULL;
 }
 
-/* A writer that looks at its file by name expects to see what it wrote. */
-static struct handle *viewing_handle(const struct request *r, bool by_path)
+/* Whose version the caller should see, or NULL if it is the one that all may see. */
+static const struct handle *viewing_handle(const struct request *r, bool by_path)
 {
-    if (r->handle || !has_private_views(r->inode))
-        return r->handle;
-    return by_path ? handle_drafting_for(r->inode, r->caller.pid) : guess_handle(r);
+    bool behind = is_behind(r->inode);
+    const struct handle *handle = r->handle;
+
+    if (!behind && !has_private_views(r->inode))
+        return NULL;
+    /* After a lookup that was cached this is a later fstat, or else a stat that has met a change.
+     * Every version that is open now was the present one at the lookup, so either may get it. */
+    if (!handle && (!by_path || thread_of(r)->lookup.cached))
+        handle = guess_handle(r);
+    /* A writer that looks at its file by name expects to see what it wrote. Others must not. */
+    if (!r->handle && by_path && (!handle || handle->draft.dirty))
+        handle = handle_drafting_for(r->inode, r->caller.pid);
+    /* read(2) goes on into appends that the holds keep from the kernel. */
+    return handle && handle->value && (behind || handle_has_own_view(handle)) ? handle : NULL;
 }
 
-/* Only lseek names its handle, and it reads the size back from the kernel's inode. The others get
- * a reply that a drop has voided, which the kernel passes on but does not keep. */
-static bool offer_size(struct request *r, size_t size)
+/* Only lseek names its handle, and it reads the size back from the kernel's inode. So does a writer
+ * that maps or sends its draft. The others get a reply that a drop has voided, which the kernel
+ * passes on but does not keep. */
+static bool offer_size(struct request *r, const struct handle *handle, size_t size)
 {
     struct inode *inode = r->inode;
 
     if (size == inode->paging.size)
         return true;
-    if (r->handle) {
-        if (!paging_may_resize(r))
-            return false;
+    if (r->handle && !paging_may_resize(r))
+        return false;
+    if (r->handle || (handle->draft.dirty && !held_until(inode))) {
         tell_size(inode, size);
     } else if (inode->paging.retries > 0 && held_until(inode)) {
         request_wait_until(r, held_until(inode)); /* The drop would void a retry's replies too. */
@@ -150,10 +167,10 @@ void paging_reply_stat(struct request *r)
     bool for_retry = thread->retry.inode == inode && thread->retry.hold.link.data;
     const struct handle *handle = for_retry ? NULL : viewing_handle(r, by_path);
 
-    if (handle && handle_has_own_view(handle)) {
+    if (handle) {
         struct stat attributes = view_attributes(handle);
 
-        if (!offer_size(r, handle->value->bytes.len))
+        if (!offer_size(r, handle, (size_t)attributes.st_size))
             return;
         reply(r, &attributes, 0);
     } else if (by_path && !for_retry && is_behind(inode)) {

@@ -41,21 +41,27 @@ void paging_retry_open(struct request *r, int error)
     request_reply(r, error);
 }
 
+/* A retry asks twice, so it can bear one voiding but not two. That one is left for a write: with
+ * nothing cached, no change needs a drop. */
 static void hold_for_retry(struct thread *thread, struct inode *inode)
 {
     end_retry(thread);
     thread->retry.inode = inode_hold(inode);
     inode->paging.retries++;
     paging_hold(inode, &thread->retry.hold);
+    if (inode->paging.cached)
+        drop_attributes(inode);
 }
 
 /* A file that is bind-mounted, or reached through /proc, is opened without a lookup. */
-static bool was_checked_since_drop(const struct thread *thread, const struct inode *inode)
+static bool has_taken_size(const struct thread *thread, const struct inode *inode)
 {
     const struct paging *p = &inode->paging;
 
-    return thread->lookup.found == inode ? thread->lookup.drops == p->drops
-                                         : clock_now_ms() >= p->dropped_ms + PAGING_HOLD_MS;
+    if (is_write_in_doubt(inode))
+        return false;
+    return thread->lookup.found == inode ? thread->lookup.voidings == p->voidings
+                                         : clock_now_ms() >= p->voided_ms + PAGING_HOLD_MS;
 }
 
 bool paging_open(struct request *r, struct value **value)
@@ -72,7 +78,7 @@ bool paging_open(struct request *r, struct value **value)
     bool contested = is_contested(inode);
     settle_size(inode);
     if (thread->retry.sent || thread->id == 0 ||
-        (!holds && !contested && was_checked_since_drop(thread, inode))) {
+        (!holds && !contested && has_taken_size(thread, inode))) {
         /* A held version was the present one at some time during this call. */
         *value = holds ? inode->paging.value : inode->node->value;
         return true;

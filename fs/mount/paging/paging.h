@@ -33,8 +33,8 @@ struct paging {
     bool cached;       /* It may be using attributes without asking. */
     unsigned retries;  /* Opens that are going round again. */
     GQueue overriders; /* Threads. */
-    uint64_t drops;    /* Of its attributes. */
-    int64_t dropped_ms;
+    uint64_t voidings; /* How often the replies on their way were voided, */
+    int64_t voided_ms; /* and when last. */
 };
 
 struct hold {
@@ -69,8 +69,13 @@ bool paging_read(struct request *r, struct bytes *bytes);
 /* The node has changed. */
 void paging_changed(struct inode *inode);
 
+enum override {
+    OVERRIDE_EXACTLY,
+    OVERRIDE_AT_LEAST,   /* A write. */
+    OVERRIDE_TRUNCATION, /* Exactly, and until then the kernel ignores all other replies. */
+};
+
 /* The reply to r will make the kernel set the size whatever has happened meanwhile. */
-enum override { OVERRIDE_EXACTLY, OVERRIDE_AT_LEAST };
 void paging_override(const struct request *r, struct inode *inode, enum override how, size_t size);
 
 /* opening.c */

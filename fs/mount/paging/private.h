@@ -11,8 +11,9 @@ struct thread {
 
     struct {
         const struct inode *found; /* Not held, and only compared. */
-        uint64_t drops;
-        bool stat_expected;
+        uint64_t voidings;
+        bool stat_expected; /* Its next request for attributes is part of the same system call, */
+        bool cached;        /* unless the kernel kept those of the lookup. */
     } lookup;
     struct {
         struct inode *inode; /* Held, or NULL. */
@@ -50,6 +51,8 @@ void settle_size(struct inode *inode);
 void drop_attributes(struct inode *inode);
 /* Whether a thread may yet give the kernel another size. */
 bool is_contested(struct inode *inode);
+/* Whether a write may yet void a reply, and leave the kernel with a size that is too small. */
+bool is_write_in_doubt(const struct inode *inode);
 void end_override(struct thread *thread);
 
 /* opening.c */

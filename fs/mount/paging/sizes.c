@@ -3,7 +3,8 @@
  *   - The kernel ignores a lookup's or a stat's attributes if it has dropped or changed them since
  *     it asked. So one drop voids all such replies, and the next permission check asks again.
  *   - After a write, a truncation, a creation or a setattr it sets the size regardless. Such an
- *     *override* may lie ahead until that thread calls again or ends. */
+ *     *override* may lie ahead until that thread calls again or ends.
+ *   - A write voids replies as a drop does, but the kernel then does not ask again. */
 #include "fs/mount/files/birth.h"
 #include "fs/mount/paging/private.h"
 
@@ -32,6 +33,12 @@ void catch_up(struct inode *inode)
         tell_size(inode, present_size(inode));
 }
 
+static void note_voiding(struct paging *p)
+{
+    p->voidings++;
+    p->voided_ms = clock_now_ms();
+}
+
 /* Takes no lock in the kernel, unlike dropping a name or pages. */
 void drop_attributes(struct inode *inode)
 {
@@ -39,8 +46,7 @@ void drop_attributes(struct inode *inode)
 
     fuse_lowlevel_notify_inval_inode(inode->mount->fuse, inode_id(inode), -1, 0);
     p->cached = p->doubtful = false;
-    p->drops++;
-    p->dropped_ms = clock_now_ms();
+    note_voiding(p);
 }
 
 void settle_size(struct inode *inode)
@@ -62,7 +68,15 @@ static bool would_resize(const struct thread *thread)
 {
     size_t size = thread->override.size, told = thread->override.inode->paging.size;
 
-    return size > told || (size < told && thread->override.how == OVERRIDE_EXACTLY);
+    if (thread->override.how == OVERRIDE_TRUNCATION)
+        return true;
+    return thread->override.how == OVERRIDE_EXACTLY ? size != told : size > told;
+}
+
+static bool falls_short(const struct thread *thread)
+{
+    return thread->override.how == OVERRIDE_AT_LEAST &&
+           thread->override.size < thread->override.inode->paging.size;
 }
 
 void end_override(struct thread *thread)
@@ -72,6 +86,8 @@ void end_override(struct thread *thread)
     if (!inode)
         return;
     inode->paging.doubtful |= would_resize(thread);
+    if (falls_short(thread))
+        note_voiding(&inode->paging);
     inode->mount->recheck |= inode->paging.retries > 0;
     g_queue_unlink(&inode->paging.overriders, &thread->override.link);
     inode_assign(&thread->override.inode, NULL);
@@ -82,7 +98,7 @@ void paging_override(const struct request *r, struct inode *inode, enum override
     struct thread *thread = thread_of(r);
 
     end_override(thread);
-    tell_size(inode, how == OVERRIDE_EXACTLY ? size : MAX(size, inode->paging.size));
+    tell_size(inode, how == OVERRIDE_AT_LEAST ? MAX(size, inode->paging.size) : size);
     thread->override.inode = inode_hold(inode);
     thread->override.how = how;
     thread->override.size = size;
@@ -101,5 +117,13 @@ bool is_contested(struct inode *inode)
         else if (would_resize(thread))
             return true;
     }
+    return false;
+}
+
+bool is_write_in_doubt(const struct inode *inode)
+{
+    for (const GList *link = inode->paging.overriders.head; link; link = link->next)
+        if (falls_short(link->data))
+            return true;
     return false;
 }
