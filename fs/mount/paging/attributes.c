@@ -13,13 +13,14 @@ static bool has_private_views(const struct inode *inode)
 }
 
 /* Fills in the attributes that all may see, and returns how long the kernel may use them, in
- * seconds. A replay leaves the size as it is: a writer may be about to seek to the end. */
+ * seconds. A replay's reply may displace that of a seek to the end, so it gives the size that a
+ * handle has been told, or else the present one. */
 static double share(const struct request *r, struct inode *inode, struct stat *attributes)
 {
     struct paging *p = &inode->paging;
     bool private_views = has_private_views(inode);
 
-    if (!request_is_replay(r) || p->number == 0)
+    if (!request_is_replay(r) || !private_views || p->number == 0)
         catch_up(inode);
     *attributes = inode_stat(inode, p->size);
     p->number = attributes->st_ino;
