@@ -60,7 +60,7 @@ append_under_readers() {
 
 @test "nor do they while the file's mode is being set" {
     touch "$C/f"
-    background bash -c 'while chmod 644 "$0"; do :; done' "$C/f"
+    background bash -c 'while chmod 644 "$0" && chmod 664 "$0"; do :; done' "$C/f"
     rewrite_under_readers A sendfile:C mmap:C
 }
 

@@ -12,6 +12,20 @@ static bool has_private_views(const struct inode *inode)
     return false;
 }
 
+/* A reply is about to carry the present mode and owner. */
+static void tell_access(struct inode *inode)
+{
+    const struct coord_stat *stat = &inode->node->stat;
+    struct paging *p = &inode->paging;
+
+    if (p->number != 0 &&
+        (stat->mode != p->access.mode || stat->uid != p->access.uid || stat->gid != p->access.gid))
+        p->access.taken_ms = clock_now_ms() + LATE_MS_MAX;
+    p->access.mode = stat->mode;
+    p->access.uid = stat->uid;
+    p->access.gid = stat->gid;
+}
+
 /* Fills in the attributes that all may see, and returns how long the kernel may use them, in
  * seconds. A replay's reply may displace that of a seek to the end, so it gives the size that a
  * handle has been told, or else the present one. */
@@ -22,6 +36,7 @@ static double share(const struct request *r, struct inode *inode, struct stat *a
 
     if (!request_is_replay(r) || !private_views || p->number == 0)
         catch_up(inode);
+    tell_access(inode);
     *attributes = inode_stat(inode, p->size);
     p->number = attributes->st_ino;
     inode->glimpsed |= private_views;
@@ -137,18 +152,23 @@ static const struct handle *viewing_handle(const struct request *r, bool by_path
     return handle && handle->value && (behind || handle_has_own_view(handle)) ? handle : NULL;
 }
 
-/* Only lseek names its handle, and it reads the size back from the kernel's inode. So does a writer
- * that maps or sends its draft. The others get a reply that a drop has voided, which the kernel
- * passes on but does not keep. */
+/* Mostly the caller gets a reply that a drop has voided, which the kernel passes on but does not
+ * keep. It must keep it in three cases:
+ *   - lseek, the only call that names its handle, reads the size back from the kernel's inode.
+ *   - So does a writer that maps or sends its draft.
+ *   - The mode or owner is new. The drop would void the replies to permission checks too, which
+ *     would then go by the old ones. */
 static bool offer_size(struct request *r, const struct handle *handle, size_t size)
 {
     struct inode *inode = r->inode;
 
+    tell_access(inode);
     if (size == inode->paging.size)
         return true;
-    if (r->handle && !paging_may_resize(r))
-        return false;
-    if (r->handle || (handle->draft.dirty && !held_until(inode))) {
+    if (r->handle || (handle->draft.dirty && !held_until(inode)) ||
+        clock_now_ms() < inode->paging.access.taken_ms) {
+        if (!paging_may_resize(r))
+            return false;
         tell_size(inode, size);
     } else if (inode->paging.retries > 0 && held_until(inode)) {
         request_wait_until(r, held_until(inode)); /* The drop would void a retry's replies too. */

@@ -35,6 +35,11 @@ struct paging {
     GQueue overriders; /* Threads. */
     uint64_t voidings; /* How often the replies on their way were voided, */
     int64_t voided_ms; /* and when last. */
+
+    struct {
+        uint32_t mode, uid, gid; /* As the kernel was last told. */
+        int64_t taken_ms;        /* When it will surely have them. */
+    } access;
 };
 
 struct hold {

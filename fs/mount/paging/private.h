@@ -3,6 +3,8 @@
 
 #include "fs/mount/files/handle.h"
 
+enum { LATE_MS_MAX = 250 }; /* A thread that was answered this long ago has surely run. */
+
 /* One system call is several calls to us, which only the calling thread ties together. */
 struct thread {
     pid_t id;

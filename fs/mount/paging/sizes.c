@@ -10,8 +10,6 @@
 
 #include <signal.h>
 
-enum { OVERRIDE_MS = 250 }; /* A thread that shows no sign for this long has surely run. */
-
 size_t present_size(const struct inode *inode)
 {
     if (inode->birth)
@@ -102,7 +100,7 @@ void paging_override(const struct request *r, struct inode *inode, enum override
     thread->override.inode = inode_hold(inode);
     thread->override.how = how;
     thread->override.size = size;
-    thread->override.until_ms = clock_now_ms() + OVERRIDE_MS;
+    thread->override.until_ms = clock_now_ms() + LATE_MS_MAX;
     g_queue_push_tail_link(&inode->paging.overriders, &thread->override.link);
 }
 
