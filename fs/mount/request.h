@@ -9,7 +9,6 @@
 struct request;
 typedef void request_step(struct request *r);
 typedef void request_outcome(struct request *r, const struct coord_result *result);
-
 typedef void request_answer(struct request *r, const struct coord_answer *answer);
 
 enum patience {
@@ -41,6 +40,7 @@ struct request {
     struct inspection *inspection;
     uint64_t unlocks_due;
     bool synced;
+    bool counted; /* By paging_lookup(). */
     bool applied; /* Its change may commit even if it gives up waiting. */
     bool exiting; /* No signal can reach the caller. */
 

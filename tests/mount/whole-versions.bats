@@ -64,11 +64,32 @@ append_under_readers() {
     rewrite_under_readers A sendfile:C mmap:C
 }
 
+@test "nor when the file is also replaced by renames" {
+    versions write "$A/f" 1 1
+    settle
+    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 253 >/dev/null; done
+    bash -ec 'for n in {2..251..3}; do
+                  versions write "$0.new" $n $n
+                  mv "$0.new" "$0"
+                  versions write "$0" $((n + 1)) $((n + 2))
+              done' "$A/f"
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
+@test "nor when it is removed and made again" {
+    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 253 removed >/dev/null; done
+    bash -ec 'for n in {2..251..3}; do
+                  rm -f "$0"
+                  versions write "$0" $n $((n + 2))
+              done' "$A/f"
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
 @test "nor do they on the writer's own mount" {
     rewrite_under_readers C sendfile:C mmap:C
 }
 
-@test "nor when that writer is slow to act on its truncating open" {
+@test "nor when a writer there is slow to act on its truncating open" {
     versions write "$C/f" 2 2
     for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 6 >/dev/null; done
     nice versions write "$C/f" 2 3

@@ -4,11 +4,12 @@
  *
  *   versions write FILE FIRST LAST      writes versions FIRST to LAST, in pieces
  *   versions append FILE COUNT          appends that many records, through one descriptor
- *   versions read|sendfile|mmap FILE LAST [appended]
+ *   versions read|sendfile|mmap FILE LAST [appended|removed]
  *                                       reads until it meets LAST; prints each version met */
 #include "lib/base.h"
 
 #include <err.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <glib.h>
 #include <stdbool.h>
@@ -24,6 +25,8 @@ enum { SIZE_MAX_BYTES = 1 << 20, PIECE_BYTES = 50000, PAGE_CACHE_PROMISE_MS = 50
 
 static const size_t sizes[] = {1, SIZE_MAX_BYTES, 100, 4097, 300000, 4096, 257, 70000, 70000};
 static unsigned char bytes[SIZE_MAX_BYTES + PIECE_BYTES];
+
+static bool may_be_missing;
 
 static size_t size_of(int version)
 {
@@ -129,14 +132,16 @@ typedef size_t reader(int fd);
 /* Takes the length of `bytes` and what fstat said afterwards. Returns the version. */
 typedef int checker(size_t len, size_t stated);
 
-/* Returns the version, or 0 if the read took longer than is promised for its way of reading. */
+/* Returns the version, or 0 if there was none or the read took longer than is promised. */
 static int read_version(const char *path, reader *read_all, checker *check)
 {
     int64_t start_ms = clock_now_ms();
-    int fd = (int)checked(open(path, O_RDONLY), "open");
-    size_t len = read_all(fd);
+    int fd = open(path, O_RDONLY);
     struct stat st;
 
+    if (fd < 0 && errno == ENOENT && may_be_missing)
+        return 0;
+    size_t len = read_all((int)checked(fd, "open"));
     checked(fstat(fd, &st), "fstat");
     close(fd);
     if (read_all != by_read && clock_now_ms() - start_ms >= PAGE_CACHE_PROMISE_MS)
@@ -168,18 +173,19 @@ int main(int argc, char **argv)
 {
     bool appended = argc == 5 && strcmp(argv[4], "appended") == 0;
 
+    may_be_missing = argc == 5 && strcmp(argv[4], "removed") == 0;
     setlinebuf(stdout);
     if (argc == 5 && strcmp(argv[1], "write") == 0) {
         for (int version = atoi(argv[3]); version <= atoi(argv[4]); version++)
             write_version(argv[2], version);
     } else if (argc == 4 && strcmp(argv[1], "append") == 0) {
         append_records(argv[2], atoi(argv[3]));
-    } else if ((argc == 4 || appended) && reader_named(argv[1])) {
+    } else if ((argc == 4 || appended || may_be_missing) && reader_named(argv[1])) {
         read_until(argv[2], atoi(argv[3]), reader_named(argv[1]),
                    appended ? check_appended : check_rewritten);
     } else {
         errx(2, "usage: write FILE FIRST LAST, append FILE COUNT, "
-                "or read|sendfile|mmap FILE LAST [appended]");
+                "or read|sendfile|mmap FILE LAST [appended|removed]");
     }
     return 0;
 }

@@ -34,14 +34,12 @@ static void reply_special(struct request *r, enum role role, unsigned boxes)
         request_reply_entry(r, r->subject);
 }
 
-/* A directory is listed before the kernel has it, since from then on it can be watched. A file
- * whose open() is going round again must have its value, so that it cannot fail that way twice. */
-static int prepare_child(struct request *r, struct inode *child)
+/* A directory is listed before the kernel has it, since from then on it can be watched. */
+static bool prepare_child(struct request *r, struct inode *child)
 {
     if (inode_is_directory(child))
-        return mirror_list(&r->mount->mirror, child->node);
-    return paging_is_retrying(r) && !child->birth ? mirror_fetch(&r->mount->mirror, child->node)
-                                                  : 0;
+        return request_await(r, mirror_list(&r->mount->mirror, child->node));
+    return paging_lookup(r, child);
 }
 
 static void lookup_child(struct request *r)
@@ -51,7 +49,7 @@ static void lookup_child(struct request *r)
     inode_assign(&r->subject, inode_hold_child(r->inode, r->name));
     if (!r->subject)
         request_reply(r, -ENOENT);
-    else if (request_await(r, prepare_child(r, r->subject)) && publish_await_late(r, r->subject))
+    else if (publish_await_late(r, r->subject) && prepare_child(r, r->subject))
         request_reply_entry(r, r->subject);
 }
 

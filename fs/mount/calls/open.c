@@ -78,16 +78,6 @@ static bool await_young_drafts(struct request *r)
     return true;
 }
 
-static bool await_value(struct request *r, struct inode *inode)
-{
-    int result = mirror_fetch(&r->mount->mirror, inode->node);
-
-    if (result != -ENOENT)
-        return request_await(r, result);
-    paging_retry_open(r, -ENOENT); /* Another file may have the name by now. */
-    return false;
-}
-
 static void open_for_reading(struct request *r)
 {
     struct inode *inode = r->inode;
@@ -102,7 +92,7 @@ static void open_for_reading(struct request *r)
     const struct handle *author = inode->birth ? handle_oldest_drafting(inode) : own;
     if (author)
         reply_opened(r, inode, author->value);
-    else if (await_value(r, inode) && paging_open(r, &value))
+    else if (paging_open(r, &value))
         reply_opened(r, inode, value);
 }
 
@@ -115,7 +105,8 @@ static void open_for_writing(struct request *r, struct inode *inode)
         return;
     if (!needs_value(r) && (!inode->birth || r->file.flags & O_TRUNC))
         reply_opened(r, inode, NULL);
-    else if (publish_birth(r, inode) && await_value(r, inode)) /* A second writer builds on it. */
+    /* A second writer builds on a new file. */
+    else if (publish_birth(r, inode) && paging_await_value(r, inode))
         reply_opened(r, inode, needs_value(r) ? inode->node->value : NULL);
 }
 

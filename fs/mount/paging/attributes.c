@@ -185,7 +185,7 @@ void paging_reply_stat(struct request *r)
     struct thread *thread = thread_of(r);
     bool by_path =
         thread->lookup.found == inode && thread->lookup.stat_expected && !inode->unlinked_here;
-    bool for_retry = thread->retry.inode == inode && thread->retry.hold.link.data;
+    bool for_retry = holds_for_retry(r, inode);
     const struct handle *handle = for_retry ? NULL : viewing_handle(r, by_path);
 
     if (handle) {

@@ -2,13 +2,15 @@
  * but only once. So for P2, a hold keeps the size as it is until the second time. */
 #include "fs/mount/paging/private.h"
 
-enum { CONTEST_CHECK_MS = 2 }; /* Nothing tells us that a thread has ended. */
+enum {
+    CONTEST_CHECK_MS = 2,   /* Nothing tells us that a thread has ended, */
+    RETRY_LOOKUPS_MAX = 16, /* nor that a retry has failed. One walk finds far fewer files. */
+};
 
-void end_retry(struct thread *thread)
+static void release_retry_hold(struct thread *thread)
 {
     struct inode *inode = thread->retry.inode;
 
-    thread->retry.sent = false;
     if (!inode)
         return;
     paging_unhold(inode, &thread->retry.hold);
@@ -17,9 +19,11 @@ void end_retry(struct thread *thread)
     inode_assign(&thread->retry.inode, NULL);
 }
 
-bool paging_is_retrying(const struct request *r)
+void end_retry(struct thread *thread)
 {
-    return thread_of(r)->retry.sent;
+    thread->retry.sent = false;
+    thread->retry.lookups = 0;
+    release_retry_hold(thread);
 }
 
 void paging_end_open(const struct request *r)
@@ -32,7 +36,7 @@ void paging_end_open(const struct request *r)
 
 void paging_retry_open(struct request *r, int error)
 {
-    if (paging_is_retrying(r)) {
+    if (thread_of(r)->retry.sent) {
         paging_end_open(r);
     } else {
         thread_of(r)->retry.sent = true;
@@ -41,16 +45,71 @@ void paging_retry_open(struct request *r, int error)
     request_reply(r, error);
 }
 
+bool paging_await_value(struct request *r, struct inode *inode)
+{
+    int result = mirror_fetch(&r->mount->mirror, inode->node);
+
+    if (result != -ENOENT)
+        return request_await(r, result);
+    paging_retry_open(r, -ENOENT); /* Another file may have the name by now. */
+    return false;
+}
+
 /* A retry asks twice, so it can bear one voiding but not two. That one is left for a write: with
  * nothing cached, no change needs a drop. */
 static void hold_for_retry(struct thread *thread, struct inode *inode)
 {
-    end_retry(thread);
+    release_retry_hold(thread);
     thread->retry.inode = inode_hold(inode);
     inode->paging.retries++;
     paging_hold(inode, &thread->retry.hold);
     if (inode->paging.cached)
         drop_attributes(inode);
+}
+
+bool holds_for_retry(const struct request *r, struct inode *inode)
+{
+    const struct thread *thread = thread_of(r);
+
+    return held_until(inode) && thread->retry.inode == inode && thread->retry.hold.link.data;
+}
+
+/* Any but the first may belong to a later system call, which must not get an older version. */
+static void count_lookup(struct thread *thread)
+{
+    if (++thread->retry.lookups > RETRY_LOOKUPS_MAX)
+        end_retry(thread);
+    else if (thread->retry.lookups > 1)
+        release_retry_hold(thread);
+}
+
+/* The second time the name may lead to another file, and there is no third. So that one is fetched
+ * and held before the kernel hears of it. */
+bool paging_lookup(struct request *r, struct inode *inode)
+{
+    struct thread *thread = thread_of(r);
+
+    if (inode->birth || inode->node->stat.kind != COORD_FILE)
+        return true;
+    if (thread->retry.sent && !r->counted)
+        count_lookup(thread);
+    r->counted = true;
+    if (!thread->retry.sent)
+        return true;
+    if (!holds_for_retry(r, inode)) {
+        if (!request_await(r, mirror_fetch(&r->mount->mirror, inode->node)))
+            return false;
+        if (must_queue(inode)) {
+            request_wait_until(r, held_until(inode));
+            return false;
+        }
+        catch_up(inode);
+        hold_for_retry(thread, inode);
+    }
+    if (!is_contested(inode))
+        return true;
+    request_wait_until(r, clock_now_ms() + CONTEST_CHECK_MS);
+    return false;
 }
 
 /* A file that is bind-mounted, or reached through /proc, is opened without a lookup. */
@@ -68,8 +127,14 @@ bool paging_open(struct request *r, struct value **value)
 {
     struct inode *inode = r->inode;
     struct thread *thread = thread_of(r);
-    bool holds = held_until(inode) && thread->retry.inode == inode && thread->retry.hold.link.data;
+    bool holds = holds_for_retry(r, inode);
 
+    if (holds && thread->retry.sent) {
+        *value = inode->paging.value; /* It was the present one at some time during this call. */
+        return true;
+    }
+    if (!paging_await_value(r, inode))
+        return false;
     if (!holds && must_queue(inode)) {
         request_wait_until(r, held_until(inode));
         return false;
@@ -79,8 +144,7 @@ bool paging_open(struct request *r, struct value **value)
     settle_size(inode);
     if (thread->retry.sent || thread->id == 0 ||
         (!holds && !contested && has_taken_size(thread, inode))) {
-        /* A held version was the present one at some time during this call. */
-        *value = holds ? inode->paging.value : inode->node->value;
+        *value = inode->node->value;
         return true;
     }
     if (!holds)

@@ -25,14 +25,14 @@ struct fuse_entry_param;
 struct paging {
     struct value *value; /* What the pages are filled from, while it is held. */
     GQueue holds;        /* By deadline. */
-    bool writer_waits;
+    bool writer_waits;   /* For the holds to end, so no new ones are given. */
 
     size_t size;       /* As the kernel was last told, */
     uint64_t number;   /* and the same for the inode number. */
     bool doubtful;     /* It may have another size, or be about to get one. */
     bool cached;       /* It may be using attributes without asking. */
     unsigned retries;  /* Opens that are going round again. */
-    GQueue overriders; /* Threads. */
+    GQueue overriders; /* Threads that may yet set it regardless. */
     uint64_t voidings; /* How often the replies on their way were voided, */
     int64_t voided_ms; /* and when last. */
 
@@ -91,7 +91,10 @@ bool paging_open(struct request *r, struct value **value);
 
 /* Sends the open() round again, or fails it with `error` if this is the second time. */
 void paging_retry_open(struct request *r, int error);
-bool paging_is_retrying(const struct request *r);
+/* Waits for the value of a file that is being opened, and goes round again if it is removed. */
+bool paging_await_value(struct request *r, struct inode *inode);
+/* Steps towards the reply to a lookup, which may belong to an open() that is going round again. */
+bool paging_lookup(struct request *r, struct inode *inode);
 /* Whatever happens to this open(), it is not sent round again. */
 void paging_end_open(const struct request *r);
 

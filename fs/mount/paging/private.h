@@ -21,6 +21,7 @@ struct thread {
         struct inode *inode; /* Held, or NULL. */
         struct hold hold;
         bool sent;
+        unsigned lookups; /* That have found a file since. */
     } retry;
     struct {
         struct inode *inode; /* Held, or NULL. */
@@ -58,4 +59,5 @@ bool is_write_in_doubt(const struct inode *inode);
 void end_override(struct thread *thread);
 
 /* opening.c */
+bool holds_for_retry(const struct request *r, struct inode *inode);
 void end_retry(struct thread *thread);
