@@ -75,7 +75,7 @@ void inode_forget(struct inode *inode, uint64_t holds)
     if (inode->holds > 0)
         return;
     INVARIANT(!inode->birth && inode->handles.length == 0 && inode->replays.length == 0);
-    value_assign(&inode->paging.value, NULL);
+    INVARIANT(!inode->paging.value);
     g_clear_pointer(&inode->unborn, g_tree_unref);
     unlink_from_node(inode);
     g_free(inode->final_name);

@@ -6,8 +6,7 @@
 
 enum role {
     ROLE_NODE,
-    ROLE_ALIAS, /* A further inode for a node, which no lookup finds: one made in a drop box, say.
-                 */
+    ROLE_ALIAS, /* One more for a node, which no lookup finds: made in a drop box, say. */
     ROLE_DATA,  /* This one and the next two belong to a directory. */
     ROLE_STATUS,
     ROLE_BOX,

@@ -34,7 +34,12 @@ pid_t proc_live_thread(pid_t process);
 /* `fd` is a name in the directory `fds`, and `number` the inode number of what it leads to. */
 typedef bool proc_descriptor_test(void *context, int fds, const char *fd, uint64_t number);
 
-enum proc_search { PROC_FOUND, PROC_ABSENT, PROC_EMPTY /* It has none at all. */, PROC_UNKNOWN };
+enum proc_search {
+    PROC_FOUND,
+    PROC_ABSENT,
+    PROC_EMPTY, /* It has no descriptors at all. */
+    PROC_UNKNOWN,
+};
 
 /* Tests the thread's descriptors that are on the device, until one passes. */
 enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test,

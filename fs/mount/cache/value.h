@@ -1,6 +1,5 @@
 /* value.h: one version of a file's bytes, shared by the cache and its readers.
- * An append grows the value in place, so that its readers go on; any other write makes a new one.
- */
+ * An append grows it in place, so that its readers go on; any other write makes a new one. */
 #pragma once
 
 #include <coord/node.h>

@@ -7,7 +7,7 @@ extern const struct fuse_lowlevel_ops MOUNT_OPERATIONS;
 
 /* names.c */
 void call_lookup(struct request *r);
-void call_make(struct request *r); /* A directory or a symlink, by attributes.st_mode. */
+void call_make(struct request *r); /* mkdir, symlink or mknod, by attributes.st_mode. */
 void call_remove(struct request *r);
 void call_rename(struct request *r);
 void call_readlink(struct request *r);

@@ -49,8 +49,8 @@ struct handle {
     uint64_t seen_mzxid; /* Appends change the value in place: this is as of the last read. */
     size_t written_to;   /* Where the last write ended. */
     bool has_read, flushed;
-    bool shares_draft;
-    size_t name_read; /* In a drop box: how much of the final name has been read back. */
+    bool shares_draft; /* Its value was another handle's draft when it was opened. */
+    size_t name_read;  /* In a drop box: how much of the final name has been read back. */
     struct hold hold;
 
     struct node *dir; /* A writer's: where the file was when it was opened. Held. */

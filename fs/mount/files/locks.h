@@ -22,6 +22,5 @@ void locks_granted(struct mount *m, uint64_t token, uint64_t fence);
 void locks_connected(struct mount *m);
 void locks_expired(struct mount *m);
 
-/* A host that was paused wakes past its lease: then nothing is served until its holders are gone.
- */
+/* A host that was paused wakes past its lease, and serves nothing until its holders are gone. */
 void locks_check_lease(struct mount *m);

@@ -11,8 +11,7 @@ bool publish(struct request *r, struct handle *handle);
  * finish. True once it is not a new file any more. */
 bool publish_birth(struct request *r, struct inode *inode);
 
-/* Publishes the opens with O_TRUNC that have not written yet, so that an append comes after them.
- */
+/* Publishes the opens with O_TRUNC that have yet to write, so that an append comes after them. */
 bool publish_truncations(struct request *r, struct inode *inode);
 
 /* Waits while a draft that nobody can be waiting for in close() is being published. */

@@ -1,8 +1,7 @@
 /* sweep.c: finds who shares a locked descriptor. The process that called flock(2) has often exited,
  * and the kernel lists no FUSE locks, so every process's descriptors are searched for the locked
  * inodes. Where such a file is also open without a lock, the daemon is asked which is which, for as
- * long as there is time. Without its answer only a process that is plainly a bystander is spared.
- */
+ * long as there is time. Without its answer only a plain bystander is spared. */
 #include "fs/control.h"
 #include "fs/mount/guard/table.h"
 #include "fs/mount/proc.h"

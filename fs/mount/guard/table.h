@@ -19,9 +19,8 @@ struct guard_row {
 
 struct guard_table {
     _Atomic dev_t device;
-    _Atomic int64_t term_ms,
-        kill_ms;              /* When to send each signal, unless they have moved by then. */
-    _Atomic int64_t grace_ms; /* Between the two, when it acts early. */
+    _Atomic int64_t term_ms, kill_ms; /* When to send each signal, unless renewed. */
+    _Atomic int64_t grace_ms;         /* Between the two, when it acts early. */
     _Atomic uint32_t row_count;
     struct guard_row rows[GUARD_ROWS_MAX];
 };

@@ -18,8 +18,8 @@ struct order {
     mode_t type;
     bool written;
     uint64_t dirs[2]; /* FUSE ids of the two paths' directories, or 0. */
-    char paths[2 *
-               ORDER_PATH_BYTES_MAX]; /* The subject's, then a rename's target; each ends in NUL. */
+    /* The subject's, then a rename's target; each ends in NUL. */
+    char paths[2 * ORDER_PATH_BYTES_MAX];
 };
 
 int helper_main(void);

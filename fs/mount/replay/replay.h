@@ -16,7 +16,7 @@ void replay_change(struct mount *m, const struct change *change);
 void replay_overtake_name(struct inode *dir, const char *name, struct inode *told);
 /* It is about to rename or remove that inode, which may be NULL. */
 void replay_overtake_inode(struct inode *inode);
-/* It is about to report REPLAY_MODIFY or REPLAY_ATTRIB. */
+/* It is about to report what a REPLAY_WRITE, REPLAY_MODIFY or REPLAY_ATTRIB would. */
 void replay_overtake_event(struct inode *inode, enum replay_kind kind);
 
 /* The kernel has reported a new file that does not exist. */
