@@ -132,3 +132,28 @@ while seen != b"a":
 @test "fstat never gives less than was read, which tail -f would take for a truncation" {
     append_under_readers A read:B sendfile:B
 }
+
+@test "a new mode holds after sync, although readers of an old version keep calling fstat" {
+    echo old >"$A/f"
+    settle
+    for reader in 1 2 3; do
+        background python3 -c 'import os, sys
+file = os.open(sys.argv[1], os.O_RDONLY)
+print(flush=True)
+while True:
+    os.fstat(file)' "$C/f" >ready$reader
+        eventually has_lines ready$reader 1
+    done
+    echo newer >"$A/f"
+    python3 - "$A/f" "$C" <<'PYTHON'
+import os, sys
+os.chdir(sys.argv[2])
+directory = os.open(".", os.O_RDONLY)
+for mode in [0o644, 0o666] * 100:
+    os.chmod(sys.argv[1], mode)
+    os.fsync(directory)
+    os.seteuid(65534)
+    assert os.access("f", os.W_OK, effective_ids=True) == (mode == 0o666), oct(mode)
+    os.seteuid(0)
+PYTHON
+}

@@ -37,6 +37,8 @@ static void reply_special(struct request *r, enum role role, unsigned boxes)
 /* A directory is listed before the kernel has it, since from then on it can be watched. */
 static bool prepare_child(struct request *r, struct inode *child)
 {
+    if (!paging_await_access(r, child))
+        return false;
     if (inode_is_directory(child))
         return request_await(r, mirror_list(&r->mount->mirror, child->node));
     return paging_lookup(r, child);

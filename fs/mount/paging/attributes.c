@@ -12,20 +12,6 @@ static bool has_private_views(const struct inode *inode)
     return false;
 }
 
-/* A reply is about to carry the present mode and owner. */
-static void tell_access(struct inode *inode)
-{
-    const struct coord_stat *stat = &inode->node->stat;
-    struct paging *p = &inode->paging;
-
-    if (p->number != 0 &&
-        (stat->mode != p->access.mode || stat->uid != p->access.uid || stat->gid != p->access.gid))
-        p->access.taken_ms = clock_now_ms() + LATE_MS_MAX;
-    p->access.mode = stat->mode;
-    p->access.uid = stat->uid;
-    p->access.gid = stat->gid;
-}
-
 /* Fills in the attributes that all may see, and returns how long the kernel may use them, in
  * seconds. A replay's reply may displace that of a seek to the end, so it gives the size that a
  * handle has been told, or else the present one. */

@@ -2,10 +2,8 @@
  * but only once. So for P2, a hold keeps the size as it is until the second time. */
 #include "fs/mount/paging/private.h"
 
-enum {
-    CONTEST_CHECK_MS = 2,   /* Nothing tells us that a thread has ended, */
-    RETRY_LOOKUPS_MAX = 16, /* nor that a retry has failed. One walk finds far fewer files. */
-};
+/* Nothing tells us that a retry has failed, but one walk finds far fewer files than this. */
+enum { RETRY_LOOKUPS_MAX = 16 };
 
 static void release_retry_hold(struct thread *thread)
 {

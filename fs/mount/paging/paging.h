@@ -83,6 +83,11 @@ enum override {
 /* The reply to r will make the kernel set the size whatever has happened meanwhile. */
 void paging_override(const struct request *r, struct inode *inode, enum override how, size_t size);
 
+/* access.c */
+
+/* Waits until no reply on its way can put an old mode or owner back. */
+bool paging_await_access(struct request *r, struct inode *inode);
+
 /* opening.c */
 
 /* Steps towards a reader's open(). True: *value is what it gets, and the caller is to call

@@ -3,7 +3,10 @@
 
 #include "fs/mount/files/handle.h"
 
-enum { LATE_MS_MAX = 250 }; /* A thread that was answered this long ago has surely run. */
+enum {
+    LATE_MS_MAX = 250,    /* A thread that was answered this long ago has surely run. */
+    CONTEST_CHECK_MS = 2, /* Nothing tells us that a thread has ended. */
+};
 
 /* One system call is several calls to us, which only the calling thread ties together. */
 struct thread {
@@ -28,6 +31,7 @@ struct thread {
         GList link;
         enum override how;
         size_t size;
+        bool has_old_access;
         int64_t until_ms;
     } override;
 };
@@ -56,7 +60,13 @@ void drop_attributes(struct inode *inode);
 bool is_contested(struct inode *inode);
 /* Whether a write may yet void a reply, and leave the kernel with a size that is too small. */
 bool is_write_in_doubt(const struct inode *inode);
+/* Whether it has acted on its override, although it has not called again. */
+bool has_surely_run(const struct thread *thread);
 void end_override(struct thread *thread);
+
+/* access.c */
+/* A reply is about to carry the present mode and owner. */
+void tell_access(struct inode *inode);
 
 /* opening.c */
 bool holds_for_retry(const struct request *r, struct inode *inode);

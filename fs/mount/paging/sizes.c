@@ -86,7 +86,7 @@ void end_override(struct thread *thread)
     inode->paging.doubtful |= would_resize(thread);
     if (falls_short(thread))
         note_voiding(&inode->paging);
-    inode->mount->recheck |= inode->paging.retries > 0;
+    inode->mount->recheck |= inode->paging.retries > 0 || thread->override.has_old_access;
     g_queue_unlink(&inode->paging.overriders, &thread->override.link);
     inode_assign(&thread->override.inode, NULL);
 }
@@ -100,8 +100,14 @@ void paging_override(const struct request *r, struct inode *inode, enum override
     thread->override.inode = inode_hold(inode);
     thread->override.how = how;
     thread->override.size = size;
+    thread->override.has_old_access = false;
     thread->override.until_ms = clock_now_ms() + LATE_MS_MAX;
     g_queue_push_tail_link(&inode->paging.overriders, &thread->override.link);
+}
+
+bool has_surely_run(const struct thread *thread)
+{
+    return clock_now_ms() >= thread->override.until_ms || kill(thread->id, 0) != 0;
 }
 
 bool is_contested(struct inode *inode)
@@ -110,7 +116,7 @@ bool is_contested(struct inode *inode)
         struct thread *thread = link->data;
 
         next = link->next;
-        if (clock_now_ms() >= thread->override.until_ms || kill(thread->id, 0) != 0)
+        if (has_surely_run(thread))
             end_override(thread);
         else if (would_resize(thread))
             return true;
