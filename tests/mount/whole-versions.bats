@@ -133,6 +133,21 @@ while seen != b"a":
     append_under_readers A read:B sendfile:B
 }
 
+# Sets modes on A, and has another user try each on C after a sync.
+assert_new_modes_hold() {
+    python3 - "$A/f" "$C" <<'PYTHON'
+import os, sys
+os.chdir(sys.argv[2])
+directory = os.open(".", os.O_RDONLY)
+for mode in [0o644, 0o666] * 100:
+    os.chmod(sys.argv[1], mode)
+    os.fsync(directory)
+    os.seteuid(65534)
+    assert os.access("f", os.W_OK, effective_ids=True) == (mode == 0o666), oct(mode)
+    os.seteuid(0)
+PYTHON
+}
+
 @test "a new mode holds after sync, although readers of an old version keep calling fstat" {
     echo old >"$A/f"
     settle
@@ -145,15 +160,20 @@ while True:
         eventually has_lines ready$reader 1
     done
     echo newer >"$A/f"
-    python3 - "$A/f" "$C" <<'PYTHON'
-import os, sys
-os.chdir(sys.argv[2])
-directory = os.open(".", os.O_RDONLY)
-for mode in [0o644, 0o666] * 100:
-    os.chmod(sys.argv[1], mode)
-    os.fsync(directory)
-    os.seteuid(65534)
-    assert os.access("f", os.W_OK, effective_ids=True) == (mode == 0o666), oct(mode)
-    os.seteuid(0)
-PYTHON
+    assert_new_modes_hold
+}
+
+@test "and although the file is being written without pause" {
+    echo old >"$A/f"
+    settle
+    for flags in O_APPEND O_WRONLY O_TRUNC; do
+        background python3 -c 'import os, sys
+while True:
+    file = os.open(sys.argv[1], os.O_WRONLY | getattr(os, sys.argv[2]))
+    for _ in range(0 if sys.argv[2] == "O_TRUNC" else 1000):
+        os.write(file, b"x")
+    os.close(file)' "$C/f" $flags
+        assert_new_modes_hold
+        kill $!
+    done
 }

@@ -101,7 +101,7 @@ static void open_for_writing(struct request *r, struct inode *inode)
     if (!request_may_write(r) || !publish_await_late(r, inode))
         return;
     if (r->file.flags & O_TRUNC && inode == r->inode &&
-        (!drop_privileges(r) || !paging_may_resize(r)))
+        (!drop_privileges(r) || !paging_may_write(r)))
         return;
     if (!needs_value(r) && (!inode->birth || r->file.flags & O_TRUNC))
         reply_opened(r, inode, NULL);

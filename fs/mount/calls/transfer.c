@@ -115,7 +115,7 @@ bool draft_truncate(struct request *r, size_t size)
 
 static void reply_written(struct request *r)
 {
-    if (!paging_may_resize(r))
+    if (!paging_may_write(r))
         return;
     paging_override(r, r->inode, OVERRIDE_AT_LEAST, r->offset + r->data.len);
     fuse_reply_write(r->fuse, r->data.len);

@@ -26,8 +26,8 @@ static double share(const struct request *r, struct inode *inode, struct stat *a
     *attributes = inode_stat(inode, p->size);
     p->number = attributes->st_ino;
     inode->glimpsed |= private_views;
-    if (p->retries > 0 || private_views || inode->birth || inode->node->removed ||
-        is_behind(inode) || p->size != present_size(inode))
+    if (p->retries > 0 || is_checking_access(inode) || private_views || inode->birth ||
+        inode->node->removed || is_behind(inode) || p->size != present_size(inode))
         return 0;
     p->cached = true;
     return ATTRIBUTES_LIFE_S;
@@ -46,6 +46,9 @@ struct fuse_entry_param paging_entry(const struct request *r, struct inode *inod
     thread->lookup.voidings = inode->paging.voidings;
     thread->lookup.stat_expected = true;
     thread->lookup.cached = entry.attr_timeout > 0;
+    thread->lookup.checks_access = is_checking_access(inode) && !request_is_replay(r);
+    if (thread->lookup.checks_access) /* Keeps other lookups waiting. */
+        paging_override(r, inode, OVERRIDE_EXACTLY, inode->paging.size);
     return entry;
 }
 
@@ -63,6 +66,18 @@ static void reply(struct request *r, const struct stat *attributes, double life_
 {
     fuse_reply_attr(r->fuse, attributes, life_s);
     request_end(r);
+}
+
+/* The kernel is sure to take this reply. */
+static void reply_binding(struct request *r, enum override how, const struct stat *attributes)
+{
+    tell_access(r->inode);
+    paging_override(r, r->inode, how, (size_t)attributes->st_size);
+    thread_of(r)->override.has_new_access = true;
+    /* Until its own chmod has returned, nobody on this host can count on the new mode. */
+    if (r->flags & (FUSE_SET_ATTR_MODE | FUSE_SET_ATTR_UID | FUSE_SET_ATTR_GID))
+        r->inode->paging.access.taken_ms = 0;
+    reply(r, attributes, 0);
 }
 
 void paging_reply_shared(struct request *r)
@@ -96,8 +111,7 @@ void paging_reply_changed(struct request *r)
         attributes = view_attributes(handle);
     else
         share(r, r->inode, &attributes);
-    paging_override(r, r->inode, how, (size_t)attributes.st_size);
-    reply(r, &attributes, 0);
+    reply_binding(r, how, &attributes);
 }
 
 /* fstat names no handle. It is the newest of the calling thread, of its process, or else of its
@@ -183,6 +197,12 @@ void paging_reply_stat(struct request *r)
     } else if (by_path && !for_retry && is_behind(inode)) {
         request_wait_until(r, held_until(inode));
         return;
+    } else if (by_path && thread->lookup.checks_access && is_checking_access(inode) &&
+               thread->lookup.voidings == inode->paging.voidings) {
+        struct stat attributes;
+
+        share(r, inode, &attributes);
+        reply_binding(r, OVERRIDE_EXACTLY, &attributes);
     } else {
         paging_reply_shared(r);
     }

@@ -131,7 +131,7 @@ bool paging_open(struct request *r, struct value **value)
         *value = inode->paging.value; /* It was the present one at some time during this call. */
         return true;
     }
-    if (!paging_await_value(r, inode))
+    if (!await_access_check(r) || !paging_await_value(r, inode))
         return false;
     if (!holds && must_queue(inode)) {
         request_wait_until(r, held_until(inode));

@@ -39,6 +39,7 @@ struct paging {
     struct {
         uint32_t mode, uid, gid; /* As the kernel was last told. */
         int64_t taken_ms;        /* When it will surely have them. */
+        bool checking;           /* A lookup has begun a check, which lasts until then. */
     } access;
 };
 
@@ -85,8 +86,10 @@ void paging_override(const struct request *r, struct inode *inode, enum override
 
 /* access.c */
 
-/* Waits until no reply on its way can put an old mode or owner back. */
+/* For a lookup: waits until no reply on its way can leave the kernel with an old mode or owner. */
 bool paging_await_access(struct request *r, struct inode *inode);
+/* Waits until a write, or an open that truncates, may be answered. */
+bool paging_may_write(struct request *r);
 
 /* opening.c */
 

@@ -19,6 +19,7 @@ struct thread {
         uint64_t voidings;
         bool stat_expected; /* Its next request for attributes is part of the same system call, */
         bool cached;        /* unless the kernel kept those of the lookup. */
+        bool checks_access;
     } lookup;
     struct {
         struct inode *inode; /* Held, or NULL. */
@@ -31,7 +32,7 @@ struct thread {
         GList link;
         enum override how;
         size_t size;
-        bool has_old_access;
+        bool has_old_access, has_new_access;
         int64_t until_ms;
     } override;
 };
@@ -60,13 +61,15 @@ void drop_attributes(struct inode *inode);
 bool is_contested(struct inode *inode);
 /* Whether a write may yet void a reply, and leave the kernel with a size that is too small. */
 bool is_write_in_doubt(const struct inode *inode);
-/* Whether it has acted on its override, although it has not called again. */
-bool has_surely_run(const struct thread *thread);
+/* Those whose threads have surely run, although they have not called again. */
+void end_past_overrides(struct inode *inode);
 void end_override(struct thread *thread);
 
 /* access.c */
 /* A reply is about to carry the present mode and owner. */
 void tell_access(struct inode *inode);
+bool is_checking_access(const struct inode *inode);
+bool await_access_check(struct request *r);
 
 /* opening.c */
 bool holds_for_retry(const struct request *r, struct inode *inode);

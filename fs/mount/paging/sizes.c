@@ -86,7 +86,10 @@ void end_override(struct thread *thread)
     inode->paging.doubtful |= would_resize(thread);
     if (falls_short(thread))
         note_voiding(&inode->paging);
-    inode->mount->recheck |= inode->paging.retries > 0 || thread->override.has_old_access;
+    inode->mount->recheck |=
+        inode->paging.retries > 0 || thread->override.has_old_access || is_checking_access(inode);
+    if (thread->override.has_new_access)
+        inode->paging.access.taken_ms = 0;
     g_queue_unlink(&inode->paging.overriders, &thread->override.link);
     inode_assign(&thread->override.inode, NULL);
 }
@@ -100,27 +103,28 @@ void paging_override(const struct request *r, struct inode *inode, enum override
     thread->override.inode = inode_hold(inode);
     thread->override.how = how;
     thread->override.size = size;
-    thread->override.has_old_access = false;
+    thread->override.has_old_access = thread->override.has_new_access = false;
     thread->override.until_ms = clock_now_ms() + LATE_MS_MAX;
     g_queue_push_tail_link(&inode->paging.overriders, &thread->override.link);
 }
 
-bool has_surely_run(const struct thread *thread)
-{
-    return clock_now_ms() >= thread->override.until_ms || kill(thread->id, 0) != 0;
-}
-
-bool is_contested(struct inode *inode)
+void end_past_overrides(struct inode *inode)
 {
     for (GList *link = inode->paging.overriders.head, *next; link; link = next) {
         struct thread *thread = link->data;
 
         next = link->next;
-        if (has_surely_run(thread))
+        if (clock_now_ms() >= thread->override.until_ms || kill(thread->id, 0) != 0)
             end_override(thread);
-        else if (would_resize(thread))
-            return true;
     }
+}
+
+bool is_contested(struct inode *inode)
+{
+    end_past_overrides(inode);
+    for (const GList *link = inode->paging.overriders.head; link; link = link->next)
+        if (would_resize(link->data))
+            return true;
     return false;
 }
 
