@@ -2,9 +2,10 @@
  * that is what a busy machine does: the caller has been answered, and has yet to act on it.
  * A caller that runs under nice(1) gets every reply very late. */
 #include <dlfcn.h>
-#include <glib.h>
 #include <linux/fuse.h>
-#include <stdbool.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -16,18 +17,18 @@ static int usual_niceness;
 static _Atomic uint64_t nice_calls[CALLS_MAX]; /* Their ids, modulo the size. */
 
 struct reply {
-    int fd;
-    int delay_us;
-    GByteArray *bytes;
+    int fd, delay_us;
+    size_t len;
+    char bytes[];
 };
 
 static void *send_late(void *data)
 {
-    g_autofree struct reply *reply = data;
+    struct reply *reply = data;
 
-    g_usleep((gulong)reply->delay_us);
-    (void)!write(reply->fd, reply->bytes->data, reply->bytes->len);
-    g_byte_array_unref(reply->bytes);
+    usleep((useconds_t)reply->delay_us);
+    syscall(SYS_write, reply->fd, reply->bytes, reply->len);
+    free(reply);
     return NULL;
 }
 
@@ -62,7 +63,7 @@ static int delay_us_for(const struct iovec *parts)
         return 0;
     if (nice_calls[header->unique % CALLS_MAX] == header->unique)
         return NICE_DELAY_US;
-    return g_random_int_range(0, ONE_IN) == 0 ? g_random_int_range(1, DELAY_US_MAX) : 0;
+    return arc4random_uniform(ONE_IN) == 0 ? 1 + (int)arc4random_uniform(DELAY_US_MAX) : 0;
 }
 
 ssize_t writev(int fd, const struct iovec *iovec, int count)
@@ -72,11 +73,16 @@ ssize_t writev(int fd, const struct iovec *iovec, int count)
     if (delay_us == 0)
         return syscall(SYS_writev, fd, iovec, count);
 
-    struct reply *reply = g_new(struct reply, 1);
-    *reply = (struct reply){fd, delay_us, g_byte_array_new()};
-    for (int i = 0; i < count; i++)
-        g_byte_array_append(reply->bytes, iovec[i].iov_base, (guint)iovec[i].iov_len);
-    ssize_t len = reply->bytes->len;
-    g_thread_unref(g_thread_new("late", send_late, reply));
-    return len;
+    size_t len = ((const struct fuse_out_header *)iovec->iov_base)->len;
+    struct reply *reply = malloc(sizeof *reply + len);
+    pthread_t sender;
+
+    if (!reply)
+        abort();
+    *reply = (struct reply){fd, delay_us, 0};
+    for (int i = 0; i < count; reply->len += iovec[i++].iov_len)
+        memcpy(reply->bytes + reply->len, iovec[i].iov_base, iovec[i].iov_len);
+    if (pthread_create(&sender, NULL, send_late, reply) != 0 || pthread_detach(sender) != 0)
+        abort();
+    return (ssize_t)len;
 }
