@@ -35,7 +35,8 @@ enum coord_op_kind {
     /* Joins the queue of the lock on node `at`, which outlives that node's removal. The result's
      * fence is 0 while it waits, and COORD_GRANTED follows. (session, lock_token) names the
      * holder: asking again in the same mode only reports its state, and asking in the other mode
-     * first gives up its place, as flock(2) does. */
+     * first gives up its place, as flock(2) does. A grant is lost with its connection, so after
+     * each reconnect a waiter asks again, even if it has had no result yet. */
     COORD_OP_LOCK,
     COORD_OP_UNLOCK, /* Leaves the queue, holding or waiting. Succeeds if not in it. */
     /* Hands out COORD_ID_BLOCK ids for later creates, from the result's stat.id on. A mount must

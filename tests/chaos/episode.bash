@@ -47,7 +47,8 @@ has_ended() {
 # episode NAME COMMAND...: prints one result. It ends the script at the first failure.
 episode() {
     local name=$1 tree=$CLUSTER_DIR/m1/episode workload mount pid clients=() counts=(0 0 0) judged i
-    trap 'echo "not ok - $name: see $PWD"' EXIT
+    EPISODE=$name # A local is gone by the time that the trap runs.
+    trap 'echo "not ok - $EPISODE: see $PWD"' EXIT
     mkdir "$TMPDIR/episode"
     cd "$TMPDIR/episode"
     mkdir -p "$tree"/{queue,group}

@@ -131,3 +131,19 @@ ctypes.CDLL(None).pthread_exit(None)' "$A/lock"
     cluster cut m1
     assert_succession $!
 }
+
+@test "a waiter that heard neither its answer nor its grant gets the lock once it is back" {
+    join_lock_queue "$A/lock" holder
+    settle
+    start_calls open "$B/lock" rdonly pause flock exclusive
+    waiter=$!
+    cluster deafen m2
+    kill -CONT $waiter
+    eventually is_in_lock_queue "$A/lock" $waiter
+    touch holder.done
+    eventually eval "attribute '$A/lock' lock | grep -q 'holder .*pid=$waiter '"
+    eventually status_is "$B" state suspended
+    cluster heal
+    eventually has_ended $waiter
+    wait $waiter
+}

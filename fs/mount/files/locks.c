@@ -116,7 +116,8 @@ void lock_release(struct handle *handle)
         coord_session_submit(m->session, &txn, was == LOCK_HELD ? on_unlocked : NULL, m);
 }
 
-/* A grant may have been sent over the connection that was lost. */
+/* A grant may have been sent over the connection that was lost. A question that is still open
+ * would not show it, since a retry gets the answer of its first time. */
 void locks_connected(struct mount *m)
 {
     GHashTableIter locks;
@@ -124,8 +125,12 @@ void locks_connected(struct mount *m)
     g_hash_table_iter_init(&locks, m->locks);
     for (void *value; g_hash_table_iter_next(&locks, NULL, &value);) {
         struct handle *handle = value;
-        if (handle->lock.state == LOCK_WAITING && !handle->lock.call)
-            send_ask(handle);
+
+        if (handle->lock.state != LOCK_WAITING)
+            continue;
+        if (handle->lock.call)
+            coord_session_abandon(m->session, handle->lock.call);
+        send_ask(handle);
     }
 }
 
