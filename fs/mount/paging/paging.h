@@ -7,7 +7,9 @@
  *       and no reply on its way can change that (sizes.c). If this is in doubt it fails with
  *       ESTALE, once, and the kernel walks the path again (opening.c).
  *   P3  fstat gives the size of the caller's own version, without the kernel keeping it
- *       (attributes.c). */
+ *       (attributes.c).
+ *   P4  A permission check that follows a lookup goes by the mode and owner that the cache had at
+ *       that lookup, or by later ones (access.c). */
 #pragma once
 
 #include "fs/mount/cache/value.h"
