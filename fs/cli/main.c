@@ -1,12 +1,17 @@
 /* main.c: coord, the shell's helper. It finds the verb, applies the options that all verbs share,
  * and prints help. It reaches the cluster only through a mount, with its user's permissions.
- * The verbs are in verbs/. Each finds its path with place.h, reads with node.h, writes with
- * batch.h, waits with waiter.h, runs a command with command.h, and ends with report.h. */
-#include "fs/cli/command.h"
-#include "fs/cli/deadline.h"
-#include "fs/cli/report.h"
+ * Each folder includes only those below it in this list:
+ *   verbs/  one file for each verb, with its help
+ *   run/    runs a user's command, also under a lock
+ *   wait/   waits for the tree to change, and through outages
+ *   write/  builds and commits transactions
+ *   read/   finds paths on a mount, and reads nodes
+ *   io/     the command line, messages, quoting and streams */
+#include "fs/cli/io/report.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/recipe.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/wait/deadline.h"
 #include "lib/base.h"
 
 #include <coord/limits.h>

@@ -1,4 +1,4 @@
-/* barrier.c: `coord barrier`. The directory holds, besides each party's entry party-N:
+/* barrier.c: `coord barrier`. The directory holds, besides each party's ticket party-N:
  *   round-F    The members of the round whose first party is F, a line "N NAME" for each. One
  *              transaction makes it and checks that all are there, so rounds never overlap.
  *   done-N     That party's command has succeeded.
@@ -7,13 +7,13 @@
  * Whoever leaves sweeps up what no living party needs, but for the newest round: by that, a party
  * back from an expiry tells whether it was counted. A look lists the parties before it reads the
  * files that explain their absence. */
-#include "fs/cli/batch.h"
-#include "fs/cli/command.h"
-#include "fs/cli/deadline.h"
-#include "fs/cli/entry.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/wait/deadline.h"
+#include "fs/cli/wait/ticket.h"
+#include "fs/cli/write/batch.h"
 #include "lib/base.h"
 #include "lib/text.h"
 
@@ -43,8 +43,8 @@ struct barrier {
     const char *name;
     size_t size;
     bool is_double;
-    struct entry entry;
-    struct numbers parties, rounds, done;
+    struct ticket ticket;
+    struct sequence parties, rounds, done;
     struct round round; /* Once it has passed, its own. */
     int status;         /* Of its command. */
     bool has_timed_out; /* While waiting to leave. */
@@ -84,7 +84,7 @@ static bool is_member(const struct round *round, uint64_t number)
 /* Whatever kept another's proposal from standing, or ours, calls for another look. */
 static int propose(struct barrier *barrier, struct batch *batch)
 {
-    int error = batch_finish(batch, barrier->entry.dir);
+    int error = batch_finish(batch, barrier->ticket.dir);
 
     return error == 0 || error_is_conflict(error) ? LOOK_AGAIN : error;
 }
@@ -97,7 +97,7 @@ static int propose_round(struct barrier *barrier, const uint64_t *members)
 
     for (size_t i = 0; i < barrier->size && error == 0; i++) {
         struct numbered_name party = numbered_name(PARTY, members[i]);
-        if ((error = node_read(barrier->entry.dir, party.text, &name, NULL)) != 0)
+        if ((error = node_read(barrier->ticket.dir, party.text, &name, NULL)) != 0)
             break;
         const char *words = (const char *)name.at;
         char *line =
@@ -118,51 +118,51 @@ static int propose_round(struct barrier *barrier, const uint64_t *members)
 /* A party whose session has expired may come again, if no round can have counted it. */
 static int come_again(struct barrier *barrier, bool may_have_counted)
 {
-    int loss = entry_loss(&barrier->entry);
+    int loss = ticket_loss(&barrier->ticket);
 
     if (loss != -ELAPSED || may_have_counted)
         return loss;
-    node_close(&barrier->entry.fd);
+    node_close(&barrier->ticket.fd);
     return LOOK_AGAIN;
 }
 
 /* Reads the only round that can have counted this party. It has no members if there is none. */
 static int read_nearest_round(struct barrier *barrier)
 {
-    const struct entry *entry = &barrier->entry;
-    int error = numbers_list(&barrier->rounds, entry->dir, ROUND);
-    size_t earlier = numbers_below(&barrier->rounds, entry->number + 1);
+    const struct ticket *ticket = &barrier->ticket;
+    int error = sequence_list(&barrier->rounds, ticket->dir, ROUND);
+    size_t earlier = sequence_below(&barrier->rounds, ticket->number + 1);
 
     barrier->round.count = 0;
     if (error != 0 || earlier == 0)
         return error;
-    error = read_round(entry->dir, barrier->rounds.at[earlier - 1], &barrier->round);
+    error = read_round(ticket->dir, barrier->rounds.at[earlier - 1], &barrier->round);
     return error == -ENOENT ? LOOK_AGAIN : error;
 }
 
 static int look_to_enter(void *context)
 {
     struct barrier *barrier = context;
-    struct entry *entry = &barrier->entry;
+    struct ticket *ticket = &barrier->ticket;
     size_t placed = 0; /* The parties that are in earlier rounds, which are always the lowest. */
     int error;
 
-    if ((error = entry_create(entry, bytes_of_text(barrier->name))) != 0 ||
-        (error = waiter_watch(entry->dir, "", EVENTS_OF_NAMES)) != 0 ||
-        (error = numbers_list(&barrier->parties, entry->dir, PARTY)) != 0 ||
+    if ((error = ticket_create(ticket, bytes_of_text(barrier->name))) != 0 ||
+        (error = waiter_watch(ticket->dir, "", EVENTS_OF_NAMES)) != 0 ||
+        (error = sequence_list(&barrier->parties, ticket->dir, PARTY)) != 0 ||
         (error = read_nearest_round(barrier)) != 0)
         return error;
-    bool is_present = numbers_contain(&barrier->parties, entry->number);
+    bool is_present = sequence_contain(&barrier->parties, ticket->number);
 
-    if (is_member(&barrier->round, entry->number))
-        return is_present || !barrier->is_double ? 0 : entry_loss(entry);
+    if (is_member(&barrier->round, ticket->number))
+        return is_present || !barrier->is_double ? 0 : ticket_loss(ticket);
     if (barrier->round.count > 0)
-        placed = numbers_below(&barrier->parties, last_of(&barrier->round) + 1);
+        placed = sequence_below(&barrier->parties, last_of(&barrier->round) + 1);
     if (!is_present)
-        return come_again(barrier, numbers_below(&barrier->rounds, entry->number + 1) <
+        return come_again(barrier, sequence_below(&barrier->rounds, ticket->number + 1) <
                                        barrier->rounds.count);
     /* Those who came before the last that the round needs leave the proposal to that one. */
-    if (numbers_below(&barrier->parties, entry->number + 1) < placed + barrier->size)
+    if (sequence_below(&barrier->parties, ticket->number + 1) < placed + barrier->size)
         return LOOK_LATER;
     return propose_round(barrier, barrier->parties.at + placed);
 }
@@ -172,13 +172,13 @@ static int look_back(void *context)
     return read_nearest_round(context);
 }
 
-/* Until its entry has gone, a party that gives up can still be counted. Then it has passed. */
+/* Until its ticket has gone, a party that gives up can still be counted. Then it has passed. */
 static int give_up(struct barrier *barrier)
 {
-    entry_remove(&barrier->entry);
+    ticket_remove(&barrier->ticket);
     int error = waiter_await(look_back, barrier);
 
-    return error != 0 || is_member(&barrier->round, barrier->entry.number) ? error : -EDEADLINE;
+    return error != 0 || is_member(&barrier->round, barrier->ticket.number) ? error : -EDEADLINE;
 }
 
 static struct numbered_name verdict_name(const struct barrier *barrier)
@@ -191,16 +191,16 @@ static int propose_file(struct barrier *barrier, struct numbered_name name, char
 {
     struct batch batch = {0};
 
-    batch_add_same(&batch, COORD_OP_CHECK, barrier->entry.name, barrier->entry.id);
+    batch_add_same(&batch, COORD_OP_CHECK, barrier->ticket.name, barrier->ticket.id);
     batch_create(&batch, COORD_FILE, name.text, bytes_of_text(text ? text : ""));
     free(text);
     return propose(barrier, &batch);
 }
 
-static const struct member *first_missing(const struct round *round, const struct numbers *from)
+static const struct member *first_missing(const struct round *round, const struct sequence *from)
 {
     for (size_t i = 0; i < round->count; i++) {
-        if (!numbers_contain(from, round->members[i].number))
+        if (!sequence_contain(from, round->members[i].number))
             return &round->members[i];
     }
     return NULL;
@@ -209,17 +209,17 @@ static const struct member *first_missing(const struct round *round, const struc
 static int look_to_leave(void *context)
 {
     struct barrier *barrier = context;
-    const struct entry *entry = &barrier->entry;
+    const struct ticket *ticket = &barrier->ticket;
     struct numbered_name verdict = verdict_name(barrier);
     int error;
 
-    if ((error = waiter_watch(entry->dir, "", EVENTS_OF_NAMES)) != 0 ||
-        (error = numbers_list(&barrier->parties, entry->dir, PARTY)) != 0 ||
-        (error = numbers_list(&barrier->done, entry->dir, DONE)) != 0 ||
-        (error = node_read(entry->dir, verdict.text, &barrier->verdict, NULL)) != -ENOENT)
+    if ((error = waiter_watch(ticket->dir, "", EVENTS_OF_NAMES)) != 0 ||
+        (error = sequence_list(&barrier->parties, ticket->dir, PARTY)) != 0 ||
+        (error = sequence_list(&barrier->done, ticket->dir, DONE)) != 0 ||
+        (error = node_read(ticket->dir, verdict.text, &barrier->verdict, NULL)) != -ENOENT)
         return error;
-    if (!numbers_contain(&barrier->parties, entry->number))
-        return entry_loss(entry);
+    if (!sequence_contain(&barrier->parties, ticket->number))
+        return ticket_loss(ticket);
     if (barrier->status != 0)
         return propose_file(
             barrier, verdict,
@@ -229,8 +229,8 @@ static int look_to_leave(void *context)
     const struct member *busy = first_missing(&barrier->round, &barrier->done);
     if (dead)
         return propose_file(barrier, verdict, text_format("%s died", dead->name));
-    if (!numbers_contain(&barrier->done, entry->number))
-        return propose_file(barrier, numbered_name(DONE, entry->number), NULL);
+    if (!sequence_contain(&barrier->done, ticket->number))
+        return propose_file(barrier, numbered_name(DONE, ticket->number), NULL);
     if (!busy)
         return propose_file(barrier, verdict, NULL);
     if (!barrier->has_timed_out)
@@ -241,20 +241,20 @@ static int look_to_leave(void *context)
 /* Others may be sweeping too, and what is left stays for the next, so errors do not matter. */
 static void sweep(struct barrier *barrier)
 {
-    int dir = barrier->entry.dir;
-    struct numbers *parties = &barrier->parties;
+    int dir = barrier->ticket.dir;
+    struct sequence *parties = &barrier->parties;
 
-    if (!waiter_is_connected() || numbers_list(&barrier->rounds, dir, ROUND) != 0 ||
-        numbers_list(&barrier->done, dir, DONE) != 0 || numbers_list(parties, dir, PARTY) != 0)
+    if (!waiter_is_connected() || sequence_list(&barrier->rounds, dir, ROUND) != 0 ||
+        sequence_list(&barrier->done, dir, DONE) != 0 || sequence_list(parties, dir, PARTY) != 0)
         return;
     for (size_t i = 0; i < barrier->done.count; i++) {
-        if (!numbers_contain(parties, barrier->done.at[i]))
+        if (!sequence_contain(parties, barrier->done.at[i]))
             unlinkat(dir, numbered_name(DONE, barrier->done.at[i]).text, 0);
     }
     for (size_t i = 0; i + 1 < barrier->rounds.count; i++) {
         uint64_t first = barrier->rounds.at[i];
         if (read_round(dir, first, &barrier->round) != 0 ||
-            numbers_below(parties, last_of(&barrier->round) + 1) > numbers_below(parties, first))
+            sequence_below(parties, last_of(&barrier->round) + 1) > sequence_below(parties, first))
             continue;
         if (unlinkat(dir, numbered_name(VERDICT, first).text, 0) == 0 || errno == ENOENT)
             unlinkat(dir, numbered_name(ROUND, first).text, 0);
@@ -284,16 +284,16 @@ static int work_and_leave(struct barrier *barrier, const struct args *args, int 
 
 static int run_barrier(const struct args *args)
 {
-    static struct barrier barrier = {.entry = {.prefix = PARTY, .fd = -1}};
+    static struct barrier barrier = {.ticket = {.prefix = PARTY, .fd = -1}};
     const char *path = args->operands[0], *name = args->options[OPTION_NAME];
     int timeout_ms = deadline_left_ms(0), status;
 
     barrier.size = args_number("N", args->operands[1], 1, PARTIES_MAX);
     barrier.is_double = args->command;
-    barrier.name = name ? name : entry_own_name();
+    barrier.name = name ? name : ticket_own_name();
     args_check_name(barrier.name);
-    if ((barrier.entry.dir = waiter_open_directory(path)) < 0)
-        return report_error(barrier.entry.dir, path);
+    if ((barrier.ticket.dir = waiter_open_directory(path)) < 0)
+        return report_error(barrier.ticket.dir, path);
 
     int error = waiter_await(look_to_enter, &barrier);
     if (error == -EDEADLINE && !barrier.is_double)
@@ -305,7 +305,7 @@ static int run_barrier(const struct args *args)
         status = work_and_leave(&barrier, args, timeout_ms);
     else
         status = report_error(error, path);
-    entry_remove(&barrier.entry);
+    ticket_remove(&barrier.ticket);
     sweep(&barrier);
     return status;
 }

@@ -1,11 +1,11 @@
 /* elect.c: `coord elect`. Candidates line up in the directory, and the first leads once it has the
  * lock of DIR/@data. That gives it a fence and the mount's guard, and makes it wait for a leader
- * whose entry has gone but whose command has not. */
-#include "fs/cli/holder.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
+ * whose ticket has gone but whose command has not. */
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/run/lock_holder.h"
 #include "fs/cli/verbs/verbs.h"
-#include "fs/cli/waiter.h"
+#include "fs/cli/wait/waiter.h"
 #include "lib/text.h"
 
 #include <coord/limits.h>
@@ -15,18 +15,18 @@
 #include <sys/file.h>
 
 struct candidate {
-    char *line; /* Its entry's content. */
-    struct entry entry;
+    char *line; /* Its ticket's content. */
+    struct ticket ticket;
     int locked;
 };
 
 static int take_office(struct candidate *candidate)
 {
-    candidate->locked = openat(candidate->entry.dir, COORD_NAME_DATA, O_RDONLY | O_CLOEXEC);
+    candidate->locked = openat(candidate->ticket.dir, COORD_NAME_DATA, O_RDONLY | O_CLOEXEC);
     int error = candidate->locked < 0 ? -errno : waiter_flock(candidate->locked, LOCK_EX);
 
     if (error == 0)
-        error = entry_check(&candidate->entry);
+        error = ticket_check(&candidate->ticket);
     if (error != 0)
         node_close(&candidate->locked);
     return error;
@@ -35,18 +35,18 @@ static int take_office(struct candidate *candidate)
 static int look(void *context)
 {
     struct candidate *candidate = context;
-    struct entry *entry = &candidate->entry;
-    int result = entry_create(entry, bytes_of_text(candidate->line));
+    struct ticket *ticket = &candidate->ticket;
+    int result = ticket_create(ticket, bytes_of_text(candidate->line));
 
     if (result != 0)
         return result;
-    if ((result = entry_look_ahead(entry, 1)) == 0)
+    if ((result = ticket_look_ahead(ticket, 1)) == 0)
         result = take_office(candidate);
     if (result == -ENOENT)
-        result = entry_loss(entry);
+        result = ticket_loss(ticket);
     if (result != -ELAPSED)
         return result;
-    node_close(&entry->fd); /* It has led nothing, so it can stand anew. */
+    node_close(&ticket->fd); /* It has led nothing, so it can stand anew. */
     return LOOK_AGAIN;
 }
 
@@ -61,16 +61,16 @@ static int run_elect(const struct args *args)
 
     struct candidate candidate = {
         .line = text_format("%s\n", args->operands[1]),
-        .entry = {.dir = dir, .prefix = "candidate-", .fd = -1},
+        .ticket = {.dir = dir, .prefix = "candidate-", .fd = -1},
     };
-    struct entry *entry = &candidate.entry;
+    struct ticket *ticket = &candidate.ticket;
     int error = waiter_await(look, &candidate);
     free(candidate.line);
     if (error != 0) {
-        entry_remove(entry);
+        ticket_remove(ticket);
         return report_error(error, path);
     }
-    struct holder holder = {path, candidate.locked, entry->session, entry};
+    struct holder holder = {path, candidate.locked, ticket->session, ticket};
     return holder_run(&holder, args->command);
 }
 

@@ -1,10 +1,10 @@
 /* lock.c: `coord lock`. The lock is the flock(2) of PATH, so flock(1) and coord exclude each other.
  * A semaphore's users line up in PATH.slots, and those at the front take PATH's lock shared. */
-#include "fs/cli/holder.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/run/lock_holder.h"
 #include "fs/cli/verbs/verbs.h"
-#include "fs/cli/waiter.h"
+#include "fs/cli/wait/waiter.h"
 #include "lib/text.h"
 
 #include <fcntl.h>
@@ -19,10 +19,10 @@ struct lock {
     struct holder holder;
     int operation;
     size_t slots; /* 0 unless it is a semaphore. */
-    struct entry slot;
+    struct ticket slot;
 };
 
-static int open_slots(struct lock *lock, const struct place *file)
+static int open_slots(struct lock *lock, const struct location *file)
 {
     char *name = text_format("%s.slots", strrchr(file->path, '/') + 1);
     int fd = node_open(file->dir, name);
@@ -36,19 +36,19 @@ static int open_slots(struct lock *lock, const struct place *file)
     return fd < 0 ? fd : 0;
 }
 
-static int look_for_slot(struct lock *lock, const struct place *file)
+static int look_for_slot(struct lock *lock, const struct location *file)
 {
     int result = lock->slot.dir >= 0 ? 0 : open_slots(lock, file);
 
     if (result == 0)
-        result = entry_create(&lock->slot, bytes_of_text(entry_own_name()));
-    if (result == 0 && (result = entry_look_ahead(&lock->slot, lock->slots)) == -ENOENT)
-        return entry_loss(&lock->slot);
+        result = ticket_create(&lock->slot, bytes_of_text(ticket_own_name()));
+    if (result == 0 && (result = ticket_look_ahead(&lock->slot, lock->slots)) == -ENOENT)
+        return ticket_loss(&lock->slot);
     return result;
 }
 
 /* Returns LOOK_AGAIN if the file lost its name meanwhile: others would lock its successor. */
-static int lock_file(struct lock *lock, const struct place *file)
+static int lock_file(struct lock *lock, const struct location *file)
 {
     const char *name = strrchr(file->path, '/') + 1;
     int create = file->node < 0 ? O_CREAT : 0;
@@ -73,9 +73,9 @@ static bool has_lost_place(const struct lock *lock)
 static int look(void *context)
 {
     struct lock *lock = context;
-    struct place file;
-    int result =
-        waiter_find(&file, lock->holder.path, PLACE_FILE | PLACE_FOLLOW | PLACE_MAKE_PARENTS);
+    struct location file;
+    int result = waiter_find(&file, lock->holder.path,
+                             LOCATION_FILE | LOCATION_FOLLOW | LOCATION_MAKE_PARENTS);
 
     if (result == -EISDIR || (result == 0 && S_ISDIR(file.type)))
         report_usage("%s: a directory cannot be locked across hosts; name a file",
@@ -88,7 +88,7 @@ static int look(void *context)
         result = look_for_slot(lock, &file);
     if (result == 0)
         result = lock_file(lock, &file);
-    place_close(&file);
+    location_close(&file);
     return result;
 }
 
@@ -105,12 +105,12 @@ static int run_lock(const struct args *args)
     args_exclude(args, TAKES(NO_WAIT) | TAKES(TIMEOUT));
     if (args->options[OPTION_SLOTS]) {
         lock.slots = args_option_number(args, OPTION_SLOTS, 1, SLOTS_MAX);
-        lock.holder.entry = &lock.slot;
+        lock.holder.ticket = &lock.slot;
     }
     int error = waiter_await(look, &lock);
     if (error == 0)
         return holder_run(&lock.holder, args->command);
-    entry_remove(&lock.slot);
+    ticket_remove(&lock.slot);
     if (error == -EDEADLINE && args->options[OPTION_NO_WAIT])
         return report_unmet("%s: held by another", lock.holder.path);
     return report_error(error, lock.holder.path);

@@ -1,18 +1,18 @@
 /* queue.c: `coord queue take`. Items are the directory's files, in the order of their names. These
  * sort before them, so a take reads only the head of the directory, however long the queue:
- *   .worker-N      A worker's entry.
- *   .taken-INODE   "WORKER ATTEMPTS": the item is that worker's for as long as its entry exists.
+ *   .worker-N      A worker's ticket.
+ *   .taken-INODE   "WORKER ATTEMPTS": the item is that worker's for as long as its ticket exists.
  *   .failed/       Items that were set aside.
  * An item stays in its place until its worker removes it, so a worker's death returns it. */
-#include "fs/cli/batch.h"
-#include "fs/cli/command.h"
-#include "fs/cli/deadline.h"
-#include "fs/cli/entry.h"
-#include "fs/cli/listing.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
-#include "fs/cli/stream.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/io/stream.h"
+#include "fs/cli/read/listing.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/wait/deadline.h"
+#include "fs/cli/wait/ticket.h"
+#include "fs/cli/write/batch.h"
 #include "lib/base.h"
 #include "lib/text.h"
 
@@ -40,7 +40,7 @@ struct item {
 struct queue {
     const char *path;
     uint64_t max_attempts;
-    struct entry worker;
+    struct ticket worker;
     struct item item;
     struct buffer value;
 };
@@ -117,7 +117,7 @@ static int claim(struct queue *queue)
 static int win_item(struct queue *queue)
 {
     const struct item *item = &queue->item;
-    struct entry *worker = &queue->worker;
+    struct ticket *worker = &queue->worker;
     uint64_t id;
     int error = read_claim(queue);
 
@@ -133,7 +133,7 @@ static int win_item(struct queue *queue)
     if (worker->fd >= 0)
         return or_next(claim(queue));
     /* That takes a commit, and another look at the claim costs less than losing a race for it. */
-    error = entry_create(worker, bytes_of_text(entry_own_name()));
+    error = ticket_create(worker, bytes_of_text(ticket_own_name()));
     return error != 0 ? error : win_item(queue);
 }
 
@@ -149,10 +149,10 @@ static const struct dirent64 *next_item(struct listing *listing, bool *saw_claim
 /* Removes the claims on items that were removed by hand: those that outlast all items. */
 static void sweep(int dir)
 {
-    struct numbers claims = {0};
+    struct sequence claims = {0};
     struct listing listing;
     bool saw_claim = false;
-    int error = numbers_list(&claims, dir, TAKEN);
+    int error = sequence_list(&claims, dir, TAKEN);
 
     listing_open(&listing, dir);
     bool is_empty = !next_item(&listing, &saw_claim);
@@ -189,9 +189,9 @@ static int try_items(struct queue *queue)
 /* The queue is whichever directory has its path. Only the first look makes it. */
 static int open_queue(struct queue *queue)
 {
-    struct entry *worker = &queue->worker;
-    int dir =
-        waiter_find_directory(queue->path, worker->dir < 0 ? PLACE_MAKE_DIRECTORY : PLACE_FOLLOW);
+    struct ticket *worker = &queue->worker;
+    int dir = waiter_find_directory(queue->path,
+                                    worker->dir < 0 ? LOCATION_MAKE_DIRECTORY : LOCATION_FOLLOW);
 
     if (dir < 0)
         return dir;
@@ -203,13 +203,13 @@ static int open_queue(struct queue *queue)
 static int look_to_take(void *context)
 {
     struct queue *queue = context;
-    struct entry *worker = &queue->worker;
+    struct ticket *worker = &queue->worker;
     int error = open_queue(queue);
 
     /* A file that is written on this host shows before it is published, and is modified after. */
     if (error == 0)
         error = waiter_watch(worker->dir, "", EVENTS_OF_NAMES | IN_MODIFY);
-    if (error == 0 && worker->fd >= 0 && (error = entry_check(worker)) == -ENOENT) {
+    if (error == 0 && worker->fd >= 0 && (error = ticket_check(worker)) == -ENOENT) {
         node_close(&worker->fd);
         error = 0;
     }
@@ -232,7 +232,7 @@ static int add_removal(struct batch *batch, int dir, const char *name, uint64_t 
 /* The work is done, so the item goes even if an expiry has given it to another meanwhile. */
 static int remove_what_is_left(const struct queue *queue)
 {
-    const struct entry *worker = &queue->worker;
+    const struct ticket *worker = &queue->worker;
     struct batch batch = {0};
     int error;
 
@@ -249,7 +249,7 @@ static int remove_what_is_left(const struct queue *queue)
 static int look_to_finish(void *context)
 {
     struct queue *queue = context;
-    struct entry *worker = &queue->worker;
+    struct ticket *worker = &queue->worker;
     struct batch batch = {0};
 
     batch_add_same(&batch, COORD_OP_REMOVE, queue->item.name, queue->item.id);
@@ -308,7 +308,7 @@ static int run_take(const struct args *args)
         else if (queue.item.attempts >= queue.max_attempts && waiter_is_connected())
             set_aside(&queue); /* If this fails, the next taker does it. */
     }
-    entry_remove(&queue.worker);
+    ticket_remove(&queue.worker);
     return error != 0 ? report_error(error, queue.path) : status;
 }
 

@@ -1,8 +1,8 @@
 #include "fs/cli/verbs/recipe.h"
 
-#include "fs/cli/command.h"
-#include "fs/cli/deadline.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/run/command.h"
+#include "fs/cli/wait/deadline.h"
 #include "lib/base.h"
 #include "lib/text.h"
 

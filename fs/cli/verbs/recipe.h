@@ -2,7 +2,7 @@
  * coord's own directory, and any program on PATH named coord-VERB. */
 #pragma once
 
-#include "fs/cli/args.h"
+#include "fs/cli/io/args.h"
 
 /* Returns NULL if there is no such recipe. */
 const struct verb *recipe_find(const char *name);

@@ -1,11 +1,11 @@
 /* register.c: `coord register`. The path is a held registration, so the mount restores it after an
  * expiry and removes it if coord dies. */
-#include "fs/cli/batch.h"
-#include "fs/cli/command.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
-#include "fs/cli/stream.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/io/stream.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/write/batch.h"
 #include "lib/text.h"
 
 #include <fcntl.h>
@@ -16,15 +16,15 @@
 struct registration {
     const char *path;
     struct bytes data;
-    struct place place;
+    struct location location;
     int fd;
 };
 
 static int publish(struct registration *r)
 {
-    char *box = text_format(COORD_NAME_HELD "%s", strrchr(r->place.path, '/'));
+    char *box = text_format(COORD_NAME_HELD "%s", strrchr(r->location.path, '/'));
 
-    r->fd = openat(r->place.dir, box, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
+    r->fd = openat(r->location.dir, box, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, DEFFILEMODE);
     int error = r->fd < 0 ? -errno : stream_write(r->fd, r->data);
     if (error == 0 && fsync(r->fd) != 0)
         error = -errno;
@@ -35,13 +35,13 @@ static int publish(struct registration *r)
 static int look_to_register(void *context)
 {
     struct registration *r = context;
-    int error = waiter_find(&r->place, r->path, PLACE_FILE | PLACE_MAKE_PARENTS);
+    int error = waiter_find(&r->location, r->path, LOCATION_FILE | LOCATION_MAKE_PARENTS);
 
     if (error == 0)
-        error = S_ISDIR(r->place.type) ? -EISDIR : publish(r);
+        error = S_ISDIR(r->location.type) ? -EISDIR : publish(r);
     if (error != 0) {
         node_close(&r->fd);
-        place_close(&r->place);
+        location_close(&r->location);
     }
     return error;
 }
@@ -55,9 +55,9 @@ static void withdraw(struct registration *r)
     node_close(&r->fd);
     if (waiter_is_connected()) {
         batch_add(&batch, COORD_OP_CHECK, "", (struct bytes){0});
-        batch_finish(&batch, r->place.dir);
+        batch_finish(&batch, r->location.dir);
     }
-    place_close(&r->place);
+    location_close(&r->location);
 }
 
 static int run_register(const struct args *args)

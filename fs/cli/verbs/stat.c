@@ -1,8 +1,8 @@
 /* stat.c: `coord stat`. */
-#include "fs/cli/facts.h"
-#include "fs/cli/node.h"
-#include "fs/cli/place.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/location.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/read/node_fields.h"
 #include "fs/cli/verbs/verbs.h"
 
 #include <stdio.h>
@@ -10,23 +10,23 @@
 
 static int run_stat(const struct args *args)
 {
-    static struct facts facts;
+    static struct node_fields fields;
     const char *path = args->operands[0];
     struct printer out = {.json = args->options[OPTION_JSON], .only = args->options[OPTION_FIELD]};
-    struct place place;
+    struct location location;
 
     args_exclude(args, TAKES(JSON) | TAKES(FIELD));
-    int error = place_find(&place, path, PLACE_FOLLOW, NULL);
+    int error = location_find(&location, path, LOCATION_FOLLOW, NULL);
     if (error == 0)
-        error = place.absent != 0 ? place.absent : facts_read(place.node, &facts);
-    if (error == 0 && S_ISREG(place.type) && (!out.only || strcmp(out.only, "lock") == 0))
-        error = node_text(place.node, "lock", &facts.lock);
-    place_close(&place);
+        error = location.absent != 0 ? location.absent : node_fields_read(location.node, &fields);
+    if (error == 0 && S_ISREG(location.type) && (!out.only || strcmp(out.only, "lock") == 0))
+        error = node_text(location.node, "lock", &fields.lock);
+    location_close(&location);
     if (error != 0 && error != -ENODATA)
         return report_error(error, path);
 
-    facts_print(&out, path, &facts);
-    facts_print_field(&out, "lock", without_newline(buffer_bytes(&facts.lock)), false);
+    node_fields_print(&out, path, &fields);
+    node_fields_print_field(&out, "lock", without_newline(buffer_bytes(&fields.lock)), false);
     if (out.json)
         puts("}");
     if (out.printed == 0)

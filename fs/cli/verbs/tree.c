@@ -1,10 +1,10 @@
 /* tree.c: `coord tree`. */
-#include "fs/cli/facts.h"
-#include "fs/cli/listing.h"
-#include "fs/cli/node.h"
-#include "fs/cli/place.h"
-#include "fs/cli/quote.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/quote.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/listing.h"
+#include "fs/cli/read/location.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/read/node_fields.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 #include "lib/text.h"
@@ -19,7 +19,7 @@ enum { PREVIEW_BYTES_MAX = 60 };
 
 struct tree {
     struct printer out;
-    struct facts facts;
+    struct node_fields fields;
     struct buffer value;
     int status; /* Of the last branch that could not be shown. */
 };
@@ -29,11 +29,11 @@ static int read_value(struct tree *tree, int fd)
 {
     struct buffer *value = &tree->value;
 
-    if (S_ISDIR(tree->facts.stat.st_mode)) {
+    if (S_ISDIR(tree->fields.stat.st_mode)) {
         int error = node_read(fd, COORD_NAME_DATA, value, NULL);
         return error == -ENOENT ? 0 : error;
     }
-    if (S_ISLNK(tree->facts.stat.st_mode)) {
+    if (S_ISLNK(tree->fields.stat.st_mode)) {
         buffer_reserve(value, PATH_MAX);
         ssize_t len = readlinkat(fd, "", (char *)value->at, PATH_MAX);
         value->len = len < 0 ? 0 : (size_t)len;
@@ -44,14 +44,14 @@ static int read_value(struct tree *tree, int fd)
 
 static void print_branch(const struct tree *tree, const char *name, int depth)
 {
-    mode_t mode = tree->facts.stat.st_mode;
+    mode_t mode = tree->fields.stat.st_mode;
     struct bytes value = without_newline(buffer_bytes(&tree->value));
 
     printf("%*s", 2 * depth, "");
     quote_text(bytes_of_text(name));
     if (S_ISDIR(mode) && name[strlen(name) - 1] != '/')
         putchar('/');
-    if (tree->facts.owner.len > 0)
+    if (tree->fields.owner.len > 0)
         fputs(" (ephemeral)", stdout);
     if (value.len > 0)
         fputs(S_ISLNK(mode) ? " -> " : " = ", stdout);
@@ -62,18 +62,19 @@ static void print_branch(const struct tree *tree, const char *name, int depth)
 }
 
 /* A line of text shows no counters, and each would cost a call to the mount. */
-static int read_outline(int fd, struct facts *facts)
+static int read_outline(int fd, struct node_fields *fields)
 {
-    facts->owner.len = 0;
-    if (fstat(fd, &facts->stat) != 0)
+    fields->owner.len = 0;
+    if (fstat(fd, &fields->stat) != 0)
         return -errno;
-    int error = S_ISREG(facts->stat.st_mode) ? node_text(fd, "owner", &facts->owner) : 0;
+    int error = S_ISREG(fields->stat.st_mode) ? node_text(fd, "owner", &fields->owner) : 0;
     return error == -ENODATA ? 0 : error;
 }
 
 static int print_node(struct tree *tree, int fd, const char *path, const char *name, int depth)
 {
-    int error = tree->out.json ? facts_read(fd, &tree->facts) : read_outline(fd, &tree->facts);
+    int error =
+        tree->out.json ? node_fields_read(fd, &tree->fields) : read_outline(fd, &tree->fields);
 
     tree->value.len = 0;
     if (error == 0)
@@ -84,7 +85,7 @@ static int print_node(struct tree *tree, int fd, const char *path, const char *n
         print_branch(tree, name, depth);
         return 0;
     }
-    facts_print(&tree->out, path, &tree->facts);
+    node_fields_print(&tree->out, path, &tree->fields);
     fputs(",\"data\":", stdout);
     if (error == 0)
         quote_json(buffer_bytes(&tree->value));
@@ -97,7 +98,7 @@ static int print_tree(struct tree *tree, int fd, const char *path, const char *n
 {
     int error = fd < 0 ? fd : print_node(tree, fd, path, name, depth);
 
-    if (error == 0 && S_ISDIR(tree->facts.stat.st_mode)) {
+    if (error == 0 && S_ISDIR(tree->fields.stat.st_mode)) {
         struct listing listing;
         listing_open(&listing, fd);
         for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
@@ -120,13 +121,14 @@ static int run_tree(const struct args *args)
 {
     static struct tree tree;
     const char *path = args->operands[0];
-    struct place place;
-    int error = place_find(&place, path, PLACE_FOLLOW, NULL);
+    struct location location;
+    int error = location_find(&location, path, LOCATION_FOLLOW, NULL);
 
     tree.out.json = args->options[OPTION_JSON];
     if (error == 0)
-        error = place.absent != 0 ? place.absent : print_tree(&tree, place.node, path, path, 0);
-    place_close(&place);
+        error = location.absent != 0 ? location.absent
+                                     : print_tree(&tree, location.node, path, path, 0);
+    location_close(&location);
     return error != 0 ? report_error(error, path) : tree.status;
 }
 

@@ -1,10 +1,10 @@
 /* txn.c: `coord txn`, which reads a transaction from stdin, one request a line.
  * Nothing is sent until all of it has been understood. */
-#include "fs/cli/change.h"
-#include "fs/cli/line.h"
-#include "fs/cli/report.h"
-#include "fs/cli/stream.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/io/stream.h"
+#include "fs/cli/io/txn_line.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/write/change.h"
 #include "lib/base.h"
 
 #include <fcntl.h>
@@ -58,7 +58,7 @@ static const struct statement *find_statement(const char *name)
                  name);
 }
 
-static int add_line(struct change *change, struct line *line, size_t *total_bytes)
+static int add_line(struct change *change, struct txn_line *line, size_t *total_bytes)
 {
     const struct statement *statement = find_statement(line->words[0]);
     struct verb verb = {
@@ -110,7 +110,7 @@ static int run_txn(const struct args *args)
         if (line_end < end && *line_end == '\0')
             report_usage("a NUL byte; give binary data as < FILE, and text as UTF-8");
         *line_end = '\0';
-        struct line line = line_split(text);
+        struct txn_line line = txn_line_split(text);
         if (line.count > 0)
             error = add_line(&change, &line, &total_bytes);
         text = next;

@@ -1,7 +1,7 @@
 /* verbs.h: what coord can do. Each of these is defined, with its help, in the file of its job. */
 #pragma once
 
-#include "fs/cli/args.h"
+#include "fs/cli/io/args.h"
 
 extern const struct verb verb_create, verb_set, verb_rm, verb_queue_put; /* write.c */
 extern const struct verb verb_txn, verb_stat, verb_tree;

@@ -1,11 +1,11 @@
 /* wait.c: `coord wait`. Its conditions are states, not events: one that has ended again by the time
  * of the next look is missed. */
-#include "fs/cli/listing.h"
-#include "fs/cli/node.h"
-#include "fs/cli/report.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/read/listing.h"
+#include "fs/cli/read/node.h"
 #include "fs/cli/verbs/recipe.h"
 #include "fs/cli/verbs/verbs.h"
-#include "fs/cli/waiter.h"
+#include "fs/cli/wait/waiter.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -18,49 +18,51 @@ struct mark {
 struct wait {
     const struct args *args;
     const char *culprit; /* The path that a message is about. */
-    int (*test)(struct wait *wait, const struct place *place); /* 0, LOOK_LATER or an error. */
+    int (*test)(struct wait *wait,
+                const struct location *location); /* 0, LOOK_LATER or an error. */
     uint64_t count, version;
     bool has_mark;
     struct mark mark;
 };
 
-static bool is_there(const struct place *place)
+static bool is_there(const struct location *location)
 {
-    return place->node >= 0 && node_is_published(place->node);
+    return location->node >= 0 && node_is_published(location->node);
 }
 
-static int test_exists(struct wait *wait, const struct place *place)
+static int test_exists(struct wait *wait, const struct location *location)
 {
     (void)wait;
-    return is_there(place) ? 0 : LOOK_LATER;
+    return is_there(location) ? 0 : LOOK_LATER;
 }
 
-static int test_gone(struct wait *wait, const struct place *place)
+static int test_gone(struct wait *wait, const struct location *location)
 {
     (void)wait;
-    return place->node < 0 ? 0 : LOOK_LATER;
+    return location->node < 0 ? 0 : LOOK_LATER;
 }
 
 /* Returns 1 if the directory has `wanted` children that `ls` would show, 0 if not, or an error.
  * A listing includes this host's unpublished files, and the `children` field does not. */
-static int has_children(const struct wait *wait, const struct place *place, uint64_t wanted,
+static int has_children(const struct wait *wait, const struct location *location, uint64_t wanted,
                         bool only_published)
 {
     const char *prefix = wait->args->options[OPTION_PREFIX];
     struct listing listing;
     uint64_t count;
 
-    if (place->node < 0 || wanted == 0)
+    if (location->node < 0 || wanted == 0)
         return wanted == 0;
-    if (!S_ISDIR(place->type))
+    if (!S_ISDIR(location->type))
         return -ENOTDIR;
-    int error = waiter_watch(place->node, "", EVENTS_OF_NAMES | (only_published ? IN_MODIFY : 0));
+    int error =
+        waiter_watch(location->node, "", EVENTS_OF_NAMES | (only_published ? IN_MODIFY : 0));
     if (error == 0 && only_published)
-        error = node_number(place->node, "children", &count);
+        error = node_number(location->node, "children", &count);
     if (error != 0 || (only_published && count < wanted))
         return error;
 
-    listing_open(&listing, place->node);
+    listing_open(&listing, location->node);
     count = 0;
     for (const struct dirent64 *child; count < wanted && (child = listing_next(&listing));)
         count += child->d_name[0] != '.' &&
@@ -69,32 +71,32 @@ static int has_children(const struct wait *wait, const struct place *place, uint
     return error != 0 ? error : count == wanted;
 }
 
-static int test_count(struct wait *wait, const struct place *place)
+static int test_count(struct wait *wait, const struct location *location)
 {
-    int has = has_children(wait, place, wait->count, true);
+    int has = has_children(wait, location, wait->count, true);
 
     return has < 0 ? has : has ? 0 : LOOK_LATER;
 }
 
-static int test_empty(struct wait *wait, const struct place *place)
+static int test_empty(struct wait *wait, const struct location *location)
 {
-    int has = has_children(wait, place, 1, false);
+    int has = has_children(wait, location, 1, false);
 
     return has < 0 ? has : has ? LOOK_LATER : 0;
 }
 
-static int test_changed(struct wait *wait, const struct place *place)
+static int test_changed(struct wait *wait, const struct location *location)
 {
     struct mark now = {0};
     uint64_t version = 0;
     int error = 0;
 
-    if (S_ISDIR(place->type))
-        error = waiter_watch(place->node, "", EVENTS_OF_NAMES | EVENTS_OF_DATA);
-    if (error == 0 && is_there(place) && (error = node_id(place->node, "", &now.id)) == 0 &&
-        (error = node_number(place->node, "mzxid", &now.mzxid)) == 0 &&
-        (error = node_number(place->node, "cversion", &now.cversion)) == 0)
-        error = node_number(place->node, "version", &version);
+    if (S_ISDIR(location->type))
+        error = waiter_watch(location->node, "", EVENTS_OF_NAMES | EVENTS_OF_DATA);
+    if (error == 0 && is_there(location) && (error = node_id(location->node, "", &now.id)) == 0 &&
+        (error = node_number(location->node, "mzxid", &now.mzxid)) == 0 &&
+        (error = node_number(location->node, "cversion", &now.cversion)) == 0)
+        error = node_number(location->node, "version", &version);
     if (error != 0)
         return error;
     if (wait->args->options[OPTION_FROM_VERSION] && (now.id == 0 || version != wait->version))
@@ -106,14 +108,14 @@ static int test_changed(struct wait *wait, const struct place *place)
 }
 
 static int look_at(struct wait *wait, const char *path,
-                   int (*test)(struct wait *wait, const struct place *place))
+                   int (*test)(struct wait *wait, const struct location *location))
 {
-    struct place place;
-    int result = waiter_find(&place, path, PLACE_FOLLOW);
+    struct location location;
+    int result = waiter_find(&location, path, LOCATION_FOLLOW);
 
     if (result == 0)
-        result = test(wait, &place);
-    place_close(&place);
+        result = test(wait, &location);
+    location_close(&location);
     return result == -ENOENT ? LOOK_LATER : result;
 }
 
@@ -132,9 +134,9 @@ static int look(void *context)
 }
 
 /* Waits until the mount has seen all that was committed before. */
-static int catch_up(const struct place *place)
+static int catch_up(const struct location *location)
 {
-    int dir = S_ISDIR(place->type) ? place->node : place->dir;
+    int dir = S_ISDIR(location->type) ? location->node : location->dir;
     int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
 
     if (fd < 0)
@@ -148,12 +150,12 @@ static int catch_up(const struct place *place)
 static int look_to_catch_up(void *context)
 {
     const struct wait *wait = context;
-    struct place place;
-    int error = waiter_find(&place, wait->args->operands[0], PLACE_FOLLOW);
+    struct location location;
+    int error = waiter_find(&location, wait->args->operands[0], LOCATION_FOLLOW);
 
     if (error == 0)
-        error = catch_up(&place);
-    place_close(&place);
+        error = catch_up(&location);
+    location_close(&location);
     return error;
 }
 

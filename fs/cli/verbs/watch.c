@@ -1,11 +1,11 @@
 /* watch.c: `coord watch`. Its command runs between looks, never during one, so changes that come
  * meanwhile add up to one more run. */
-#include "fs/cli/command.h"
-#include "fs/cli/deadline.h"
-#include "fs/cli/quote.h"
-#include "fs/cli/report.h"
-#include "fs/cli/snapshot.h"
+#include "fs/cli/io/quote.h"
+#include "fs/cli/io/report.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/wait/deadline.h"
+#include "fs/cli/wait/snapshot.h"
 #include "lib/text.h"
 
 #include <stdio.h>
@@ -43,14 +43,14 @@ static void on_change(void *context, const char *event, const char *below)
 static int look(void *context)
 {
     struct watch *watch = context;
-    struct place place;
-    int error = waiter_find(&place, watch->args->operands[0], PLACE_FOLLOW);
+    struct location location;
+    int error = waiter_find(&location, watch->args->operands[0], LOCATION_FOLLOW);
 
     if (error == 0) {
         waiter_add_source(snapshot_descriptor(watch->snapshot));
-        error = snapshot_update(watch->snapshot, place.node);
+        error = snapshot_update(watch->snapshot, location.node);
     }
-    place_close(&place);
+    location_close(&location);
     if (fflush(stdout) != 0)
         return -errno;
     if (error != 0)

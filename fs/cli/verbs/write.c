@@ -1,6 +1,6 @@
 /* write.c: the verbs that are one request each: create, set, rm and queue put. */
-#include "fs/cli/change.h"
 #include "fs/cli/verbs/verbs.h"
+#include "fs/cli/write/change.h"
 
 static int change_one(change_adder *add, const struct args *args)
 {

@@ -1,0 +1,103 @@
+#include "fs/cli/io/report.h"
+
+#include "lib/base.h"
+
+#include <coord/txn.h>
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct report_options report_options = {.unmet_status = EXIT_FAILURE};
+
+enum { UNMET = -1, MESSAGE_BYTES_MAX = 2048 };
+
+static const struct meaning {
+    int error, status;
+    const char *text; /* If strerror() would mislead. */
+} meanings[] = {
+    {ENOENT, UNMET, NULL},
+    {EEXIST, UNMET, NULL},
+    {ENOTEMPTY, UNMET, NULL},
+    {EDEADLINE, UNMET, "timed out"},
+    {EDEPOSED, EXIT_FAILURE, "this process's entry was removed"},
+    {EFBIG, EXIT_FAILURE, "a value holds at most 1 MiB"},
+    {EMFILE, EXIT_FAILURE, "too many open files (see also fs.inotify.max_user_instances)"},
+    {ERESERVED, EXIT_USAGE, "coord takes neither a drop box nor @status"},
+    {ENOMOUNT, EXIT_NO_SERVICE, "not on a coordfs mount"},
+    {ENOTCONN, EXIT_NO_SERVICE, "the mount's daemon is gone"},
+    {ECONNABORTED, EXIT_NO_SERVICE, "the mount's daemon is gone"},
+    {EHOSTDOWN, EXIT_NO_SERVICE, "the mount is cut off from its servers"},
+    {COORD_EEXPIRED, EXIT_NO_SERVICE, "the mount's session has expired"},
+    {ELAPSED, EXIT_NO_SERVICE, "lost, because the mount's session has expired"},
+    {COORD_EUNKNOWN, EXIT_NO_SERVICE, "no answer from the servers; the outcome is unknown"},
+    {EINTR, EXIT_NO_SERVICE, "no answer from the servers; the outcome is unknown"},
+};
+
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments)
+{
+    char message[MESSAGE_BYTES_MAX];
+
+    vsnprintf(message, sizeof message, format, arguments);
+    if (report_options.line > 0)
+        log_line("line %u: %s", report_options.line, message);
+    else
+        log_line("%s", message);
+}
+
+__attribute__((format(printf, 2, 3))) static int report_fault(int status, const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+int report_unmet(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    if (!report_options.quiet)
+        say(format, arguments);
+    va_end(arguments);
+    return report_options.unmet_status;
+}
+
+void report_usage(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    exit(EXIT_USAGE);
+}
+
+int report_error(int error, const char *path)
+{
+    struct meaning meaning = {.status = EXIT_FAILURE};
+
+    if (error == 0)
+        return EXIT_SUCCESS;
+    for (size_t i = 0; i < COUNT(meanings); i++) {
+        if (meanings[i].error == -error)
+            meaning = meanings[i];
+    }
+    const char *text = meaning.text ? meaning.text : strerror(-error);
+    if (meaning.status == UNMET)
+        return report_unmet("%s: %s", path, text);
+    return report_fault(meaning.status, "%s: %s", path, text);
+}
+
+bool error_is_outage(int error)
+{
+    return error == -EHOSTDOWN || error == -COORD_EUNKNOWN || error == -COORD_EEXPIRED;
+}
+
+bool error_is_conflict(int error)
+{
+    return error == -ENOENT || error == -EEXIST || error == -COORD_ECHANGED;
+}

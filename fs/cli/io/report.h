@@ -1,0 +1,39 @@
+/* report.h: coord's exit statuses, and the one line on stderr that explains each.
+ * Everywhere else a failure is a negative errno value. */
+#pragma once
+
+#include <errno.h>
+#include <stdbool.h>
+
+enum { EXIT_USAGE = 2, EXIT_NO_SERVICE = 3 };
+
+/* The errors that have a meaning of their own here. */
+enum {
+    ENOMOUNT = ENODEV,   /* The path is not on a coordfs mount. */
+    EDEADLINE = ETIME,   /* --timeout has passed. */
+    ERESERVED = EDOM,    /* The path leads to @status or a drop box. */
+    EDEPOSED = EIDRM,    /* Somebody removed this process's ticket. */
+    ELAPSED = ECANCELED, /* A claim, or a place in a line, has ended with its session. */
+};
+
+extern struct report_options {
+    int unmet_status; /* -E. */
+    bool quiet;       /* -q. */
+    unsigned line;    /* Of the transaction, while a message would be about one. */
+} report_options;
+
+/* Each of these returns the status to exit with. */
+
+/* The condition failed or timed out: an answer, rather than a fault. */
+int report_unmet(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Says nothing and returns 0 for an error of 0. */
+int report_error(int error, const char *path);
+
+_Noreturn void report_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Whether the same call may work once the mount has reached its servers again. */
+bool error_is_outage(int error);
+
+/* Whether a transaction failed only because the tree is no longer as its maker saw it. */
+bool error_is_conflict(int error);

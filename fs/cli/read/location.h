@@ -1,0 +1,47 @@
+/* location.h: where a user's path leads. It is walked a name at a time, as the kernel would,
+ * because coord needs what the kernel does not tell: which mount a missing file would be on, its
+ * path without symlinks, and every directory on the way, to watch them. */
+#pragma once
+
+#include "fs/cli/read/mount_status.h"
+
+#include <limits.h>
+#include <stddef.h>
+#include <sys/types.h>
+
+enum location_flag {
+    LOCATION_FOLLOW = 1 << 0, /* Follow a symlink at the end too. */
+    LOCATION_MAKE_PARENTS = 1 << 1,
+    LOCATION_MAKE_LAST = 1 << 2, /* As a directory. */
+    LOCATION_FILE = 1 << 3,      /* A file may be made there, so a final slash gives -EISDIR. */
+    LOCATION_MAKE_DIRECTORY = LOCATION_FOLLOW | LOCATION_MAKE_PARENTS | LOCATION_MAKE_LAST,
+};
+
+struct location {
+    int node;   /* An O_PATH descriptor, or -1 if nothing is there. */
+    int absent; /* Then -ENOENT, or -ENOTDIR if a file is in the way. */
+    int dir;    /* The last directory in which a name was looked up, or -1. */
+    mode_t type;
+
+    /* The anchor is the topmost directory of the mount that the walk passed. */
+    int status_fd; /* The anchor's @status. */
+    struct mount_status status;
+    uint64_t mount_id;
+    size_t anchor_len;   /* Of its path, which starts this one. */
+    char path[PATH_MAX]; /* Absolute, without symlinks or dots. The root's is "". */
+};
+
+/* Runs before `name` is looked up in `dir`, if that is on a mount or the name is a symlink. */
+typedef void location_on_step(int dir, const char *name, bool is_last);
+
+/* Succeeds if the path is on a mount, whether or not anything is there. Close the location either
+ * way: after -EHOSTDOWN it has the status of the mount that is cut off. on_step may be NULL. An
+ * empty path is bad usage, and ends the process. */
+int location_find(struct location *location, const char *path, unsigned flags,
+                  location_on_step *on_step);
+
+void location_close(struct location *location);
+
+/* Returns the descriptor of the directory that is there, now the caller's to close; else why not.
+ */
+int location_take_directory(struct location *location);

@@ -1,0 +1,27 @@
+/* sequence.h: names that are a prefix and a sequence number, and the lists that they form. */
+#pragma once
+
+#include <coord/bytes.h>
+
+#include <limits.h>
+
+/* A list of sequence numbers. All zeroes is an empty one. */
+struct sequence {
+    struct buffer store;
+    const uint64_t *at;
+    size_t count;
+};
+
+/* Lists, in rising order, the numbers of the children of dir that are named PREFIX and a number. */
+int sequence_list(struct sequence *numbers, int dir, const char *prefix);
+/* How many are lower than `number`. */
+size_t sequence_below(const struct sequence *numbers, uint64_t number);
+bool sequence_contain(const struct sequence *numbers, uint64_t number);
+
+struct numbered_name {
+    char text[NAME_MAX + 1];
+};
+
+struct numbered_name numbered_name(const char *prefix, uint64_t number);
+/* Takes only what numbered_name() would give. */
+bool numbered_name_parse(const char *name, const char *prefix, uint64_t *number);

@@ -1,0 +1,299 @@
+#include "fs/cli/wait/snapshot.h"
+
+#include "fs/cli/read/listing.h"
+#include "fs/cli/read/node.h"
+#include "fs/cli/wait/waiter.h"
+#include "lib/base.h"
+#include "lib/text.h"
+
+#include <coord/limits.h>
+
+#include <search.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+struct mark {
+    uint64_t id; /* 0 if nothing is there. */
+    uint64_t mzxid;
+    int64_t ctime_ns; /* A directory's follows its children, so it is left out. */
+    uint64_t mode, uid, gid;
+};
+
+struct item {
+    char *path;
+    struct mark mark;
+    int watch; /* -1 unless it is a directory whose children we follow. */
+    bool is_listed;
+    LIST_HEAD(, item) children;
+    LIST_ENTRY(item) siblings;
+};
+
+struct snapshot {
+    bool recursive, compare_all;
+    snapshot_on_change *on_change;
+    void *context;
+    int inotify, root_fd;
+    struct item root;
+    void *by_path, *by_watch; /* tsearch(3) trees of items. */
+    struct buffer events;
+};
+
+static int compare_paths(const void *a, const void *b)
+{
+    return strcmp(((const struct item *)a)->path, ((const struct item *)b)->path);
+}
+
+static int compare_watches(const void *a, const void *b)
+{
+    return ((const struct item *)a)->watch - ((const struct item *)b)->watch;
+}
+
+static struct item *find_watch(const struct snapshot *s, int watch)
+{
+    struct item **found = tfind(&(struct item){.watch = watch}, &s->by_watch, compare_watches);
+
+    return found ? *found : NULL;
+}
+
+static void forget_watch(struct snapshot *s, struct item *item)
+{
+    tdelete(item, &s->by_watch, compare_watches);
+    item->watch = -1;
+}
+
+static void unwatch(struct snapshot *s, struct item *item)
+{
+    if (item->watch < 0)
+        return;
+    inotify_rm_watch(s->inotify, item->watch);
+    forget_watch(s, item);
+}
+
+static int watch(struct snapshot *s, struct item *item, int fd)
+{
+    unwatch(s, item);
+    int number = inotify_add_watch(s->inotify, node_path(fd, ""), EVENTS_OF_NAMES | EVENTS_OF_DATA);
+    if (number < 0)
+        return -errno;
+    struct item *old_name = find_watch(s, number); /* It has moved, and we have yet to hear. */
+    if (old_name)
+        forget_watch(s, old_name);
+    item->watch = number;
+    allocated(tsearch(item, &s->by_watch, compare_watches));
+    return 0;
+}
+
+static void discard(struct snapshot *s, struct item *item)
+{
+    tdelete(item, &s->by_path, compare_paths);
+    LIST_REMOVE(item, siblings);
+    free(item->path);
+    free(item);
+}
+
+static void note_removal(struct snapshot *s, struct item *item)
+{
+    for (struct item *child; (child = LIST_FIRST(&item->children));) {
+        note_removal(s, child);
+        discard(s, child);
+    }
+    unwatch(s, item);
+    if (item->mark.id != 0 && s->on_change)
+        s->on_change(s->context, "removed", item->path);
+    item->mark = (struct mark){0};
+}
+
+static int glance(int fd, struct mark *mark)
+{
+    struct stat stat;
+
+    *mark = (struct mark){0};
+    if (fd < 0)
+        return fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES ? 0 : fd;
+    if (fstat(fd, &stat) != 0)
+        return errno == ENOENT ? 0 : -errno;
+    if (!node_is_published(fd))
+        return 0;
+    *mark = (struct mark){
+        .id = stat.st_ino, .mode = stat.st_mode, .uid = stat.st_uid, .gid = stat.st_gid};
+    if (!S_ISREG(stat.st_mode))
+        return 0;
+    mark->ctime_ns = stat.st_ctim.tv_sec * INT64_C(1000000000) + stat.st_ctim.tv_nsec;
+    int error = node_number(fd, "mzxid", &mark->mzxid);
+    return error == -EACCES || error == -ENOENT ? 0 : error;
+}
+
+/* A mark with parts of two versions would make one change count twice. */
+static int read_mark(int fd, struct mark *mark)
+{
+    uint64_t before = 0;
+    int error;
+
+    if (fd >= 0)
+        node_number(fd, "mzxid", &before);
+    while ((error = glance(fd, mark)) == 0 && mark->mzxid != 0 && mark->mzxid != before)
+        before = mark->mzxid;
+    return error;
+}
+
+static int compare_child(struct snapshot *s, struct item *parent, const char *name, bool was_made);
+
+static int compare_children(struct snapshot *s, struct item *item, int fd)
+{
+    struct listing listing;
+    struct item *child;
+    int error = watch(s, item, fd);
+
+    if (error != 0)
+        return error;
+    for (child = LIST_FIRST(&item->children); child; child = LIST_NEXT(child, siblings))
+        child->is_listed = false;
+    error = compare_child(s, item, COORD_NAME_DATA, false);
+    listing_open(&listing, fd);
+    for (const struct dirent64 *entry; error == 0 && (entry = listing_next(&listing));)
+        error = compare_child(s, item, entry->d_name, false);
+    if (listing_close(&listing) != 0 || error != 0)
+        return error != 0 ? error : listing.error;
+
+    for (struct item *next = LIST_FIRST(&item->children); (child = next);) {
+        next = LIST_NEXT(child, siblings);
+        if (!child->is_listed) {
+            note_removal(s, child);
+            discard(s, child);
+        }
+    }
+    return 0;
+}
+
+/* fd is the node that has the item's path now, or the error of opening it. */
+static int compare(struct snapshot *s, struct item *item, int fd)
+{
+    struct mark now, before = item->mark;
+    int error = read_mark(fd, &now);
+
+    if (error != 0)
+        return error;
+    if (now.id == 0 || S_ISDIR(now.mode) != S_ISDIR(before.mode))
+        note_removal(s, item);
+    if (memcmp(&now, &item->mark, sizeof now) != 0)
+        s->on_change(s->context, item->mark.id == 0 ? "created" : "changed", item->path);
+    item->mark = now;
+
+    bool is_followed = S_ISDIR(now.mode) && (s->recursive || item == &s->root);
+    if (!is_followed || (now.id == before.id && item->watch >= 0 && !s->compare_all))
+        return 0;
+    error = compare_children(s, item, fd);
+    return error == -ENOENT || (error == -EACCES && item != &s->root) ? 0 : error;
+}
+
+static int open_item(const struct snapshot *s, const struct item *item, const char *name)
+{
+    struct stat about;
+    int fd = node_open(s->root_fd, item->path);
+
+    /* A directory without data has no @data, though the name can be opened. */
+    if (fd >= 0 && strcmp(name, COORD_NAME_DATA) == 0 && fstat(fd, &about) == 0 &&
+        about.st_size == 0) {
+        close(fd);
+        return -ENOENT;
+    }
+    return fd;
+}
+
+static int compare_child(struct snapshot *s, struct item *parent, const char *name, bool was_made)
+{
+    struct item *item = allocated(calloc(1, sizeof *item));
+
+    item->path = text_format("%s%s%s", parent->path, *parent->path ? "/" : "", name);
+    item->watch = -1;
+    struct item *known = *(struct item **)allocated(tsearch(item, &s->by_path, compare_paths));
+    if (known == item) {
+        LIST_INSERT_HEAD(&parent->children, item, siblings);
+    } else {
+        free(item->path);
+        free(item);
+        item = known;
+    }
+    item->is_listed = true;
+
+    int fd = open_item(s, item, name);
+    if (fd == -ENOENT && was_made && item->mark.id == 0) { /* It has come and gone. */
+        s->on_change(s->context, "created", item->path);
+        s->on_change(s->context, "removed", item->path);
+    }
+    int error = compare(s, item, fd);
+    node_close(&fd);
+    if (item->mark.id == 0)
+        discard(s, item);
+    return error;
+}
+
+/* Takes only what is queued now, so that a busy tree cannot keep the caller here. */
+static int follow_events(struct snapshot *s)
+{
+    int queued = 0, error = 0;
+
+    ioctl(s->inotify, FIONREAD, &queued);
+    if (queued == 0)
+        return 0;
+    buffer_reserve(&s->events, (size_t)queued);
+    ssize_t len = read(s->inotify, s->events.at, (size_t)queued);
+    for (ssize_t at = 0; error == 0 && at < len;) {
+        const struct inotify_event *event = (const void *)(s->events.at + at);
+        struct item *parent = find_watch(s, event->wd);
+        s->compare_all |= (event->mask & IN_Q_OVERFLOW) != 0;
+        if (parent && event->len > 0 && !s->compare_all)
+            error = compare_child(s, parent, event->name, event->mask & (IN_CREATE | IN_MOVED_TO));
+        at += (ssize_t)(sizeof *event + event->len);
+    }
+    return error;
+}
+
+int snapshot_update(struct snapshot *s, int root)
+{
+    uint64_t id = 0;
+    int error = root < 0 ? 0 : node_id(root, "", &id);
+
+    s->root_fd = root;
+    s->compare_all |= id != s->root.mark.id;
+    if (error == 0)
+        error = follow_events(s);
+    if (error == 0)
+        error = compare(s, &s->root, root < 0 ? -ENOENT : root);
+    s->compare_all = error != 0;
+    return error;
+}
+
+int snapshot_descriptor(const struct snapshot *snapshot)
+{
+    return snapshot->inotify;
+}
+
+struct snapshot *snapshot_new(bool recursive, snapshot_on_change *on_change, void *context)
+{
+    int inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
+
+    if (inotify < 0)
+        return NULL;
+    struct snapshot *s = allocated(calloc(1, sizeof *s));
+    *s = (struct snapshot){
+        .recursive = recursive,
+        .on_change = on_change,
+        .context = context,
+        .inotify = inotify,
+        .root = {.path = "", .watch = -1},
+    };
+    return s;
+}
+
+void snapshot_free(struct snapshot *snapshot)
+{
+    snapshot->on_change = NULL;
+    note_removal(snapshot, &snapshot->root);
+    close(snapshot->inotify);
+    buffer_free(&snapshot->events);
+    free(snapshot);
+}

@@ -1,0 +1,59 @@
+/* waiter.h: the one way in which coord waits. A verb supplies a look at the tree, which says what
+ * to watch *before* it reads it. The look is repeated whenever any of that changes.
+ *   W1  No change after a look goes unnoticed, and nothing else causes a look: there is no polling.
+ *   W2  A look runs only while the mount is connected, so an outage is never taken for an answer.
+ * The first look sets no watches, because most need no wait, and inotify is slow to close. */
+#pragma once
+
+#include "fs/cli/read/location.h"
+
+#include <sys/inotify.h>
+
+/* Besides these, a look returns 0 when the wait is over, or an error. An outage's error is waited
+ * out, so a look must be safe to repeat after any of its steps. */
+enum {
+    LOOK_LATER = 1, /* Once something that it watches has changed. */
+    LOOK_AGAIN = 2, /* At once. */
+};
+typedef int waiter_look(void *context);
+
+enum {
+    EVENTS_OF_NAMES = IN_CREATE | IN_DELETE | IN_MOVE,
+    EVENTS_OF_DATA = IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB,
+    /* A removed file that is open somewhere on this host raises only IN_ATTRIB. */
+    EVENTS_OF_REMOVAL = IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF,
+};
+
+/* Returns the look's result; at the deadline -EDEADLINE, or -EHOSTDOWN during an outage. */
+int waiter_await(waiter_look *look, void *context);
+
+/* Opens directory `path`, and makes it first if need be, waiting out any outage. */
+int waiter_open_directory(const char *path);
+
+/* For those who sleep elsewhere: once this descriptor is readable, call waiter_check(). That runs
+ * the look, connected or not, and returns its result or why the mount is gone. */
+int waiter_descriptor(void);
+int waiter_check(waiter_look *look, void *context);
+
+/* Whether the mount is connected at this moment. */
+bool waiter_is_connected(void);
+
+/* The rest are for use in a look. */
+
+/* As location_find(), and watches every name on the way. The wait is now tied to that mount. */
+int waiter_find(struct location *location, const char *path, unsigned flags);
+
+/* The same for a directory, whose O_PATH descriptor it returns. */
+int waiter_find_directory(const char *path, unsigned flags);
+
+/* Watches `name` in dir, or with "" dir itself, until the next look. */
+int waiter_watch(int dir, const char *name, uint32_t events);
+
+/* From now on new input on fd causes a look. */
+void waiter_add_source(int fd);
+
+/* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first. */
+int waiter_flock(int fd, int operation);
+
+/* The mount's state, as it was last read: at the latest, when this look began. */
+const struct mount_status *waiter_status(void);

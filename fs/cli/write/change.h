@@ -1,0 +1,27 @@
+/* change.h: turns a user's requests into one transaction. The verbs create, set and rm make one of
+ * a single request, and txn one of many. */
+#pragma once
+
+#include "fs/cli/io/args.h"
+#include "fs/cli/write/batch.h"
+
+/* All zeroes is an empty one. */
+struct change {
+    struct batch batch;     /* Until the commit its paths are absolute. */
+    struct buffer requests; /* What to call each operation in messages. */
+    int status_fd;          /* Of the topmost anchor among its paths; 0 while it has none. */
+    uint64_t mount_id;
+    size_t anchor_len;
+};
+
+/* Each adds one operation. After an error, finish the change with it. */
+typedef int change_adder(struct change *change, const struct args *args, struct bytes data);
+change_adder change_create, change_put, change_set, change_rm;
+change_adder change_check, change_mkdir, change_symlink, change_mv;
+
+/* Reports the error; or, if it is 0, commits and prints what `create` made. Frees the change, and
+ * returns the exit status. */
+int change_finish(struct change *change, int error);
+
+/* Reports that a transaction is too large, as bad usage. */
+_Noreturn void change_refuse_size(void);
