@@ -27,7 +27,7 @@ all: $(PROGRAMS) ## Build coordd, coordfs and coord.
 
 $(LIBCOORD): $(call objects,lib/*.c lib/*/*.c)
 $(LIBSERVER): $(call objects,server/*/*.c server/*/*/*.c)
-$(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c)
+$(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c fs/guard/*.c fs/host/*.c)
 
 $(BUILD)/bin/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)
 $(BUILD)/bin/coordfs: $(BUILD)/obj/fs/mount/main.o $(LIBMOUNT) $(LIBCOORD)

@@ -1,6 +1,6 @@
 #include "fs/mount/attach.h"
+#include "fs/host/proc.h"
 #include "fs/mount/device.h"
-#include "fs/mount/proc.h"
 #include "fs/mount/replay/helper.h"
 #include "lib/text.h"
 

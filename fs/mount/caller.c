@@ -1,6 +1,6 @@
 #include "fs/mount/caller.h"
+#include "fs/host/proc.h"
 #include "fs/mount/files/handle.h"
-#include "fs/mount/proc.h"
 
 #include <signal.h>
 #include <sys/syscall.h>

@@ -1,7 +1,7 @@
 #include "fs/mount/loop.h"
+#include "fs/host/proc.h"
 #include "fs/mount/attach.h"
 #include "fs/mount/files/publish.h"
-#include "fs/mount/proc.h"
 #include "fs/mount/replay/replay.h"
 
 #include <poll.h>

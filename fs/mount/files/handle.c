@@ -1,10 +1,10 @@
 #include "fs/mount/files/handle.h"
+#include "fs/host/proc.h"
 #include "fs/mount/caller.h"
 #include "fs/mount/calls/calls.h"
 #include "fs/mount/files/birth.h"
 #include "fs/mount/files/ephemerals.h"
 #include "fs/mount/files/locks.h"
-#include "fs/mount/proc.h"
 
 struct handle *handle_new(struct inode *inode, const struct request *r)
 {

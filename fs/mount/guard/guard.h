@@ -3,7 +3,7 @@
  * keeps it informed through shared memory (table.h), without a system call. */
 #pragma once
 
-#include "fs/mount/child.h"
+#include "fs/host/child.h"
 
 #include <glib.h>
 #include <stdint.h>

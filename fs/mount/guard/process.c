@@ -1,5 +1,5 @@
 /* process.c: the guard's process. It sleeps until the lease runs short or the daemon calls. */
-#include "fs/mount/child.h"
+#include "fs/host/child.h"
 #include "fs/mount/guard/table.h"
 #include "lib/base.h"
 

@@ -3,8 +3,8 @@
  * inodes. Where such a file is also open without a lock, the daemon is asked which is which, for as
  * long as there is time. Without its answer only a plain bystander is spared. */
 #include "fs/control.h"
+#include "fs/host/proc.h"
 #include "fs/mount/guard/table.h"
-#include "fs/mount/proc.h"
 #include "lib/base.h"
 
 #include <glib.h>

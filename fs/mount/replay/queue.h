@@ -1,7 +1,7 @@
 /* queue.h: the replays that are still to run, found by order, by inode and by name. */
 #pragma once
 
-#include "fs/mount/child.h"
+#include "fs/host/child.h"
 
 #include <glib.h>
 

@@ -5,16 +5,23 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { PROC_TEXT_BYTES = 8192 };
+enum { PROC_TEXT_BYTES = 8192, PROC_LINE_BYTES_MAX = 2048 };
 
 /* As proc(5) numbers them. */
-enum proc_stat_field { PROC_STAT_STATE = 3, PROC_STAT_FLAGS = 9, PROC_STAT_EXIT_CODE = 52 };
+enum proc_stat_field {
+    PROC_STAT_STATE = 3,
+    PROC_STAT_PARENT = 4,
+    PROC_STAT_FLAGS = 9,
+    PROC_STAT_START_TICKS = 22,
+    PROC_STAT_EXIT_CODE = 52,
+};
 
 struct proc_text {
     char text[PROC_TEXT_BYTES];
 };
 
-/* Reads the start of /proc/THREAD/FILE. */
+/* Reads /proc/THREAD/FILE, keeping PROC_LINE_BYTES_MAX of each line. `status` then always fits,
+ * although its line of groups can take hundreds of kilobytes. */
 bool proc_read(pid_t thread, const char *file, struct proc_text *out);
 
 /* The number after a key in `status`, or 0. */

@@ -1,4 +1,4 @@
-#include "fs/mount/proc.h"
+#include "fs/host/proc.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -14,15 +14,24 @@ enum { PATH_BYTES = 64 };
 
 bool proc_read(pid_t thread, const char *file, struct proc_text *out)
 {
-    char path[PATH_BYTES];
+    char path[PATH_BYTES], chunk[PROC_TEXT_BYTES];
+    size_t len = 0, column = 0;
+    ssize_t got;
 
     snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return false;
-    ssize_t len = read(fd, out->text, sizeof out->text - 1);
+    do {
+        got = read(fd, chunk, sizeof chunk);
+        for (ssize_t i = 0; i < got && len < sizeof out->text - 1; i++) {
+            column = chunk[i] == '\n' ? 0 : column + 1;
+            if (column <= PROC_LINE_BYTES_MAX)
+                out->text[len++] = chunk[i];
+        }
+    } while (got == sizeof chunk);
     close(fd);
-    out->text[len > 0 ? len : 0] = '\0';
+    out->text[len] = '\0';
     return len > 0;
 }
 

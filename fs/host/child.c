@@ -1,4 +1,4 @@
-#include "fs/mount/child.h"
+#include "fs/host/child.h"
 #include "lib/base.h"
 
 #include <errno.h>
