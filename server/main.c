@@ -24,7 +24,9 @@ static const struct verb verbs[] = {
                 "  --metrics HOST:PORT  Serve /metrics and /health over HTTP\n"
                 "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
                 "  --zk-root PATH       The subtree that its clients see as / (/zk)\n"
-                "  --zk-insecure        Serve it without TLS even so\n",
+                "  --zk-insecure        Serve it without TLS even so\n"
+                "  --zk-min-timeout S   The shortest session timeout that its clients get (4)\n"
+                "  --zk-max-timeout S   The longest, in seconds too (40)\n",
         .run = run_serve,
     },
     {

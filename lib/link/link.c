@@ -212,6 +212,26 @@ struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys
     return l;
 }
 
+/* Returns the port. A listener on [::] sees an IPv4 client as ::ffff:A.B.C.D, which is not the
+ * address that people and ACLs know it by. */
+static uint16_t describe_peer(const nng_sockaddr *from, char ip[INET6_ADDRSTRLEN])
+{
+    struct in6_addr address;
+
+    if (from->s_family == NNG_AF_INET) {
+        inet_ntop(AF_INET, &from->s_in.sa_addr, ip, INET6_ADDRSTRLEN);
+        return ntohs(from->s_in.sa_port);
+    }
+    if (from->s_family != NNG_AF_INET6)
+        return 0;
+    memcpy(&address, from->s_in6.sa_addr, sizeof address);
+    if (IN6_IS_ADDR_V4MAPPED(&address))
+        inet_ntop(AF_INET, &address.s6_addr32[3], ip, INET6_ADDRSTRLEN);
+    else
+        inet_ntop(AF_INET6, &address, ip, INET6_ADDRSTRLEN);
+    return ntohs(from->s_in6.sa_port);
+}
+
 void link_accepted(struct listener *listener, nng_stream *stream)
 {
     const struct listener_options *options = &listener->options;
@@ -220,16 +240,14 @@ void link_accepted(struct listener *listener, nng_stream *stream)
     nng_sockaddr from = {.s_family = NNG_AF_UNSPEC};
 
     (void)nng_stream_get_addr(stream, NNG_OPT_REMADDR, &from); /* It may have gone already. */
-    if (from.s_family == NNG_AF_INET)
-        inet_ntop(AF_INET, &from.s_in.sa_addr, ip, sizeof ip);
-    else if (from.s_family == NNG_AF_INET6)
-        inet_ntop(AF_INET6, from.s_in6.sa_addr, ip, sizeof ip);
+    uint16_t port = describe_peer(&from, ip);
     if (h->timed_count >= TIMED_LINKS_MAX)
         link_fail(TAILQ_FIRST(&h->timed), "too many connections are opening at once");
 
     struct link *l = link_new(h, LINK_HANDSHAKING,
                               address_is_socket(&listener->address) ? listener->address.text : ip);
     l->listener = listener;
+    l->peer_port = port;
     l->stream = stream;
     l->handlers = options->handlers;
     l->context = options->context;
@@ -248,6 +266,11 @@ void link_set_context(struct link *l, void *context)
 const char *link_peer(const struct link *l)
 {
     return l->peer;
+}
+
+uint16_t link_peer_port(const struct link *l)
+{
+    return l->peer_port;
 }
 
 bool link_is_privileged(const struct link *l)

@@ -79,6 +79,8 @@ void link_close(struct link *l);
 
 /* The other side: an IP address without port, a dialled address, or a socket's path. */
 const char *link_peer(const struct link *l);
+/* 0 unless the link was accepted over TCP. */
+uint16_t link_peer_port(const struct link *l);
 /* False only if it has shown a client's key. */
 bool link_is_privileged(const struct link *l);
 

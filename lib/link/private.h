@@ -20,6 +20,7 @@ struct link {
     void *context;
     struct listener *listener; /* That accepted it. */
     char *peer;
+    uint16_t peer_port;
     enum link_state state;
     unsigned users;      /* Operations under way, and queues that it is in. */
     int64_t deadline_ms; /* To open, or to finish lingering. */

@@ -31,6 +31,8 @@ static const struct option options[] = {
     VALUED(FLAG_ZK, "zk"),
     VALUED(FLAG_ZK_ROOT, "zk-root"),
     SWITCH(FLAG_ZK_INSECURE, "zk-insecure"),
+    VALUED(FLAG_ZK_MIN_TIMEOUT, "zk-min-timeout"),
+    VALUED(FLAG_ZK_MAX_TIMEOUT, "zk-max-timeout"),
     SWITCH(FLAG_OBSERVER, "observer"),
     VALUED(FLAG_FROM, "from"),
     VALUED(FLAG_CREDENTIALS, "credentials"),

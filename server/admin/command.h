@@ -20,6 +20,8 @@ enum flag {
     FLAG_ZK,
     FLAG_ZK_ROOT,
     FLAG_ZK_INSECURE,
+    FLAG_ZK_MIN_TIMEOUT,
+    FLAG_ZK_MAX_TIMEOUT,
     FLAG_SERVER_END, /* Those above belong to `serve`, and to the config file. */
     FLAG_OBSERVER = FLAG_SERVER_END,
     FLAG_FROM,

@@ -5,7 +5,6 @@
 
 #include "lib/base.h"
 #include "server/native/native.h"
-#include "server/zk/zk.h"
 
 #include <stdlib.h>
 
@@ -31,6 +30,7 @@ static void on_accepted(void *context, struct link *link)
         .front_end = port->front_end,
         .admin = port == &port->server->native && link_is_privileged(link),
         .remote = port->is_socket ? "" : link_peer(link),
+        .remote_port = link_peer_port(link),
         .owner = c,
     };
 
@@ -123,9 +123,15 @@ bool clients_listen(struct server *s, char **error)
              &(struct wire_frame){.type = WIRE_BYE,
                                   .error = -EACCES,
                                   .text = bytes_of_text("this server needs keys")});
+    s->zk_port =
+        zk_port_new(&(struct zk_port_options){.timeout_ms_min = settings->zk_timeout_ms_min,
+                                              .timeout_ms_max = settings->zk_timeout_ms_max,
+                                              .describe_host = host_describe,
+                                              .context = s},
+                    clock_now_ms());
     s->zk = (struct port){
         .server = s,
-        .front_end = &zk_front_end,
+        .front_end = zk_port_front_end(s->zk_port),
         .has_keys = s->keys && !settings->zk_insecure && settings->zk.port != 0,
     };
     return open_port(&s->native, &settings->clients, error) &&

@@ -147,6 +147,7 @@ void server_free(struct server *s)
         hub_free(s->hub);
     }
     core_free(s->core);
+    zk_port_free(s->zk_port);
     buffer_free(&s->native.last_words);
     peers_free(s);
     disks_close(s);

@@ -11,6 +11,7 @@
 #include "server/service/connection.h"
 #include "server/store/log_store.h"
 #include "server/store/tree_store.h"
+#include "server/zk/zk.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -54,6 +55,7 @@ struct server {
     struct listener *peer_listener;
     int64_t complaint_ms[COORD_SERVERS_MAX];
     struct port native, zk;
+    struct zk_port *zk_port;
     LIST_HEAD(, peer) peers;
     LIST_HEAD(, client) clients;
     struct metrics metrics;
@@ -92,6 +94,10 @@ void *peers_dial(void *server, struct zab_link *zab, uint32_t id, const char *ad
 void peers_send(void *server, void *peer, struct buffer *out);
 void peers_close(void *server, void *peer);
 void peers_free(struct server *s);
+
+/* host.c */
+
+void host_describe(void *server, struct zk_host *host);
 
 /* clients.c */
 

@@ -10,7 +10,7 @@
 
 #include <glib.h>
 
-enum { BITS_A_UNIT = 10, QUOTA_BYTES_MIN = 4096, CONNECTIONS_MAX = 1000000 };
+enum { BITS_A_UNIT = 10, QUOTA_BYTES_MIN = 4096, CONNECTIONS_MAX = 1000000, MS_A_SECOND = 1000 };
 
 static bool parse_quota(const char *text, uint64_t *bytes, char **error)
 {
@@ -53,20 +53,40 @@ static bool is_zk_root(const char *path)
     return true;
 }
 
+static bool parse_zk_timeouts(const struct command *c, struct settings *s, char **error)
+{
+    enum {
+        LEAST_S = COORD_SESSION_TIMEOUT_MS_MIN / MS_A_SECOND,
+        MOST_S = COORD_SESSION_TIMEOUT_MS_MAX / MS_A_SECOND,
+    };
+    uint64_t min_s = ZK_TIMEOUT_MS_MIN_DEFAULT / MS_A_SECOND;
+    uint64_t max_s = ZK_TIMEOUT_MS_MAX_DEFAULT / MS_A_SECOND;
+
+    if (!command_number(c, FLAG_ZK_MIN_TIMEOUT, LEAST_S, MOST_S, &min_s, error) ||
+        !command_number(c, FLAG_ZK_MAX_TIMEOUT, LEAST_S, MOST_S, &max_s, error))
+        return false;
+    s->zk_timeout_ms_min = (uint32_t)min_s * MS_A_SECOND;
+    s->zk_timeout_ms_max = (uint32_t)max_s * MS_A_SECOND;
+    return min_s <= max_s ||
+           text_fail(error, "--zk-min-timeout (%u s) is above --zk-max-timeout (%u s)",
+                     (unsigned)min_s, (unsigned)max_s);
+}
+
 static bool parse_zk(const struct command *c, struct settings *s, char **error)
 {
     s->zk_insecure = c->flags[FLAG_ZK_INSECURE];
     s->zk_root = c->flags[FLAG_ZK_ROOT];
     if (!c->flags[FLAG_ZK])
-        return !(s->zk_root || s->zk_insecure) ||
-               text_fail(error, "--zk-root and --zk-insecure need --zk");
+        return !(s->zk_root || s->zk_insecure || c->flags[FLAG_ZK_MIN_TIMEOUT] ||
+                 c->flags[FLAG_ZK_MAX_TIMEOUT]) ||
+               text_fail(error, "--zk-root, --zk-insecure and the other --zk- flags need --zk");
     if (!s->zk_root)
         s->zk_root = ZK_ROOT_DEFAULT;
     if (!is_zk_root(s->zk_root))
         return text_fail(error, "--zk-root takes a plain, absolute path, not '%s'", s->zk_root);
     if (!s->keys && !s->zk_insecure && !c->flags[FLAG_INSECURE])
         return text_fail(error, "--zk opens a TCP port, which needs --keys DIR or --insecure");
-    return parse_port("--zk", c->flags[FLAG_ZK], &s->zk, error);
+    return parse_port("--zk", c->flags[FLAG_ZK], &s->zk, error) && parse_zk_timeouts(c, s, error);
 }
 
 static bool parse_cluster(const struct command *c, struct settings *s, char **error)

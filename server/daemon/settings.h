@@ -14,6 +14,7 @@ struct settings {
     struct address zk, metrics; /* Their port is 0 if they are not wanted. */
     const char *zk_root;
     bool zk_insecure;
+    uint32_t zk_timeout_ms_min, zk_timeout_ms_max;
     uint64_t quota_bytes, connections_max; /* 0 if not given. */
 };
 

@@ -158,6 +158,7 @@ struct connection *connection_accept(struct service *s, const struct connection_
                              .front_end = options->front_end,
                              .owner = options->owner,
                              .admin = options->admin,
+                             .remote_port = options->remote_port,
                              .deadline_ms = replica_awake_ms(s->replica) + CONNECTION_GREETING_MS};
     g_strlcpy(c->remote, options->remote ? options->remote : "", sizeof c->remote);
     TAILQ_INSERT_TAIL(&s->connections, c, in_all);
@@ -344,4 +345,14 @@ bool connection_is_admin(const struct connection *c)
 const char *connection_remote(const struct connection *c)
 {
     return c->remote;
+}
+
+uint16_t connection_remote_port(const struct connection *c)
+{
+    return c->remote_port;
+}
+
+const struct front_end *connection_front_end(const struct connection *c)
+{
+    return c->front_end;
 }

@@ -40,7 +40,8 @@ struct connection_options {
     const struct front_end *front_end;
     bool admin;         /* It has the server key, or came where no key is asked for. */
     const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
-    void *owner;        /* The driver's. */
+    uint16_t remote_port;
+    void *owner; /* The driver's. */
 };
 
 /* Returns NULL if there are too many connections. */
@@ -68,6 +69,8 @@ void connection_sent(struct connection *c);
 struct service *connection_service(const struct connection *c);
 bool connection_is_admin(const struct connection *c);
 const char *connection_remote(const struct connection *c);
+uint16_t connection_remote_port(const struct connection *c);
+const struct front_end *connection_front_end(const struct connection *c);
 
 /* Logs "VERB the client at ADDRESS: WHY", unless clients have earned many lines lately. */
 void connection_log(const struct connection *c, const char *verb, const char *why);

@@ -24,6 +24,7 @@ struct connection {
     void *owner;
     bool admin, established, leased, finishing, dropped;
     char remote[INET6_ADDRSTRLEN];
+    uint16_t remote_port;
     int64_t deadline_ms; /* On the awake clock. */
     struct buffer input, output, sending;
     size_t input_taken; /* The start of input, which the front end is done with. */

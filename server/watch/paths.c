@@ -12,7 +12,7 @@ enum { MODES = 4, ALL_MODES = (1 << MODES) - 1, ONE_SHOT = WATCH_DATA | WATCH_CH
 struct watched_path {
     struct watched_path *next; /* With the same hash. */
     struct set watchers[MODES];
-    size_t watches;
+    size_t watches, data_watches;
     size_t len;
     uint8_t text[];
 };
@@ -66,9 +66,31 @@ static unsigned modes_on(const struct watched_path *p, const struct watcher *w)
     return modes;
 }
 
-/* `sign` is 1 for a watch that comes and -1 for one that goes. */
+struct path_watch_counts watch_table_path_counts(const struct watch_table *table)
+{
+    return table->path_counts;
+}
+
+/* In these, `sign` is 1 for a watch that comes and -1 for one that goes. */
+
+/* `nonzero` counts the counters that are not 0. */
+static void step_counter(size_t *counter, size_t *nonzero, int sign)
+{
+    *nonzero -= *counter > 0;
+    *counter += (size_t)sign;
+    *nonzero += *counter > 0;
+}
+
 static void account(struct watcher *w, struct watched_path *p, unsigned mode, int sign)
 {
+    struct path_watch_counts *counts = &w->table->path_counts;
+
+    counts->watches += (size_t)sign;
+    if (mode != WATCH_CHILDREN) {
+        counts->data_watches += (size_t)sign;
+        step_counter(&p->data_watches, &counts->data_paths, sign);
+        step_counter(&w->data_watches, &counts->data_watchers, sign);
+    }
     p->watches += (size_t)sign;
     w->count += (size_t)sign;
     w->path_bytes += (size_t)sign * (WATCH_PATH_COST_BYTES + p->len);

@@ -12,7 +12,7 @@ struct watcher {
     void *context;
     struct set nodes;
     struct map paths; /* Each struct watched_path that it watches, by its address. */
-    size_t count, path_bytes;
+    size_t count, path_bytes, data_watches;
     uint64_t last_notice; /* Keeps it from hearing one thing twice. */
 };
 
@@ -24,6 +24,7 @@ struct watch_table {
     struct pairs nodes;    /* (node, watcher) */
     struct map paths;      /* From a hash to a list of struct watched_path. */
     size_t recursive_count;
+    struct path_watch_counts path_counts;
     struct buffer path;
 };
 

@@ -42,6 +42,14 @@ struct watch_table *watch_table_new(void);
 void watch_table_free(struct watch_table *table);
 size_t watch_table_count(const struct watch_table *table);
 
+/* Of the watches on paths. To ZooKeeper, all but WATCH_CHILDREN are watches on data. */
+struct path_watch_counts {
+    size_t watches;
+    size_t data_watches, data_paths, data_watchers;
+};
+
+struct path_watch_counts watch_table_path_counts(const struct watch_table *table);
+
 /* Call from the tree's observer, for every change. */
 void watch_table_notify(struct watch_table *table, const struct tree *t,
                         const struct tree_change *change);

@@ -55,6 +55,7 @@ struct zab_status {
     uint64_t last_zxid, durable_zxid, applied_zxid, checkpoint_zxid;
     uint64_t lag;       /* Entries known to be committed and not yet applied here. */
     uint32_t followers; /* On a leader: the servers that are in step with it. */
+    uint32_t voting_followers;
     size_t log_bytes;
     uint64_t elections, snapshots_sent, snapshots_installed, digests_compared; /* Since start. */
 };

@@ -382,7 +382,9 @@ struct zab_status zab_status(const struct zab *z)
 
     if (z->mode == MODE_LEADING)
         status.leader = z->id;
-    FOR_EACH_PEER (z, peer)
+    FOR_EACH_PEER (z, peer) {
         status.followers += feed_is_in_step(z, peer);
+        status.voting_followers += feed_is_in_step(z, peer) && roster_is_voter(z, peer->id);
+    }
     return status;
 }

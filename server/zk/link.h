@@ -1,10 +1,14 @@
-/* link.h: one connection of a ZooKeeper client, for the files of this folder only. */
+/* link.h: one connection of a ZooKeeper client, for this folder and words/ only. */
 #pragma once
 
 #include "server/service/service.h"
+#include "server/service/tally.h"
 #include "server/tree/zk/view.h"
 #include "server/watch/watch.h"
 #include "server/zk/protocol.h"
+#include "server/zk/zk.h"
+
+#include <sys/queue.h>
 
 enum zk_link_state {
     ZK_LINK_NEW,
@@ -16,43 +20,80 @@ enum zk_link_state {
     ZK_LINK_OVER,
 };
 
+struct zk_traffic {
+    uint64_t received, sent; /* Frames. */
+    struct tally latency_ms; /* From taking a request to answering it. */
+};
+
+struct zk_port {
+    struct front_end front_end;
+    struct zk_port_options options;
+    TAILQ_HEAD(, zk_link) links;
+    int64_t started_ms;
+    struct zk_traffic traffic;
+    struct tally reply_bytes;
+    uint64_t refused_credentials;
+};
+
+struct zk_last_reply {
+    int32_t opcode, xid; /* The xid is that of the last request that had one of its own. */
+    uint64_t zxid;
+    int64_t sent_ms;
+};
+
 struct zk_link {
+    TAILQ_ENTRY(zk_link) in_port;
+    struct zk_port *port;
     struct connection *connection;
     struct service *service;
     struct service_client *client;
     struct watcher *watcher;
     enum zk_link_state state;
     uint64_t session;
+    uint32_t timeout_ms;
     bool knows_read_only;
     struct buffer identities;
 
     /* The requests that have no reply yet, oldest first from queue_start. */
     struct buffer queue;
     size_t queue_start;
-    uint32_t queued_reads;
+    uint32_t queued, queued_reads;
     bool awaits_results; /* Input has stopped until the queue is shorter. */
     uint64_t syncs;
 
     struct buffer ops, acls, txn; /* Scratch for one write. */
+
+    int64_t connected_ns; /* On the wall clock. */
+    int64_t greeted_ms;   /* When it asked for its session. */
+    struct zk_traffic traffic;
+    struct zk_last_reply last_reply;
 };
 
 struct zk_request {
     int32_t xid, opcode;
+    int64_t taken_ms;
     struct reader body;
 };
 
 /* A reply that is being written. Nothing else may be sent meanwhile. */
 struct zk_reply {
+    struct zk_link *link;
     struct buffer *out;
     size_t frame, body;
 };
 
 /* replies.c */
 
-struct zk_reply zk_reply_begin(struct zk_link *l, int32_t xid);
-/* An error discards the body. */
+void zk_count_received(struct zk_link *l);
+/* Only for a frame that has no zk_reply. */
+void zk_count_answered(struct zk_link *l, const struct zk_request *request);
+
+/* Begins an event if `request` is NULL. */
+struct zk_reply zk_reply_begin(struct zk_link *l, const struct zk_request *request);
+/* An error discards the body so far. */
 void zk_reply_end(struct zk_reply reply, enum zk_error error);
-void zk_reply_bare(struct zk_link *l, int32_t xid, enum zk_error error);
+void zk_reply_bare(struct zk_link *l, const struct zk_request *request, enum zk_error error);
+void zk_reply_refuse_sasl(struct zk_link *l, const struct zk_request *request);
 /* `stat` has the time of the data as its mtime. */
 void zk_reply_stat(const struct zk_link *l, struct buffer *out, const struct coord_stat *stat,
                    uint64_t acl_version);
@@ -107,7 +148,7 @@ struct acl_entry zk_take_acl_entry(struct reader *r);
 int zk_take_acl(const struct zk_link *l, struct reader *r, struct buffer *acl);
 void zk_put_acl(const struct zk_link *l, const struct node_record *node, struct buffer *out);
 
-/* words.c */
+/* words/ */
 
 enum { ZK_WORD_BYTES = 4 };
 

@@ -6,6 +6,7 @@
 
 enum zk_opcode {
     ZK_CLOSE_SESSION = -11,
+    ZK_CREATE_SESSION = -10, /* Only a name for the first frame. */
     ZK_ERROR_RESULT = -1,
     ZK_CREATE = 1,
     ZK_DELETE = 2,
@@ -77,6 +78,7 @@ enum {
     ZK_STATE_CONNECTED = 3,
     ZK_PASSWORD_BYTES = 16,
     ZK_ANY_VERSION = -1,
+    ZK_NS_PER_MS = 1000000,
     ZK_NULL = -1, /* As a length or a count. */
 };
 

@@ -33,6 +33,10 @@ static enum zk_error exists(struct zk_link *l, struct reader *body, struct buffe
     if (path.len > 0 && memchr(path.at, '\0', path.len))
         return ZK_BAD_ARGUMENTS;
     enum zk_error error = zk_find(l, path, 0, &node);
+    /* A mount's node shows its stat to all who reach it, as on a disk. */
+    if (error == ZK_OK && node.acl.len > 0 &&
+        !acl_allows(node.acl, buffer_bytes(&l->identities), ACL_READ))
+        return ZK_NO_AUTH;
     if (watch && error != ZK_NO_AUTH && zk_watch(l, path, WATCH_DATA) != ZK_OK)
         return ZK_QUOTA_EXCEEDED;
     if (error == ZK_OK)
@@ -202,8 +206,6 @@ static enum zk_error answer_without_body(struct zk_link *l, struct zk_request *r
         return zk_set_watches(l, request);
     if (request->opcode == ZK_RECONFIG)
         return ZK_RECONFIG_DISABLED;
-    if (request->opcode == ZK_SASL)
-        return ZK_AUTH_FAILED;
     if (zk_is_write(request->opcode))
         return l->state == ZK_LINK_READ_ONLY ? ZK_NOT_READ_ONLY : ZK_MARSHALLING_ERROR;
     return ZK_UNIMPLEMENTED;
@@ -213,11 +215,15 @@ void zk_answer(struct zk_link *l, struct zk_request *request)
 {
     answer_fn *answer = answer_for(request->opcode);
 
-    if (!answer) {
-        zk_reply_bare(l, request->xid, answer_without_body(l, request));
+    if (request->opcode == ZK_SASL) {
+        zk_reply_refuse_sasl(l, request);
         return;
     }
-    struct zk_reply reply = zk_reply_begin(l, request->xid);
+    if (!answer) {
+        zk_reply_bare(l, request, answer_without_body(l, request));
+        return;
+    }
+    struct zk_reply reply = zk_reply_begin(l, request);
     enum zk_error error = answer(l, &request->body, reply.out);
     zk_reply_end(reply, request->body.failed ? ZK_MARSHALLING_ERROR : error);
 }

@@ -1,32 +1,78 @@
-/* The head of every reply, and the stat that many end with. */
+/* The head of every reply, the stat that many end with, and the count of them all. */
 #include "server/zk/link.h"
 
-enum { NS_PER_MS = 1000000 };
-
-struct zk_reply zk_reply_begin(struct zk_link *l, int32_t xid)
+void zk_count_received(struct zk_link *l)
 {
-    struct zk_reply reply = {.out = connection_writer(l->connection)};
+    l->traffic.received++;
+    l->port->traffic.received++;
+}
 
+static void count_sent(struct zk_link *l)
+{
+    l->traffic.sent++;
+    l->port->traffic.sent++;
+}
+
+void zk_count_answered(struct zk_link *l, const struct zk_request *request)
+{
+    int64_t now_ms = service_now_ms(l->service);
+
+    count_sent(l);
+    tally_add(&l->traffic.latency_ms, now_ms - request->taken_ms);
+    tally_add(&l->port->traffic.latency_ms, now_ms - request->taken_ms);
+    l->last_reply = (struct zk_last_reply){
+        .opcode = request->opcode,
+        .xid = request->xid >= 0 ? request->xid : l->last_reply.xid,
+        .zxid = tree_zxid(service_tree(l->service)),
+        .sent_ms = now_ms,
+    };
+}
+
+struct zk_reply zk_reply_begin(struct zk_link *l, const struct zk_request *request)
+{
+    struct zk_reply reply = {.link = l, .out = connection_writer(l->connection)};
+
+    if (request)
+        zk_count_answered(l, request);
+    else
+        count_sent(l);
     reply.frame = buffer_open_sized(reply.out);
-    zk_put_int(reply.out, xid);
-    buffer_u64(reply.out, xid == ZK_XID_EVENT ? UINT64_MAX : tree_zxid(service_tree(l->service)));
+    zk_put_int(reply.out, request ? request->xid : ZK_XID_EVENT);
+    buffer_u64(reply.out, request ? l->last_reply.zxid : UINT64_MAX);
     zk_put_int(reply.out, ZK_OK);
     reply.body = reply.out->len;
     return reply;
 }
 
-void zk_reply_end(struct zk_reply reply, enum zk_error error)
+static void put_error(struct zk_reply reply, enum zk_error error)
 {
-    if (error != ZK_OK) {
-        reply.out->len = reply.body - sizeof(int32_t);
-        zk_put_int(reply.out, error);
-    }
-    buffer_close_sized(reply.out, reply.frame);
+    reply.out->len = reply.body - sizeof(int32_t);
+    zk_put_int(reply.out, error);
 }
 
-void zk_reply_bare(struct zk_link *l, int32_t xid, enum zk_error error)
+void zk_reply_end(struct zk_reply reply, enum zk_error error)
 {
-    zk_reply_end(zk_reply_begin(l, xid), error);
+    if (error != ZK_OK)
+        put_error(reply, error);
+    buffer_close_sized(reply.out, reply.frame);
+    tally_add(&reply.link->port->reply_bytes, (int64_t)(reply.out->len - reply.frame));
+}
+
+void zk_reply_bare(struct zk_link *l, const struct zk_request *request, enum zk_error error)
+{
+    zk_reply_end(zk_reply_begin(l, request), error);
+}
+
+/* The one error that has a body. Java's client reads the token before it looks at the error, and
+ * takes a missing one for a broken connection. */
+void zk_reply_refuse_sasl(struct zk_link *l, const struct zk_request *request)
+{
+    struct zk_reply reply = zk_reply_begin(l, request);
+
+    l->port->refused_credentials++;
+    put_error(reply, ZK_AUTH_FAILED);
+    zk_put_int(reply.out, ZK_NULL);
+    zk_reply_end(reply, ZK_OK);
 }
 
 void zk_reply_stat(const struct zk_link *l, struct buffer *out, const struct coord_stat *stat,
@@ -39,8 +85,8 @@ void zk_reply_stat(const struct zk_link *l, struct buffer *out, const struct coo
                                        .mzxid = stat->mzxid,
                                        .pzxid = stat->pzxid,
                                        .owner = stat->owner,
-                                       .ctime_ms = stat->birth_ns / NS_PER_MS,
-                                       .mtime_ms = stat->mtime_ns / NS_PER_MS,
+                                       .ctime_ms = stat->birth_ns / ZK_NS_PER_MS,
+                                       .mtime_ms = stat->mtime_ns / ZK_NS_PER_MS,
                                        .version = stat->version,
                                        .cversion = stat->cversion - made_up,
                                        .aversion = (uint32_t)acl_version,

@@ -5,7 +5,7 @@
 
 static void send_event(struct zk_link *l, enum watch_event event, struct bytes path)
 {
-    struct zk_reply reply = zk_reply_begin(l, ZK_XID_EVENT);
+    struct zk_reply reply = zk_reply_begin(l, NULL);
 
     zk_put_int(reply.out, event);
     zk_put_int(reply.out, ZK_STATE_CONNECTED);
@@ -70,7 +70,7 @@ static enum zk_error restore(struct zk_link *l, enum watch_list list, struct byt
     struct node_record node;
 
     if (list < PERSISTENT_LIST) {
-        /* No ACL is asked: `exists` tells as much, and clients send their credentials late. */
+        /* ZooKeeper asks no ACL here either, since clients may send their credentials late. */
         enum zk_error found = zk_find(l, path, 0, &node);
         enum watch_event event =
             missed(service_tree(l->service), list, found == ZK_OK ? &node : NULL, zxid);

@@ -254,7 +254,7 @@ static void put_multi_results(const struct zk_link *l, struct buffer *out, struc
 
 void zk_write_reply(struct zk_link *l, struct zk_request request, const struct coord_result *result)
 {
-    struct zk_reply reply = zk_reply_begin(l, request.xid);
+    struct zk_reply reply = zk_reply_begin(l, &request);
     enum zk_error error = zk_error_of(result->error);
 
     if (request.opcode == ZK_MULTI && error != ZK_SESSION_EXPIRED && error != ZK_SESSION_MOVED) {

@@ -25,9 +25,9 @@ enum {
 
 enum queued_kind { QUEUED_READ, QUEUED_WRITE, QUEUED_BARRIER };
 
-static struct zk_request request_of(struct bytes frame)
+static struct zk_request request_of(struct bytes frame, int64_t taken_ms)
 {
-    struct zk_request request = {.body = reader_of(frame)};
+    struct zk_request request = {.taken_ms = taken_ms, .body = reader_of(frame)};
 
     request.xid = zk_take_int(&request.body);
     request.opcode = zk_take_int(&request.body);
@@ -53,7 +53,9 @@ static void enqueue(struct zk_link *l, enum queued_kind kind, struct bytes frame
         l->queue_start = 0;
     }
     buffer_u8(&l->queue, (uint8_t)kind);
+    buffer_u64(&l->queue, (uint64_t)service_now_ms(l->service));
     buffer_sized(&l->queue, frame);
+    l->queued++;
     l->queued_reads += kind == QUEUED_READ;
 }
 
@@ -73,11 +75,13 @@ static struct zk_request dequeue(struct zk_link *l, enum queued_kind kind)
     INVARIANT(next_is(l, kind));
     size_t start = l->queue_start + 1;
     struct reader r = reader_of(bytes_of(l->queue.at + start, l->queue.len - start));
+    int64_t taken_ms = (int64_t)reader_u64(&r);
     struct bytes frame = reader_sized(&r);
 
     l->queue_start = l->queue.len - r.rest.len;
+    l->queued--;
     l->queued_reads -= kind == QUEUED_READ;
-    return request_of(frame);
+    return request_of(frame, taken_ms);
 }
 
 static void answer_connect(struct zk_link *l, struct zk_connect answer)
@@ -88,12 +92,15 @@ static void answer_connect(struct zk_link *l, struct zk_connect answer)
         answer.password = bytes_of(no_password, sizeof no_password);
     answer.has_read_only = l->knows_read_only;
     zk_put_connect(connection_writer(l->connection), &answer, false);
+    zk_count_answered(l,
+                      &(struct zk_request){.opcode = ZK_CREATE_SESSION, .taken_ms = l->greeted_ms});
 }
 
 static void begin(struct zk_link *l, struct zk_connect answer)
 {
     l->state = answer.read_only ? ZK_LINK_READ_ONLY : ZK_LINK_OPEN;
     l->session = answer.session;
+    l->timeout_ms = answer.timeout_ms;
     l->watcher = watcher_new(service_watches(l->service), l->session, &zk_watch_handlers, l);
     answer_connect(l, answer);
 }
@@ -117,8 +124,10 @@ static void on_ended(void *context, int error)
 
     if (l->state == ZK_LINK_OPENING && (error == -COORD_EEXPIRED || error == -EACCES))
         answer_connect(l, (struct zk_connect){0});
-    if (l->state == ZK_LINK_CLOSING && error == 0 && next_is(l, QUEUED_BARRIER))
-        zk_reply_bare(l, dequeue(l, QUEUED_BARRIER).xid, ZK_OK);
+    if (l->state == ZK_LINK_CLOSING && error == 0 && next_is(l, QUEUED_BARRIER)) {
+        struct zk_request close = dequeue(l, QUEUED_BARRIER);
+        zk_reply_bare(l, &close, ZK_OK);
+    }
     finish(l);
 }
 
@@ -173,7 +182,6 @@ static void connect_read_only(struct zk_link *l, struct zk_connect connect, uint
         finish(l);
         return;
     }
-    connect.timeout_ms = tree_allowed_timeout(connect.timeout_ms);
     connection_establish(l->connection);
     begin(l, connect);
 }
@@ -188,7 +196,10 @@ static void take_connect(struct zk_link *l, struct bytes frame)
         return;
     }
     INVARIANT(getrandom(random, sizeof random, 0) == sizeof random);
+    l->greeted_ms = service_now_ms(l->service);
     l->knows_read_only = connect.has_read_only;
+    connect.timeout_ms = MIN(MAX(connect.timeout_ms, l->port->options.timeout_ms_min),
+                             l->port->options.timeout_ms_max);
     connect.password.len = MIN(connect.password.len, (size_t)ZK_PASSWORD_BYTES);
     if (connect.read_only && !service_is_serving(l->service)) {
         connect_read_only(l, connect, random[0]);
@@ -197,7 +208,7 @@ static void take_connect(struct zk_link *l, struct bytes frame)
     struct service_attachment how = {
         .connection = l->connection,
         .session = connect.session,
-        .timeout_ms = tree_allowed_timeout(connect.timeout_ms),
+        .timeout_ms = connect.timeout_ms,
         .host = bytes_of_text(connection_remote(l->connection)),
         .password = connect.session ? connect.password : bytes_of(random, sizeof random),
         .handlers = &handlers,
@@ -256,20 +267,22 @@ static bool take_barrier(struct zk_link *l, const struct zk_request *request, st
 
 static bool take_request(struct zk_link *l, struct bytes frame)
 {
-    struct zk_request request = request_of(frame);
+    struct zk_request request = request_of(frame, service_now_ms(l->service));
     bool read_only = l->state == ZK_LINK_READ_ONLY;
 
     if (request.body.failed) {
         finish(l);
     } else if (request.opcode == ZK_PING) {
-        zk_reply_bare(l, ZK_XID_PING, ZK_OK);
+        request.xid = ZK_XID_PING;
+        zk_reply_bare(l, &request, ZK_OK);
     } else if (request.opcode == ZK_AUTH) {
         bool accepted = zk_authenticate(l, &request.body);
-        zk_reply_bare(l, request.xid, accepted ? ZK_OK : ZK_AUTH_FAILED);
+        zk_reply_bare(l, &request, accepted ? ZK_OK : ZK_AUTH_FAILED);
+        l->port->refused_credentials += !accepted;
         if (!accepted)
             finish(l);
     } else if (read_only && request.opcode == ZK_CLOSE_SESSION) {
-        zk_reply_bare(l, request.xid, ZK_OK);
+        zk_reply_bare(l, &request, ZK_OK);
         finish(l);
     } else if (!read_only && zk_is_write(request.opcode)) {
         return take_write(l, &request, frame);
@@ -315,6 +328,7 @@ static size_t receive(void *state, struct bytes input)
             take_connect(l, frame);
         else if (err != 0 || !take_request(l, frame))
             break;
+        zk_count_received(l);
     }
     trim(&l->ops);
     trim(&l->acls);
@@ -330,7 +344,13 @@ static void *open_link(struct connection *c)
 {
     struct zk_link *l = allocated(malloc(sizeof *l));
 
-    *l = (struct zk_link){.connection = c, .service = connection_service(c)};
+    *l = (struct zk_link){
+        .port = CONTAINER_OF(connection_front_end(c), struct zk_port, front_end),
+        .connection = c,
+        .service = connection_service(c),
+        .connected_ns = service_wall_ns(connection_service(c)),
+    };
+    TAILQ_INSERT_TAIL(&l->port->links, l, in_port);
     acl_put_identity(&l->identities, "ip", bytes_of_text(connection_remote(c)));
     return l;
 }
@@ -339,6 +359,7 @@ static void close_link(void *state)
 {
     struct zk_link *l = state;
 
+    TAILQ_REMOVE(&l->port->links, l, in_port);
     watcher_free(l->watcher);
     if (l->client)
         service_detach(l->client);
@@ -350,4 +371,30 @@ static void close_link(void *state)
     free(l);
 }
 
-const struct front_end zk_front_end = {.open = open_link, .receive = receive, .close = close_link};
+struct zk_port *zk_port_new(const struct zk_port_options *options, int64_t now_ms)
+{
+    struct zk_port *port = allocated(malloc(sizeof *port));
+
+    *port = (struct zk_port){
+        .front_end = {.open = open_link, .receive = receive, .close = close_link},
+        .options = *options,
+        .started_ms = now_ms,
+    };
+    if (options->timeout_ms_min == 0)
+        port->options.timeout_ms_min = ZK_TIMEOUT_MS_MIN_DEFAULT;
+    if (options->timeout_ms_max == 0)
+        port->options.timeout_ms_max = ZK_TIMEOUT_MS_MAX_DEFAULT;
+    TAILQ_INIT(&port->links);
+    return port;
+}
+
+void zk_port_free(struct zk_port *port)
+{
+    INVARIANT(!port || TAILQ_EMPTY(&port->links));
+    free(port);
+}
+
+const struct front_end *zk_port_front_end(const struct zk_port *port)
+{
+    return &port->front_end;
+}

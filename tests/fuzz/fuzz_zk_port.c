@@ -23,7 +23,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct reader r = reader_of(bytes_of(data, size));
     struct rig *rig = rig_new(1, (struct service_options){.zk_root = ZK_ROOT_DEFAULT});
-    struct rig_pipe *pipe = rig_connect(rig->servers, &zk_front_end, false);
+    struct zk_port *port = zk_port_new(&(struct zk_port_options){0}, 0);
+    struct rig_pipe *pipe = rig_connect(rig->servers, zk_port_front_end(port), false);
 
     if (reader_u8(&r) != 0) {
         zk_put_connect(&pipe->to_server, &(struct zk_connect){.timeout_ms = 4000}, true);
@@ -32,5 +33,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     rig_run(rig, 0);
     fuzz_port(pipe, r.rest);
     rig_free(rig);
+    zk_port_free(port);
     return 0;
 }

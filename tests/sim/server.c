@@ -130,7 +130,8 @@ static const struct end_handlers handlers = {.received = on_received, .closed = 
 static void on_accept(struct host *host, struct end *end)
 {
     struct server *server = CONTAINER_OF(host, struct server, host);
-    struct connection_options options = {&native_front_end, false, "127.0.0.1", end};
+    struct connection_options options = {
+        .front_end = &native_front_end, .remote = "127.0.0.1", .owner = end};
 
     if (!server->core)
         return;

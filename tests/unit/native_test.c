@@ -358,11 +358,12 @@ static void a_client_that_keeps_being_refused_cannot_fill_the_log(void **state)
 static void nor_can_a_zookeeper_client_that_keeps_sending_too_much(void **state)
 {
     struct rig_server *server = one_server(state)->servers;
+    struct zk_port *port = zk_port_new(&(struct zk_port_options){0}, 0);
 
     log_sink = count_line;
     logged_lines = 0;
     for (int i = 0; i < 200; i++) {
-        struct rig_pipe *pipe = rig_connect(server, &zk_front_end, false);
+        struct rig_pipe *pipe = rig_connect(server, zk_port_front_end(port), false);
 
         zk_put_connect(&pipe->to_server, &(struct zk_connect){0}, true);
         buffer_u32(&pipe->to_server, 2 * MIB);
@@ -370,6 +371,7 @@ static void nor_can_a_zookeeper_client_that_keeps_sending_too_much(void **state)
         assert_null(pipe->connection);
     }
     assert_in_range(logged_lines, 1, 20);
+    zk_port_free(port);
 }
 
 int main(void)

@@ -4,7 +4,7 @@ load ../helpers
 load zookeeper
 
 setup_file() {
-    cluster_up --zk
+    cluster_up --zk --serve-flags '--zk-min-timeout 1 --zk-max-timeout 90'
 }
 
 @test "pipelined reads see the session's earlier writes and no later one" {

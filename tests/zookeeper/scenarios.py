@@ -145,6 +145,7 @@ def moving() -> None:
 def expiry() -> None:
     silent, pinging = zk.Client(SERVERS[0], timeout_ms=1), zk.Client(SERVERS[1], timeout_ms=1500)
     assert (silent.timeout_ms, pinging.timeout_ms) == (1000, 1500)
+    assert zk.Client(SERVERS[0], timeout_ms=600000).timeout_ms == 90000
     silent.do(zk.create("/expiry", mode=zk.EPHEMERAL))
     pinging.pipeline([zk.sync(), zk.exists("/expiry", True)])
     eventually(lambda: pinging.take_events(zk.PING) == [(zk.DELETED, "/expiry")])
@@ -197,10 +198,12 @@ def limits() -> None:
         (zk.create("/zookeeper/mine"), zk.NO_AUTH),
         (zk.Request(5, ("/limits",)), zk.MARSHALLING_ERROR),
         (zk.Request(16, (None, None, None, zk.long(-1))), zk.RECONFIG_DISABLED),
-        (zk.Request(102, (b"",)), zk.AUTH_FAILED),
         (zk.Request(77), zk.UNIMPLEMENTED),
     ]
     assert [r.error for r in client.pipeline([r for r, _ in refusals])] == [e for _, e in refusals]
+    client.send(zk.Request(102, (b"",)))
+    refusal = client.frame()
+    assert refusal.unpack("iqi")[2] == zk.AUTH_FAILED and refusal.blob() is None
     assert client.do(zk.multi([zk.delete("/limits")] * 1025))[0] == (-1, zk.BAD_ARGUMENTS)
     assert all(len(r.value[0]) == MIB for r in client.pipeline([zk.get("/limits")] * 80))
     client.link.sendall(zk.encode(2 * MIB))
@@ -216,6 +219,8 @@ def acls() -> None:
     assert other.take_events() == [(zk.CREATED, "/acls")]
     assert other.do(zk.get_acl("/acls"))[0] == [(1, "ip", "127.0.0.0/8"), (31, "digest", "ann:x")]
     assert other.ask(zk.get("/acls/hidden")).error == zk.NO_AUTH
+    assert other.ask(zk.exists("/acls/hidden", True)).error == zk.NO_AUTH
+    assert other.ask(zk.check_watches("/acls/hidden", 2)).error == zk.NO_WATCHER
     assert other.ask(zk.put("/acls", b"")).error == zk.NO_AUTH
     assert owner.do(zk.Request(107)) == [("digest", "ann"), ("ip", "127.0.0.1")]
     assert other.ask(zk.auth("ann", "kerberos")).error == zk.AUTH_FAILED and is_closed(other)
@@ -225,7 +230,7 @@ def words() -> None:
     leader = address_of(cluster("leader"))
     expected = {"ruok": "imok", "isro": "rw", "srvr": "Mode: leader\n", "stat": "Node count: ",
                 "mntr": "zk_server_state\tleader\n", "envi": "zookeeper.version=3.8.0",
-                "conf": "minSessionTimeout=1000\n", "wchs": "not a word"}
+                "conf": "minSessionTimeout=1000\n", "wchp": "not a word"}
     for letters, text in expected.items():
         assert text in word(leader, letters), letters
 
