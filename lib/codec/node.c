@@ -2,8 +2,6 @@
 
 #include "lib/base.h"
 
-#include <unistd.h>
-
 static bool is_reserved(struct bytes name)
 {
     static const char *const reserved[] = {COORD_NAME_DATA, COORD_NAME_STATUS, COORD_NAME_EPHEMERAL,
@@ -52,16 +50,4 @@ int coord_name_check_zk(struct bytes name)
             return -EINVAL;
     }
     return 0;
-}
-
-bool coord_stat_permits(const struct coord_stat *stat, uint32_t uid, const uint32_t *groups,
-                        size_t group_count, int want)
-{
-    if (uid == 0)
-        return true;
-    unsigned shift = uid == stat->uid ? 6 : 0;
-    for (size_t i = 0; shift == 0 && i < group_count; i++)
-        if (groups[i] == stat->gid)
-            shift = 3;
-    return ((int)(stat->mode >> shift & (R_OK | W_OK | X_OK)) & want) == want;
 }

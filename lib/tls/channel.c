@@ -2,6 +2,7 @@
 #include "lib/tls/keys.h"
 
 #include "lib/base.h"
+#include "lib/tls/subject.h"
 
 #include <mbedtls/error.h>
 #include <stdio.h>
@@ -17,6 +18,7 @@ struct tls_channel {
     struct buffer *wire_out;
     bool saw_server_ca, saw_client_key;
     char trouble[TROUBLE_BYTES];
+    char peer_name[KEY_NAME_BYTES_MAX + 1];
 };
 
 static int wire_send(void *context, const unsigned char *from, size_t len)
@@ -119,6 +121,9 @@ static const char *explain(const struct tls_channel *t, int error)
         return why_we_were_refused(t);
     case MBEDTLS_ERR_SSL_NO_CLIENT_CERTIFICATE:
         return "it showed no certificate";
+    case MBEDTLS_ERR_X509_INVALID_EXTENSIONS + MBEDTLS_ERR_ASN1_UNEXPECTED_TAG:
+        return "its chain has a critical extension that coordfs cannot check, such as name "
+               "constraints";
     case TLS_ERROR_NO_HELLO:
     case MBEDTLS_ERR_SSL_INVALID_RECORD:
         return "it does not speak TLS: it has no keys, or is another service";
@@ -192,4 +197,11 @@ const char *tls_trouble(const struct tls_channel *t)
 bool tls_peer_is_server(const struct tls_channel *t)
 {
     return t->role != TLS_ACCEPT_ANY || t->saw_server_ca;
+}
+
+struct key_id tls_peer_key(struct tls_channel *t)
+{
+    if (tls_peer_is_server(t))
+        return (struct key_id){.name = bytes_of_text(KEY_NAME_SERVER)};
+    return tls_subject_read(mbedtls_ssl_get_peer_cert(&t->ssl), t->peer_name);
 }

@@ -5,11 +5,13 @@
 #include "lib/text.h"
 
 #include <mbedtls/error.h>
+#include <mbedtls/oid.h>
+#include <mbedtls/pem.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { WARNING_DAYS = 30, SECONDS_A_DAY = 24 * 60 * 60, TM_FIRST_YEAR = 1900, REASON_BYTES = 160 };
+enum { REASON_BYTES = 160 };
 
 /* Forward secrecy and authenticated encryption only. In mbedTLS, ChaCha is the fastest. */
 static const int ciphers[] = {
@@ -42,10 +44,42 @@ static bool check_parsed(int result, const char *path, char **error)
     return text_fail(error, "%s: %s", path, reason);
 }
 
+/* mbedTLS knows no name constraints. It cannot read a certificate that marks them critical, and
+ * reports only an unexpected tag, so they are looked for in the encoding. */
+static bool has_name_constraints(const char *path)
+{
+    static const char identifier[] = "\x06\x03" MBEDTLS_OID_NAME_CONSTRAINTS;
+    unsigned char *text;
+    size_t len, used;
+    bool found = false;
+
+    if (mbedtls_pk_load_file(path, &text, &len) != 0)
+        return false;
+    for (size_t at = 0; !found; at += used) {
+        mbedtls_pem_context pem;
+
+        mbedtls_pem_init(&pem);
+        if (mbedtls_pem_read_buffer(&pem, "-----BEGIN CERTIFICATE-----",
+                                    "-----END CERTIFICATE-----", text + at, NULL, 0, &used) != 0)
+            break;
+        struct bytes der = TLS_PEM_BYTES(&pem);
+        found = memmem(der.at, der.len, identifier, sizeof identifier - 1);
+        mbedtls_pem_free(&pem);
+    }
+    free(text);
+    return found;
+}
+
 static bool load_certs(const char *directory, const char *name, mbedtls_x509_crt *to, char **error)
 {
     char *path = text_format("%s/%s", directory, name);
-    bool loaded = check_parsed(mbedtls_x509_crt_parse_file(to, path), path, error);
+    int result = mbedtls_x509_crt_parse_file(to, path);
+    bool loaded = result != 0 && has_name_constraints(path)
+                      ? text_fail(error,
+                                  "%s: an authority in it has critical name constraints, which "
+                                  "coordfs cannot check: use one without them",
+                                  path)
+                      : check_parsed(result, path, error);
 
     free(path);
     return loaded;
@@ -204,44 +238,4 @@ void tls_keys_release(struct tls_keys *keys)
     mbedtls_x509_crt_free(&keys->both_cas);
     free(keys->directory);
     free(keys);
-}
-
-static time_t expiry_of(const mbedtls_x509_crt *cert)
-{
-    const mbedtls_x509_time *t = &cert->valid_to;
-
-    return timegm(&(struct tm){.tm_year = t->year - TM_FIRST_YEAR,
-                               .tm_mon = t->mon - 1,
-                               .tm_mday = t->day,
-                               .tm_hour = t->hour,
-                               .tm_min = t->min,
-                               .tm_sec = t->sec});
-}
-
-/* During a rotation a file lists the old authority beside the new one. */
-static time_t last_expiry_of(const mbedtls_x509_crt *certs)
-{
-    time_t last = 0;
-
-    for (; certs; certs = certs->next)
-        last = MAX(last, expiry_of(certs));
-    return last;
-}
-
-time_t tls_keys_expiry(const struct tls_keys *keys)
-{
-    time_t expiry = MIN(expiry_of(&keys->cert), last_expiry_of(&keys->server_ca));
-
-    return keys->client_ca.raw.p ? MIN(expiry, last_expiry_of(&keys->client_ca)) : expiry;
-}
-
-void tls_keys_warn_of_expiry(const struct tls_keys *keys)
-{
-    time_t left = tls_keys_expiry(keys) - time(NULL);
-
-    if (left < 0)
-        log_line("a certificate in %s has expired", keys->directory);
-    else if (left < (time_t)WARNING_DAYS * SECONDS_A_DAY)
-        log_line("a certificate in %s expires within %ld days: renew it", keys->directory,
-                 (long)howmany(left, SECONDS_A_DAY));
 }

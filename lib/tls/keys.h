@@ -1,4 +1,4 @@
-/* keys.h: the inside of struct tls_keys, for keys.c and channel.c alone. */
+/* keys.h: the inside of struct tls_keys, for the files of this folder. */
 #pragma once
 
 #include "lib/tls/library.h"

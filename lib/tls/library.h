@@ -13,6 +13,7 @@
 #define TLS_LAST_ALERT(ssl) ((ssl)->MBEDTLS_PRIVATE(in_msg)[1])
 #define TLS_READ_KEY(key, path) mbedtls_pk_parse_keyfile(key, path, NULL, tls_random, NULL)
 #define TLS_CHECK_PAIR(cert, key) mbedtls_pk_check_pair(&(cert)->pk, key, tls_random, NULL)
+#define TLS_PEM_BYTES(pem) bytes_of((pem)->MBEDTLS_PRIVATE(buf), (pem)->MBEDTLS_PRIVATE(buflen))
 #define TLS_SET_SERIAL(cert, at, len) mbedtls_x509write_crt_set_serial_raw(cert, at, len)
 
 static inline void tls_choose_protocol(mbedtls_ssl_config *config)
@@ -26,6 +27,7 @@ static inline void tls_choose_protocol(mbedtls_ssl_config *config)
 #define TLS_LAST_ALERT(ssl) ((ssl)->in_msg[1])
 #define TLS_READ_KEY(key, path) mbedtls_pk_parse_keyfile(key, path, NULL)
 #define TLS_CHECK_PAIR(cert, key) mbedtls_pk_check_pair(&(cert)->pk, key)
+#define TLS_PEM_BYTES(pem) bytes_of((pem)->buf, (pem)->buflen)
 #define TLS_SET_SERIAL(cert, at, len) mbedtls_mpi_read_binary(&(cert)->serial, at, len)
 
 static inline void tls_choose_protocol(mbedtls_ssl_config *config)

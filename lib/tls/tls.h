@@ -11,6 +11,7 @@
 #include <coord/bytes.h>
 
 #include "lib/address.h"
+#include "lib/key_id.h"
 
 #include <time.h>
 
@@ -41,7 +42,7 @@ bool tls_keys_for(const struct address *address, const char *directory, bool ins
 bool tls_keys_reload(struct tls_keys **keys, char **error);
 /* Channels keep their keys alive. Takes NULL. */
 void tls_keys_release(struct tls_keys *keys);
-/* When the own certificate, or the last of an authority's, expires. */
+/* When the first certificate expires that the directory's own chain, or an authority, needs. */
 time_t tls_keys_expiry(const struct tls_keys *keys);
 /* Logs a line if that is less than 30 days away. */
 void tls_keys_warn_of_expiry(const struct tls_keys *keys);
@@ -62,5 +63,6 @@ int tls_decrypt(struct tls_channel *t, struct buffer *from, struct buffer *to);
 int tls_encrypt(struct tls_channel *t, struct buffer *from, struct buffer *to);
 
 const char *tls_trouble(const struct tls_channel *t);
-/* After the handshake. */
+/* These two after the handshake. The name lasts as long as the channel. */
 bool tls_peer_is_server(const struct tls_channel *t);
+struct key_id tls_peer_key(struct tls_channel *t);

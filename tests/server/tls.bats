@@ -56,6 +56,23 @@ sign() {
         -keyout "$1.key" -out "$1.pem" ${2:+-CA "$2.pem" -CAkey "$2.key"} "${@:3}" 2>/dev/null
 }
 
+# own_keys [OPTION...] makes the directories `server` and `client` under one root, with the options
+# for the clients' authority.
+own_keys() {
+    sign root ''
+    sign server-ca root -addext basicConstraints=critical,CA:TRUE
+    sign client-ca root -addext basicConstraints=critical,CA:TRUE "$@"
+    for kind in server client; do
+        sign $kind $kind-ca -addext basicConstraints=CA:FALSE \
+            -addext extendedKeyUsage=serverAuth,clientAuth
+        mkdir $kind
+        mv $kind.key $kind/key.pem
+        cat $kind.pem $kind-ca.pem >$kind/cert.pem
+        cp server-ca.pem $kind
+    done
+    cp client-ca.pem server
+}
+
 @test "keygen makes private keys, and never overwrites any" {
     coordd keygen new
     run stat --format '%a %n' new/*/ new/*/*key.pem
@@ -126,6 +143,16 @@ sign() {
     status_is "$A" session "$session"
 }
 
+@test "an authority with critical name constraints is refused by that name" {
+    own_keys -addext 'nameConstraints=critical,permitted;DNS:example.org'
+    assert_refuses 'client-ca.pem: .* name constraints' coordd serve --data data --keys server
+    assert_refuses 'cert.pem: .* name constraints' coordd status "$S1" --keys client
+    seen=$(wc -l <"$CLUSTER_DIR/s1.log")
+    run ! openssl s_client -connect "$S1" -cert client.pem -key client/key.pem \
+        -cert_chain client-ca.pem </dev/null
+    eventually logged_after "$seen" 'such as name constraints'
+}
+
 hold_half_open() {
     local fd
     for _ in {1..300}; do
@@ -147,23 +174,26 @@ hold_half_open() {
 }
 
 @test "certificates from an operator's own authority work, if they keep clients apart" {
-    sign root ''
-    for kind in server client; do
-        sign $kind-ca root -addext basicConstraints=critical,CA:TRUE
-        sign $kind $kind-ca -addext basicConstraints=CA:FALSE \
-            -addext extendedKeyUsage=serverAuth,clientAuth
-        mkdir $kind
-        mv $kind.key $kind/key.pem
-        cat $kind.pem $kind-ca.pem >$kind/cert.pem
-        cp server-ca.pem $kind
-    done
-    cp client-ca.pem server
+    own_keys
     background coordd serve --data data --id 1 --cluster 1=127.0.0.1:7200 --keys server
     eventually coordd status 127.0.0.1:7200 --keys client
     coordd sessions 127.0.0.1:7200 --keys server
     assert_refuses 'needs the server key' coordd sessions 127.0.0.1:7200 --keys client
     cp root.pem server/server-ca.pem
     assert_refuses 'every client could act as a server' coordd serve --data other --keys server
+}
+
+@test "the first expiry in a chain is reported, and not that of an authority that was replaced" {
+    own_keys -days 7
+    run coordd status "$S1" --keys client
+    assert_output --partial 'expires within 7 days: renew it (CN=client-ca)'
+    cp "$KEYS"/client/{key,cert}.pem client
+    cat client-ca.pem root.pem >client/server-ca.pem
+    run coordd status "$S1" --keys client
+    assert_output --partial 'expires within 7 days: renew it (CN=client-ca)'
+    cat "$KEYS/client/server-ca.pem" >>client/server-ca.pem
+    run -0 eventually coordd status "$S1" --keys client
+    refute_output --partial 'expires'
 }
 
 @test "a client is no server, even if intermediates lead from its authority to the servers'" {

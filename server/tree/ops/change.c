@@ -1,7 +1,8 @@
 /* The operations on a node that exists: SET, SET_ATTRIBUTES, REMOVE and RENAME. */
+#include <coord/permissions.h>
+
 #include "server/tree/ops/ops.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 static int put_attributes(struct op_context *c, struct node_record *node, uint32_t flags)
@@ -27,8 +28,8 @@ int write_data(struct op_context *c, struct node_record *node, uint32_t flags)
     if (!appends)
         node->data = op->data;
     edit_mark_written(c->t, node, appends);
-    if (must_check(c) && c->caller->uid != 0 && node->kind == COORD_FILE)
-        node->mode &= ~(uint64_t)(node->mode & S_IXGRP ? S_ISUID | S_ISGID : S_ISUID);
+    if (must_check(c) && node->kind == COORD_FILE)
+        node->mode = coord_mode_after_write((uint32_t)node->mode, c->caller->uid, true);
     int err = apply_attributes(c, node, flags);
     if (err == 0)
         journal_put_node(c->t, node, appends ? op->data : (struct bytes){0},

@@ -1,4 +1,6 @@
 /* Owners and modes, by the rules of a local disk. */
+#include <coord/permissions.h>
+
 #include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
@@ -13,16 +15,13 @@ bool caller_may(const struct coord_caller *caller, const struct node_record *nod
 
 bool caller_is_in_group(const struct coord_caller *caller, uint64_t gid)
 {
-    for (uint32_t i = 0; i < caller->group_count; i++)
-        if (caller->groups[i] == gid)
-            return true;
-    return caller->uid == 0;
+    return caller->uid == 0 || coord_in_groups((uint32_t)gid, caller->groups, caller->group_count);
 }
 
 bool caller_passes_sticky_bit(const struct coord_caller *caller, const struct place *p)
 {
-    return !(p->parent.mode & S_ISVTX) || caller->uid == 0 || caller->uid == p->node.uid ||
-           caller->uid == p->parent.uid;
+    return coord_sticky_permits((uint32_t)p->parent.mode, (uint32_t)p->parent.uid,
+                                (uint32_t)p->node.uid, caller->uid);
 }
 
 bool caller_passes_reservation(const struct coord_caller *caller,

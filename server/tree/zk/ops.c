@@ -1,9 +1,9 @@
 /* The operations of ZooKeeper's clients. They make the same edits as the others, after ZooKeeper's
  * checks in ZooKeeper's order, which decides the error when there are two. */
+#include <coord/permissions.h>
+
 #include "server/tree/ops/ops.h"
 #include "server/tree/zk/view.h"
-
-#include <sys/stat.h>
 
 static int find(const struct op_context *c, struct bytes path, uint32_t perm,
                 struct node_record *node)
@@ -95,7 +95,7 @@ static int set(struct op_context *c)
         edit_put_zk(c->t, &node, false, COORD_WRITTEN);
     } else {
         if (node.kind == COORD_FILE)
-            node.mode &= ~(uint64_t)(S_ISUID | S_ISGID);
+            node.mode = coord_mode_after_write((uint32_t)node.mode, COORD_UID_OTHER, false);
         journal_put_node(c->t, &node, (struct bytes){0}, COORD_WRITTEN);
     }
     c->subject = node.id;
@@ -124,7 +124,8 @@ static bool other_may_remove(const struct node_record *parent, const struct node
 {
     bool holds_data = node->kind == COORD_DIRECTORY && node->data.len > 0;
 
-    return zk_view_perms_of_mode(parent) & ACL_DELETE && !(parent->mode & S_ISVTX) &&
+    return zk_view_perms_of_mode(parent) & ACL_DELETE &&
+           coord_sticky_permits((uint32_t)parent->mode, 0, 0, COORD_UID_OTHER) &&
            (!holds_data || zk_view_perms_of_mode(node) & ACL_WRITE);
 }
 
