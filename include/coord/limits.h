@@ -3,6 +3,10 @@
 
 #define COORD_VERSION "0.1.0"
 
+/* Versions of the rules by which servers judge their log. A cluster takes up newer rules once all
+ * of its servers speak them: see docs/formats.md. */
+enum { COORD_RULES_FIRST = 1, COORD_RULES_NEWEST = 2 };
+
 enum {
     COORD_NAME_BYTES_MAX = 255,
     COORD_PATH_BYTES_MAX = 4095,

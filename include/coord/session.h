@@ -26,6 +26,7 @@ struct coord_status {
     uint64_t zxid;          /* All events up to this one have been delivered. */
     int64_t lease_until_ms; /* On the driver's clock. 0 without a session. */
     uint32_t timeout_ms;
+    uint32_t rules; /* In force in the cluster. COORD_RULES_FIRST until a server says more. */
     uint64_t used_bytes, quota_bytes, nodes; /* As of the last heartbeat or sync. */
     const char *trouble;                     /* Why the last attempt to connect failed, or "". */
 };

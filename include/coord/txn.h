@@ -10,7 +10,11 @@ enum {
     COORD_ECHANGED = ESTALE,      /* A condition of the operation does not hold. */
     COORD_EEXPIRED = EKEYEXPIRED, /* Not applied: its session had ended. */
     COORD_EUNKNOWN = ETIMEDOUT,   /* Applied once or never; nobody remembers which. */
+    COORD_ERULES = ENOPKG,        /* Not applied: it needs newer rules than are in force. */
 };
+
+/* What to tell a user about COORD_ERULES. */
+#define COORD_ERULES_TEXT "that needs every server to be upgraded: see coordd status"
 
 enum coord_op_kind {
     /* Changes nothing; fails unless its conditions hold. */
@@ -43,6 +47,7 @@ enum coord_op_kind {
      * give the kernel a file's inode number before the file is published. */
     COORD_OP_TAKE_IDS,
     COORD_OP_SET_ACL, /* From the ZooKeeper port only. */
+    COORD_OP_KINDS,
 };
 
 enum coord_op_flag {
@@ -155,3 +160,11 @@ void coord_result_encode(struct buffer *out, const struct coord_result *result);
  * They return 0, -EBADMSG, or -E2BIG past a limit. */
 int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
 int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result);
+
+/* Decodes as a server whose newest rules are these would. */
+int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *scratch,
+                           struct coord_txn *txn);
+/* The flags that these rules know. */
+uint32_t coord_op_flags_under(uint32_t rules);
+/* Whether the transaction has an operation, a field or a flag that only newer rules know. */
+bool coord_txn_needs_newer_rules(uint32_t rules, struct bytes input, struct buffer *scratch);

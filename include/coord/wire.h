@@ -1,13 +1,15 @@
 /* wire.h: the frames of the native protocol, which docs/protocol.md describes.
  * A frame is a 32-bit length, a type, and the fields that its type lists below.
  *   W1  A connection starts with WIRE_HELLO, whose layout never changes; nor does WIRE_BYE's.
- *   W2  It then either opens a session, or makes administrative requests, one at a time. */
+ *   W2  It then either opens a session, or makes administrative requests, one at a time.
+ *   W3  A client of WIRE_VERSION_FIRST is sent no frame and no field that it does not know. */
 #pragma once
 
 #include <coord/session.h>
 
 enum {
-    WIRE_VERSION = 1,
+    WIRE_VERSION_FIRST = 1,
+    WIRE_VERSION = 2,
     WIRE_FRAME_BYTES_MAX = COORD_TXN_BYTES_MAX + (64 << 10),
     WIRE_TEXT_BYTES_MAX = 300, /* Of a host or an address. */
     /* A client sends no further transaction while this many, or this much, have no result. */
@@ -59,6 +61,10 @@ enum wire_type {
     WIRE_SESSION, /* session */
     WIRE_CHUNK,   /* payload */
     WIRE_DONE,    /* error, text (its cause), number (an entry's failed_op), zxid (a backup's) */
+
+    /* From version 2 on. */
+    WIRE_RULES, /* number: the rules in force. To a session, before WIRE_OPENED and at each raise.
+                 */
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
@@ -85,6 +91,7 @@ struct wire_status {
     uint32_t id, leader;
     uint8_t role;
     uint64_t connections;
+    uint32_t rules, speaks; /* Those in force, and the newest that it knows. 0 from version 1. */
 };
 
 struct wire_session {
@@ -96,8 +103,8 @@ struct wire_session {
 /* Only the fields that its type lists mean anything. */
 struct wire_frame {
     uint8_t type;
-    int error; /* 0, or a negative errno value. */
-    uint32_t version;
+    int error;        /* 0, or a negative errno value. */
+    uint32_t version; /* In any frame but WIRE_HELLO it is not sent: its reader's, or 0 for ours. */
     uint64_t session_id, number;
     uint64_t acknowledged; /* The client needs no result up to this number any more. */
     uint64_t zxid;
@@ -123,17 +130,23 @@ size_t wire_begin(struct buffer *out, const struct wire_frame *frame);
  * -EAGAIN until the frame is whole, -EMSGSIZE or -EBADMSG. */
 int wire_take(struct bytes *input, struct wire_frame *frame);
 
+bool wire_is_admin_request(uint8_t type);
+
 void wire_member_put(struct buffer *out, const struct wire_member *member);
 void wire_member_take(struct reader *r, struct wire_member *member);
 
 void wire_error_put(struct buffer *out, int error);
 int wire_error_take(struct reader *r);
 
+/* These four write for a reader of the given version. */
+void wire_result_put(struct buffer *out, const struct coord_result *result, uint32_t version);
+
 /* An answer is its head, which is all but the children and the cursor; each child; and its end.
  * If there are more pages, the last child's name is the cursor. */
-void wire_answer_put_head(struct buffer *out, const struct coord_answer *answer);
-void wire_answer_put_child(struct buffer *out, const struct coord_entry *child);
-void wire_answer_put_end(struct buffer *out, bool more);
+void wire_answer_put_head(struct buffer *out, const struct coord_answer *answer, uint32_t version);
+void wire_answer_put_child(struct buffer *out, const struct coord_entry *child, uint32_t version);
+void wire_answer_put_end(struct buffer *out, const struct coord_answer *answer, bool more,
+                         uint32_t version);
 
 /* Borrows from the input and from scratch, whose content it discards. Returns 0 or -EBADMSG. */
 int wire_answer_decode(struct bytes input, struct buffer *scratch, struct coord_answer *answer);

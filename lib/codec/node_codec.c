@@ -1,10 +1,20 @@
 /* A zxid or a time is sent as its difference, by exclusive or, from one that it often equals. */
 #include "lib/codec/node_codec.h"
 
+#include "lib/codec/extras.h"
 #include "lib/codec/varint.h"
 
-void coord_stat_encode(struct buffer *out, const struct coord_stat *stat)
+static const struct extra stat_extras[] = {{0}};
+static const struct extra entry_extras[] = {{0}};
+static const struct extra event_extras[] = {{0}};
+
+enum { STAT_HAS_EXTRAS = 1 << 6 };
+enum { ENTRY_HAS_DATA = 1 << 0, ENTRY_HAS_EXTRAS = 1 << 1 };
+
+void coord_stat_encode(struct buffer *out, const struct coord_stat *stat, uint32_t version)
 {
+    bool has_extras = extras_are_due(stat_extras, stat, version);
+
     buffer_varint(out, stat->id);
     buffer_varint(out, stat->parent);
     buffer_varint(out, stat->czxid);
@@ -24,12 +34,15 @@ void coord_stat_encode(struct buffer *out, const struct coord_stat *stat)
     buffer_varint(out, stat->uid);
     buffer_varint(out, stat->gid);
     buffer_varint(out, stat->mode);
-    buffer_u8(out, (uint8_t)(stat->kind | stat->life << 2 | stat->in_zk_subtree << 5));
+    buffer_u8(out, (uint8_t)(stat->kind | stat->life << 2 | stat->in_zk_subtree << 5 |
+                             (has_extras ? STAT_HAS_EXTRAS : 0)));
+    if (has_extras)
+        extras_put(out, stat_extras, stat);
 }
 
 void coord_stat_decode(struct reader *r, struct coord_stat *stat)
 {
-    stat->id = reader_varint(r);
+    *stat = (struct coord_stat){.id = reader_varint(r)};
     stat->parent = reader_varint(r);
     stat->czxid = reader_varint(r);
     stat->mzxid = reader_varint(r) ^ stat->czxid;
@@ -52,7 +65,9 @@ void coord_stat_decode(struct reader *r, struct coord_stat *stat)
     stat->kind = bits & 3;
     stat->life = bits >> 2 & 7;
     stat->in_zk_subtree = bits >> 5 & 1;
-    r->failed |= stat->kind > COORD_SYMLINK || stat->life > COORD_CONTAINER || bits >> 6 != 0;
+    r->failed |= stat->kind > COORD_SYMLINK || stat->life > COORD_CONTAINER || bits >> 7 != 0;
+    if (bits & STAT_HAS_EXTRAS)
+        extras_take(r, stat_extras, stat);
 }
 
 static struct bytes take_name(struct reader *r)
@@ -60,38 +75,48 @@ static struct bytes take_name(struct reader *r)
     return reader_take(r, reader_varint_up_to(r, COORD_NAME_BYTES_MAX));
 }
 
-void coord_entry_encode(struct buffer *out, const struct coord_entry *entry)
+void coord_entry_encode(struct buffer *out, const struct coord_entry *entry, uint32_t version)
 {
-    coord_stat_encode(out, &entry->stat);
+    bool has_extras = extras_are_due(entry_extras, entry, version);
+
+    coord_stat_encode(out, &entry->stat, version);
     buffer_counted(out, entry->name);
-    buffer_u8(out, entry->has_data);
+    buffer_u8(out, (entry->has_data ? ENTRY_HAS_DATA : 0) | (has_extras ? ENTRY_HAS_EXTRAS : 0));
     if (entry->has_data)
         buffer_counted(out, entry->data);
+    if (has_extras)
+        extras_put(out, entry_extras, entry);
 }
 
 void coord_entry_decode(struct reader *r, struct coord_entry *entry)
 {
+    *entry = (struct coord_entry){0};
     coord_stat_decode(r, &entry->stat);
     entry->name = take_name(r);
-    entry->has_data = reader_varint_up_to(r, 1) == 1;
-    entry->data =
-        reader_take(r, entry->has_data ? reader_varint_up_to(r, COORD_DATA_BYTES_MAX) : 0);
+    uint64_t bits = reader_varint_up_to(r, ENTRY_HAS_DATA | ENTRY_HAS_EXTRAS);
+    entry->has_data = bits & ENTRY_HAS_DATA;
+    if (entry->has_data)
+        entry->data = reader_take(r, reader_varint_up_to(r, COORD_DATA_BYTES_MAX));
+    if (bits & ENTRY_HAS_EXTRAS)
+        extras_take(r, entry_extras, entry);
 }
 
-void coord_event_encode(struct buffer *out, const struct coord_event *event)
+void coord_event_encode(struct buffer *out, const struct coord_event *event, uint32_t version)
 {
     buffer_u8(out, event->kind);
     buffer_varint(out, event->zxid);
     if (event->kind == COORD_GRANTED) {
         buffer_varint(out, event->entry.stat.id);
         buffer_varint(out, event->lock_token);
-        return;
+    } else {
+        coord_entry_encode(out, &event->entry, version);
     }
-    coord_entry_encode(out, &event->entry);
     if (event->kind == COORD_MOVED) {
         buffer_varint(out, event->from_parent);
         buffer_counted(out, event->from_name);
     }
+    if (extras_are_due(event_extras, event, version))
+        extras_put(out, event_extras, event);
 }
 
 void coord_event_decode(struct reader *r, struct coord_event *event)
@@ -101,11 +126,13 @@ void coord_event_decode(struct reader *r, struct coord_event *event)
     if (event->kind == COORD_GRANTED) {
         event->entry.stat.id = reader_varint(r);
         event->lock_token = reader_varint(r);
-        return;
+    } else {
+        coord_entry_decode(r, &event->entry);
     }
-    coord_entry_decode(r, &event->entry);
     if (event->kind == COORD_MOVED) {
         event->from_parent = reader_varint(r);
         event->from_name = take_name(r);
     }
+    if (reader_has_more(r))
+        extras_take(r, event_extras, event);
 }

@@ -1,6 +1,7 @@
 /* An operation is its kind, a mask of its fields that are not zero, and those fields. */
-#include <coord/txn.h>
+#include <coord/wire.h>
 
+#include "lib/codec/extras.h"
 #include "lib/codec/node_codec.h"
 #include "lib/codec/varint.h"
 
@@ -34,10 +35,22 @@ _Static_assert(ENOTEMPTY == 39 && ESTALE == 116 && EKEYEXPIRED == 127,
     NUMBER(20, lock_token, UINT64_MAX) \
     NUMBER(21, pid, UINT32_MAX)
 
-enum { OP_FIELD_COUNT = 22 };
+#define COUNT_FIELD(...) +1 /* NOLINT(bugprone-macro-parentheses): a term of the sum below. */
+enum { OP_FIELD_COUNT = 0 OP_FIELDS(COUNT_FIELD, COUNT_FIELD) };
 
-#define MARK_NUMBER(bit, field, max) mask |= (uint32_t)(op->field != 0) << (bit);
-#define MARK_BYTES(bit, field) mask |= (uint32_t)(op->field.len != 0) << (bit);
+/* What each version of the rules knows. Only the newest row may change, until it is released. */
+static const struct vocabulary {
+    uint8_t op_kinds, op_fields;
+    uint32_t op_flags, ops_max;
+} vocabularies[COORD_RULES_NEWEST + 1] = {
+    [COORD_RULES_FIRST] = {COORD_OP_SET_ACL + 1, 22, (1 << 21) - 1, 1024},
+    [COORD_RULES_NEWEST] = {COORD_OP_KINDS, OP_FIELD_COUNT, COORD_OP_FLAGS, COORD_TXN_OPS_MAX},
+};
+
+static const struct extra op_result_extras[] = {{0}};
+
+#define MARK_NUMBER(bit, field, max) mask |= (uint64_t)(op->field != 0) << (bit);
+#define MARK_BYTES(bit, field) mask |= (uint64_t)(op->field.len != 0) << (bit);
 #define PUT_NUMBER(bit, field, max) \
     if (mask >> (bit)&1)            \
         buffer_varint(out, (uint64_t)op->field);
@@ -50,7 +63,7 @@ enum { OP_FIELD_COUNT = 22 };
 
 static void op_encode(struct buffer *out, const struct coord_op *op)
 {
-    uint32_t mask = 0;
+    uint64_t mask = 0;
 
     OP_FIELDS(MARK_NUMBER, MARK_BYTES)
     buffer_u8(out, op->kind);
@@ -58,10 +71,10 @@ static void op_encode(struct buffer *out, const struct coord_op *op)
     OP_FIELDS(PUT_NUMBER, PUT_BYTES)
 }
 
-static void op_decode(struct reader *r, struct coord_op *op)
+static void op_decode(struct reader *r, const struct vocabulary *known, struct coord_op *op)
 {
-    op->kind = (uint8_t)reader_varint_up_to(r, COORD_OP_SET_ACL);
-    uint64_t mask = reader_varint_up_to(r, (1U << OP_FIELD_COUNT) - 1);
+    op->kind = (uint8_t)reader_varint_up_to(r, known->op_kinds - 1U);
+    uint64_t mask = reader_varint_up_to(r, (UINT64_C(1) << known->op_fields) - 1);
     OP_FIELDS(TAKE_NUMBER, TAKE_BYTES)
 }
 
@@ -85,14 +98,16 @@ static void *reuse(struct buffer *scratch, size_t bytes)
     return scratch->at;
 }
 
-int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn)
+int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *scratch,
+                           struct coord_txn *txn)
 {
+    const struct vocabulary *known = &vocabularies[rules];
     struct reader r = reader_of(input);
     uint32_t op_count = reader_varint32(&r);
     uint32_t group_count = reader_varint32(&r);
 
     *txn = (struct coord_txn){0};
-    if (input.len > COORD_TXN_BYTES_MAX || op_count > COORD_TXN_OPS_MAX ||
+    if (input.len > COORD_TXN_BYTES_MAX || op_count > known->ops_max ||
         group_count > COORD_GROUPS_MAX)
         return -E2BIG;
     struct coord_op *ops = reuse(scratch, op_count * sizeof *ops + group_count * sizeof(uint32_t));
@@ -108,21 +123,57 @@ int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_tx
     for (uint32_t i = 0; i < group_count; i++)
         groups[i] = reader_varint32(&r);
     for (uint32_t i = 0; i < op_count; i++)
-        op_decode(&r, &ops[i]);
+        op_decode(&r, known, &ops[i]);
     return reader_finish(&r);
 }
 
-void coord_result_encode(struct buffer *out, const struct coord_result *result)
+int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn)
+{
+    return coord_txn_decode_under(COORD_RULES_NEWEST, input, scratch, txn);
+}
+
+uint32_t coord_op_flags_under(uint32_t rules)
+{
+    return vocabularies[rules].op_flags;
+}
+
+bool coord_txn_needs_newer_rules(uint32_t rules, struct bytes input, struct buffer *scratch)
+{
+    struct coord_txn txn;
+
+    if (rules == COORD_RULES_NEWEST)
+        return false;
+    if (coord_txn_decode_under(rules, input, scratch, &txn) != 0)
+        return coord_txn_decode(input, scratch, &txn) == 0;
+    for (uint32_t i = 0; i < txn.op_count; i++)
+        if (txn.ops[i].flags & COORD_OP_FLAGS & ~coord_op_flags_under(rules))
+            return true;
+    return false;
+}
+
+/* The extras come last, each after the index of its operation. */
+void wire_result_put(struct buffer *out, const struct coord_result *result, uint32_t version)
 {
     buffer_varint(out, (uint32_t)-result->error);
     buffer_varint(out, result->failed_op);
     buffer_varint(out, result->zxid);
     buffer_varint(out, result->op_count);
     for (uint32_t i = 0; i < result->op_count; i++) {
-        coord_stat_encode(out, &result->ops[i].stat);
+        coord_stat_encode(out, &result->ops[i].stat, version);
         buffer_counted(out, result->ops[i].name);
         buffer_varint(out, result->ops[i].fence);
     }
+    for (uint32_t i = 0; i < result->op_count; i++) {
+        if (extras_are_due(op_result_extras, &result->ops[i], version)) {
+            buffer_varint(out, i);
+            extras_put(out, op_result_extras, &result->ops[i]);
+        }
+    }
+}
+
+void coord_result_encode(struct buffer *out, const struct coord_result *result)
+{
+    wire_result_put(out, result, WIRE_VERSION);
 }
 
 int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result)
@@ -140,9 +191,12 @@ int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord
     result->op_count = op_count;
     result->ops = ops;
     for (uint32_t i = 0; i < op_count; i++) {
+        ops[i] = (struct coord_op_result){0};
         coord_stat_decode(&r, &ops[i].stat);
         ops[i].name = reader_take(&r, reader_varint_up_to(&r, COORD_NAME_BYTES_MAX));
         ops[i].fence = reader_varint(&r);
     }
+    while (op_count > 0 && reader_has_more(&r))
+        extras_take(&r, op_result_extras, &ops[reader_varint_up_to(&r, op_count - 1)]);
     return reader_finish(&r);
 }

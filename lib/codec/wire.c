@@ -1,6 +1,7 @@
 #include <coord/wire.h>
 
 #include "lib/base.h"
+#include "lib/codec/extras.h"
 
 enum { WIRE_MAGIC = 0x43524446, ERRNO_MAX = 4095 }; /* "CRDF" */
 
@@ -21,19 +22,22 @@ enum field {
     STATUS = 1 << 12,
     SESSION = 1 << 13,
     PAYLOAD = 1 << 14,
+    /* These take no bytes either. They mark what clients send. */
+    REQUEST = 1 << 15,
+    ADMIN = 1 << 16,
     RARE = VERSION | OPEN | QUERY | MEMBER | STATUS | SESSION,
 };
 
 static const unsigned fields_of[] = {
-    [WIRE_HELLO] = VERSION,
+    [WIRE_HELLO] = REQUEST | VERSION,
     [WIRE_BYE] = ERROR | TEXT,
-    [WIRE_OPEN] = OPEN,
-    [WIRE_TXN] = SESSION_ID | NUMBER | ACKNOWLEDGED | PAYLOAD,
-    [WIRE_QUERY] = QUERY,
-    [WIRE_UNSUBSCRIBE] = NUMBER,
-    [WIRE_SYNC] = NUMBER,
-    [WIRE_PING] = NUMBER,
-    [WIRE_CLOSE] = KNOWN,
+    [WIRE_OPEN] = REQUEST | OPEN,
+    [WIRE_TXN] = REQUEST | SESSION_ID | NUMBER | ACKNOWLEDGED | PAYLOAD,
+    [WIRE_QUERY] = REQUEST | QUERY,
+    [WIRE_UNSUBSCRIBE] = REQUEST | NUMBER,
+    [WIRE_SYNC] = REQUEST | NUMBER,
+    [WIRE_PING] = REQUEST | NUMBER,
+    [WIRE_CLOSE] = REQUEST,
     [WIRE_OPENED] = SESSION_ID | ZXID | USAGE,
     [WIRE_MEMBERS] = PAYLOAD,
     [WIRE_RESULT] = NUMBER | PAYLOAD,
@@ -44,18 +48,35 @@ static const unsigned fields_of[] = {
     [WIRE_PONG] = NUMBER | ZXID | USAGE,
     [WIRE_WAITING] = KNOWN,
     [WIRE_ENDED] = KNOWN,
-    [WIRE_ASK_STATUS] = KNOWN,
-    [WIRE_ASK_SESSIONS] = KNOWN,
-    [WIRE_ASK_BACKUP] = KNOWN,
-    [WIRE_EXPIRE] = NUMBER,
-    [WIRE_MEMBER_ADD] = MEMBER,
-    [WIRE_MEMBER_REMOVE] = MEMBER,
-    [WIRE_PROPOSE] = PAYLOAD,
+    [WIRE_ASK_STATUS] = ADMIN,
+    [WIRE_ASK_SESSIONS] = ADMIN,
+    [WIRE_ASK_BACKUP] = ADMIN,
+    [WIRE_EXPIRE] = ADMIN | NUMBER,
+    [WIRE_MEMBER_ADD] = ADMIN | MEMBER,
+    [WIRE_MEMBER_REMOVE] = ADMIN | MEMBER,
+    [WIRE_PROPOSE] = ADMIN | PAYLOAD,
     [WIRE_STATUS] = ZXID | USAGE | STATUS,
     [WIRE_SESSION] = SESSION,
     [WIRE_CHUNK] = PAYLOAD,
     [WIRE_DONE] = ERROR | NUMBER | ZXID | TEXT,
+    [WIRE_RULES] = NUMBER,
 };
+
+static const struct extra status_extras[] = {
+    EXTRA(1, struct wire_frame, status.rules),
+    EXTRA(2, struct wire_frame, status.speaks),
+    {0},
+};
+
+/* They end a frame. One that has a payload has no extras: its payload can grow instead. */
+static const struct extra *const extras_of[COUNT(fields_of)] = {
+    [WIRE_STATUS] = status_extras,
+};
+
+bool wire_is_admin_request(uint8_t type)
+{
+    return type < COUNT(fields_of) && fields_of[type] & ADMIN;
+}
 
 void wire_error_put(struct buffer *out, int error)
 {
@@ -200,6 +221,8 @@ size_t wire_begin(struct buffer *out, const struct wire_frame *f)
         put_rare_fields(out, f, fields);
     if (fields & PAYLOAD)
         buffer_put(out, f->payload.at, f->payload.len);
+    else if (extras_are_due(extras_of[f->type], f, f->version))
+        extras_put(out, extras_of[f->type], f);
     return opened;
 }
 
@@ -212,7 +235,8 @@ static int decode(struct bytes body, struct wire_frame *f)
 {
     struct reader r = reader_of(body);
 
-    *f = (struct wire_frame){.type = reader_u8(&r)};
+    memset(f, 0, sizeof *f); /* All of the union too, for the extras that are left out. */
+    f->type = reader_u8(&r);
     unsigned fields = f->type < COUNT(fields_of) ? fields_of[f->type] : 0;
     if (!fields)
         return -EBADMSG;
@@ -238,6 +262,9 @@ static int decode(struct bytes body, struct wire_frame *f)
         take_rare_fields(&r, f, fields);
     if (fields & PAYLOAD)
         f->payload = reader_take(&r, r.rest.len);
+    if (reader_has_more(&r) && !extras_take(&r, extras_of[f->type], f) &&
+        fields & (REQUEST | ADMIN))
+        return -EBADMSG;
     return reader_finish(&r);
 }
 

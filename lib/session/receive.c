@@ -44,7 +44,7 @@ static bool hold_event(struct coord_session *s, struct bytes encoded)
     coord_event_decode(&r, &event);
     if (reader_finish(&r) != 0 || s->events.len > HELD_EVENT_BYTES_MAX)
         return false;
-    buffer_put(&s->events, encoded.at, encoded.len);
+    buffer_sized(&s->events, encoded);
     return true;
 }
 
@@ -53,9 +53,10 @@ static void deliver_events(struct coord_session *s, uint64_t zxid)
     struct reader r = reader_of(buffer_bytes(&s->events));
 
     while (reader_has_more(&r) && s->handlers.event && !s->closing) {
+        struct reader one = reader_of(reader_sized(&r));
         struct coord_event event;
 
-        coord_event_decode(&r, &event);
+        coord_event_decode(&one, &event);
         s->handlers.event(s->context, &event);
     }
     s->events.len = 0;
@@ -121,6 +122,10 @@ static bool on_frame(struct coord_session *s, const struct wire_frame *frame)
         return on_opened(s, frame);
     case WIRE_MEMBERS:
         return s->fixed_servers || session_servers_learn(&s->servers, frame->payload) == 0;
+    case WIRE_RULES:
+        s->status.rules = (uint32_t)MIN(MAX(frame->number, COORD_RULES_FIRST), UINT32_MAX);
+        s->unsettled = true;
+        return true;
     case WIRE_WAITING:
         session_server_waits(s);
         return true;

@@ -40,6 +40,7 @@ struct coord_session *coord_session_new(const struct coord_session_options *opti
     *s = (struct coord_session){
         .status = {.state = COORD_SUSPENDED,
                    .server = "",
+                   .rules = COORD_RULES_FIRST,
                    .trouble = s->trouble,
                    .timeout_ms = MIN(MAX(timeout_ms, COORD_SESSION_TIMEOUT_MS_MIN),
                                      COORD_SESSION_TIMEOUT_MS_MAX)},

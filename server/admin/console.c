@@ -62,6 +62,8 @@ static void take_report(struct line *l, int64_t until_ms, struct report *r, stru
             take_members(frame.payload, members);
         } else if (frame.type == WIRE_STATUS) {
             r->status = frame.status;
+            r->status.rules = MAX(frame.status.rules, COORD_RULES_FIRST);
+            r->status.speaks = MAX(frame.status.speaks, COORD_RULES_FIRST);
             r->zxid = frame.zxid;
         }
     }

@@ -1,4 +1,6 @@
-/* line.c: one connection of a console: frames over a link, for a thread that waits. */
+/* line.c: one connection of a console: frames over a link, for a thread that waits.
+ * During an upgrade some servers speak only the first version of the wire. A line that is refused
+ * for its version dials again, and repeats its requests in that one. */
 #include "server/admin/console_private.h"
 
 #include "lib/base.h"
@@ -7,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ARRIVED_BYTES_MAX = 1 << 20 };
+enum { ARRIVED_BYTES_MAX = 1 << 20, STEP_DOWN_MS = 2000 /* For the second dial. */ };
 
 struct line {
     struct console *console;
@@ -15,6 +17,10 @@ struct line {
     struct buffer arrived; /* The hub's threads add to this; the rest is the caller's. */
     struct buffer input;
     size_t taken;
+    char address[ADDRESS_TEXT_BYTES];
+    uint32_t version;
+    bool may_step_down; /* Nothing has been answered, and an old server knows all that was asked. */
+    struct buffer requests; /* Meanwhile, those in the first version. */
     char trouble[CONSOLE_TROUBLE_BYTES];
 };
 
@@ -57,16 +63,36 @@ static void on_closed(void *line, struct link *link, const char *why)
     snprintf(l->trouble, sizeof l->trouble, "%s", why);
 }
 
-struct line *line_open(struct console *c, const char *address)
+static void dial(struct line *l, uint32_t version)
 {
     static const struct link_handlers handlers = {
         .opened = on_opened, .received = on_received, .closed = on_closed};
+
+    l->version = version;
+    l->link = link_dial(l->console->hub, l->address, l->console->keys, &handlers, l);
+    wire_put(link_output(l->link), &(struct wire_frame){.type = WIRE_HELLO, .version = version});
+}
+
+struct line *line_open(struct console *c, const char *address)
+{
     struct line *l = allocated(calloc(1, sizeof *l));
 
     l->console = c;
-    l->link = link_dial(c->hub, address, c->keys, &handlers, l);
-    line_put(l, &(struct wire_frame){.type = WIRE_HELLO, .version = WIRE_VERSION});
+    l->may_step_down = true;
+    snprintf(l->address, sizeof l->address, "%s", address);
+    dial(l, WIRE_VERSION);
     return l;
+}
+
+static void step_down(struct line *l)
+{
+    if (l->link)
+        link_close(l->link);
+    l->may_step_down = false;
+    l->arrived.len = l->input.len = l->taken = 0;
+    l->trouble[0] = '\0';
+    dial(l, WIRE_VERSION_FIRST);
+    buffer_put(link_output(l->link), l->requests.at, l->requests.len);
 }
 
 void line_close(struct line *l)
@@ -75,13 +101,21 @@ void line_close(struct line *l)
         link_close(l->link);
     buffer_free(&l->arrived);
     buffer_free(&l->input);
+    buffer_free(&l->requests);
     free(l);
 }
 
 void line_put(struct line *l, const struct wire_frame *frame)
 {
+    struct wire_frame versioned = *frame;
+
+    versioned.version = l->version;
     if (l->link)
-        wire_put(link_output(l->link), frame);
+        wire_put(link_output(l->link), &versioned);
+    versioned.version = WIRE_VERSION_FIRST;
+    l->may_step_down &= frame->type <= WIRE_PROPOSE;
+    if (l->may_step_down)
+        wire_put(&l->requests, &versioned);
 }
 
 static bool fail(struct line *l, struct bytes why)
@@ -123,6 +157,12 @@ bool line_take(struct line *l, struct wire_frame *frame, int64_t until_ms)
             return error != -EAGAIN &&
                    fail(l, bytes_of_text("it speaks another protocol, or wants keys"));
         l->taken = rest.len - unread.rest.len;
+        if (frame->type == WIRE_BYE && frame->error == -EPROTONOSUPPORT && l->may_step_down) {
+            step_down(l);
+            until_ms = MAX(until_ms, clock_now_ms() + STEP_DOWN_MS);
+            continue;
+        }
+        l->may_step_down = false;
         if (frame->type == WIRE_BYE)
             return fail(l, frame->text);
         if (frame->type != WIRE_HELLO && frame->type != WIRE_WAITING)

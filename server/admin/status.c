@@ -27,8 +27,8 @@ static int status(struct console *console, const struct command *command)
     (void)command;
     console_survey(console, &survey);
     for (const struct report *r = survey.reports; r < survey.reports + survey.count; r++) {
-        printf("id=%u addr=%s role=%s zxid=%" PRIu64 "\n", r->status.id, r->address, role_name(r),
-               r->zxid);
+        printf("id=%u addr=%s role=%s zxid=%" PRIu64 " rules=%u speaks=%u\n", r->status.id,
+               r->address, role_name(r), r->zxid, r->status.rules, r->status.speaks);
         serving += r->status.role != WIRE_ELECTING;
     }
     (void)fflush(stdout);

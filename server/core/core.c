@@ -25,6 +25,7 @@ struct core *core_new(const struct core_options *options)
         .id = options->id,
         .members = options->members,
         .joins_only = options->joins_only,
+        .speaks = options->speaks ? options->speaks : COORD_RULES_NEWEST,
         .seed = options->seed,
         .driver = options->driver,
         .tuning = options->tuning ? *options->tuning : zab_default_tuning,

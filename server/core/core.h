@@ -21,6 +21,7 @@ struct core_options {
      * say where to look for one; a stored list overrides them. */
     const struct members *members;
     bool joins_only; /* It founds no cluster: for one whose damaged database was set aside. */
+    uint32_t speaks; /* 0 for the newest rules. With older ones it holds its cluster to them. */
     uint64_t seed;   /* Random, and new at each start. */
     struct zab_driver driver;
     const struct zab_tuning *tuning;       /* NULL for the defaults. */

@@ -16,6 +16,11 @@ static uint64_t digest(void *context)
     return tree_digest(replica_tree(context));
 }
 
+static uint32_t rules(void *context)
+{
+    return tree_rules(replica_tree(context));
+}
+
 static void *begin_cut(void *context, bool whole)
 {
     struct tree *tree = replica_tree(context);
@@ -106,6 +111,7 @@ struct zab_machine replica_machine(struct replica *r)
         .context = r,
         .apply = apply,
         .digest = digest,
+        .rules = rules,
         .begin_cut = begin_cut,
         .step_cut = step_cut,
         .end_cut = end_cut,
@@ -196,4 +202,9 @@ uint64_t replica_begin_round(struct replica *r)
 uint64_t replica_barrier_zxid(const struct replica *r)
 {
     return zab_barrier_zxid(r->zab);
+}
+
+uint32_t replica_rules_spoken_by_all(const struct replica *r)
+{
+    return zab_rules_spoken_by_all(r->zab, tree_zxid(r->tree) == 0);
 }

@@ -75,3 +75,6 @@ uint64_t replica_begin_round(struct replica *r);
 /* On the leader: the zxid of the last entry that has been submitted to it. Followers may apply
  * before the leader does, so a sync must wait for this, not for the leader's applied one. */
 uint64_t replica_barrier_zxid(const struct replica *r);
+/* On the leader: the newest rules that every member is known to speak, which takes a link to each.
+ * A new cluster does not wait for observers that have yet to start. */
+uint32_t replica_rules_spoken_by_all(const struct replica *r);

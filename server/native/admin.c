@@ -28,6 +28,8 @@ static void send_status(struct native *n)
                             .status = {.id = status.id,
                                        .leader = status.leader,
                                        .role = roles[status.role],
+                                       .rules = tree_rules(service_tree(n->service)),
+                                       .speaks = status.speaks,
                                        .connections = service_counters(n->service).connections}});
     native_send_members(n);
     done(n, 0, NULL, 0);
@@ -89,7 +91,12 @@ void native_admin_continue(struct native *n)
 
     if (!n->job_ready || connection_is_congested(n->connection))
         return;
-    if (backup ? send_chunk(n) : send_sessions(n)) {
+    if (backup && !n->cut && n->version == WIRE_VERSION_FIRST &&
+        tree_rules(service_tree(n->service)) > COORD_RULES_FIRST) {
+        done(n, -EPROTONOSUPPORT, "this coordd is too old to store the cluster's data: upgrade it",
+             0);
+        n->job = 0;
+    } else if (backup ? send_chunk(n) : send_sessions(n)) {
         done(n, 0, NULL, backup ? n->job_at : 0);
         n->job = 0;
     } else {
@@ -146,6 +153,12 @@ static bool propose(struct native *n, struct bytes encoded)
         native_refuse(n, -EINVAL, "that is not an entry that an administrator may propose");
         return true;
     }
+    if (tree_entry_rules(&entry) > tree_rules(service_tree(n->service))) {
+        if (service_is_busy(administrator(n)))
+            return false;
+        done(n, -COORD_ERULES, COORD_ERULES_TEXT, 0);
+        return true;
+    }
     if (service_is_full(administrator(n)))
         return false;
     n->proposed++;
@@ -188,7 +201,7 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     if (n->job || (n->proposed > 0 && frame->type != WIRE_PROPOSE))
         return false;
     n->phase = NATIVE_ADMIN;
-    if (frame->type < WIRE_ASK_STATUS || frame->type > WIRE_PROPOSE) {
+    if (!wire_is_admin_request(frame->type)) {
         native_refuse_frame(n);
     } else if (frame->type == WIRE_ASK_STATUS) {
         send_status(n);

@@ -25,7 +25,10 @@ struct buffer *native_writer(struct native *n)
 
 void native_send(struct native *n, const struct wire_frame *frame)
 {
-    wire_put(native_writer(n), frame);
+    struct wire_frame versioned = *frame;
+
+    versioned.version = n->version;
+    wire_put(native_writer(n), &versioned);
 }
 
 void native_send_progress(struct native *n, struct wire_frame frame)
@@ -65,7 +68,7 @@ static void on_event(void *context, const struct coord_event *event)
     struct buffer *out = connection_writer(n->connection);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_EVENT});
 
-    coord_event_encode(out, event);
+    coord_event_encode(out, event, n->version);
     buffer_close_sized(out, opened);
     n->uncommitted_zxid = event->zxid;
     connection_wake(n->connection);
@@ -81,6 +84,15 @@ static bool refused_as_ahead(struct native *n)
     return ahead;
 }
 
+static void send_rules(void *context)
+{
+    struct native *n = context;
+
+    if (n->version > WIRE_VERSION_FIRST)
+        native_send(n, &(struct wire_frame){.type = WIRE_RULES,
+                                            .number = tree_rules(service_tree(n->service))});
+}
+
 static void on_opened(void *context)
 {
     static const struct watch_handlers handlers = {.node_event = on_event};
@@ -92,6 +104,7 @@ static void on_opened(void *context)
     n->phase = NATIVE_OPEN;
     n->watcher = watcher_new(service_watches(n->service), session, &handlers, n);
     native_send_members(n);
+    send_rules(n);
     native_send_progress(n, (struct wire_frame){.type = WIRE_OPENED, .session_id = session});
 }
 
@@ -107,10 +120,24 @@ static void on_ended(void *context, int error)
         native_send(n, &(struct wire_frame){.type = WIRE_ENDED});
 }
 
+static void send_result(struct native *n, uint64_t number, const struct coord_result *result)
+{
+    struct buffer *out = native_writer(n);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_RESULT, .number = number});
+
+    wire_result_put(out, result, n->version);
+    buffer_close_sized(out, opened);
+}
+
 static void on_result(void *context, uint64_t number, const struct tree_outcome *outcome)
 {
-    native_send(context, &(struct wire_frame){
-                             .type = WIRE_RESULT, .number = number, .payload = outcome->encoded});
+    struct native *n = context;
+
+    if (n->version == WIRE_VERSION) /* The tree has encoded it already. */
+        native_send(n, &(struct wire_frame){
+                           .type = WIRE_RESULT, .number = number, .payload = outcome->encoded});
+    else
+        send_result(n, number, &outcome->result);
 }
 
 static void on_synced(void *context, uint64_t token)
@@ -141,6 +168,7 @@ static const struct service_handlers session_handlers = {
     .renewed = on_renewed,
     .waiting = on_waiting,
     .members_changed = on_members_changed,
+    .rules_raised = send_rules,
 };
 
 void native_refuse_frame(struct native *n)
@@ -152,13 +180,14 @@ static void greet(struct native *n, const struct wire_frame *frame)
 {
     if (frame->type != WIRE_HELLO) {
         native_refuse_frame(n);
-    } else if (frame->version != WIRE_VERSION) {
+    } else if (frame->version < WIRE_VERSION_FIRST || frame->version > WIRE_VERSION) {
         connection_log(n->connection, "refused", "it speaks another version of the protocol");
         native_refuse(n, -EPROTONOSUPPORT,
                       frame->version > WIRE_VERSION
                           ? "the client's protocol is newer than the server's: upgrade the server"
                           : "the client's protocol is older than the server's: upgrade the client");
     }
+    n->version = frame->version;
     n->phase = NATIVE_GREETED;
 }
 
@@ -193,10 +222,22 @@ static bool may_name(const struct native *n, uint64_t session)
     return session == own || (session < own && !tree_session(service_tree(n->service), session));
 }
 
+/* Results keep their order, so this one waits for those before it. */
+static bool refuse_for_rules(struct native *n, uint64_t number)
+{
+    if (service_is_busy(n->client))
+        return false;
+    send_result(n, number,
+                &(struct coord_result){.error = -COORD_ERULES, .zxid = service_zxid(n->service)});
+    return true;
+}
+
 static bool submit(struct native *n, const struct wire_frame *frame)
 {
     if (frame->payload.len > COORD_TXN_BYTES_MAX || !may_name(n, frame->session_id))
         native_refuse_frame(n);
+    else if (service_needs_newer_rules(n->service, frame->payload))
+        return refuse_for_rules(n, frame->number);
     else if (service_is_full(n->client))
         return false;
     else

@@ -6,9 +6,10 @@
 enum { PAGE_BYTES = 128 << 10 };
 
 /* Returns whether there are more. */
-static bool put_page(struct buffer *out, const struct tree *tree, uint64_t parent,
+static bool put_page(struct buffer *out, const struct native *n, uint64_t parent,
                      struct bytes after)
 {
+    const struct tree *tree = service_tree(n->service);
     size_t full = out->len + PAGE_BYTES;
     struct node_record child;
 
@@ -16,7 +17,7 @@ static bool put_page(struct buffer *out, const struct tree *tree, uint64_t paren
         if (out->len >= full)
             return true;
         struct coord_entry entry = tree_entry_of(&child, false);
-        wire_answer_put_child(out, &entry);
+        wire_answer_put_child(out, &entry, n->version);
     }
     return false;
 }
@@ -86,10 +87,10 @@ void native_answer(struct native *n, const struct coord_query *query)
 
     struct buffer *out = native_writer(n);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_ANSWER});
-    wire_answer_put_head(out, &answer);
+    wire_answer_put_head(out, &answer, n->version);
     bool lists = query->kind == COORD_QUERY_LIST && answer.error == 0 && !answer.unchanged;
-    wire_answer_put_end(
-        out, lists && put_page(out, service_tree(n->service), answer.node.stat.id, query->cursor));
+    wire_answer_put_end(out, &answer, lists && put_page(out, n, answer.node.stat.id, query->cursor),
+                        n->version);
     buffer_close_sized(out, opened);
     buffer_free(&text);
 }

@@ -20,6 +20,7 @@ struct native {
     struct service_client *client;
     struct watcher *watcher;
     enum native_phase phase;
+    uint32_t version;          /* Of the wire, from its WIRE_HELLO. */
     uint64_t client_zxid;      /* The last that it had seen when it came. */
     uint64_t uncommitted_zxid; /* Of the last event, until a WIRE_COMMIT follows it. */
     size_t scanned;            /* Input that is not taken yet, but whose pings are. */

@@ -160,6 +160,11 @@ uint64_t service_session(const struct service_client *c)
     return c->session;
 }
 
+bool service_needs_newer_rules(struct service *s, struct bytes encoded_txn)
+{
+    return coord_txn_needs_newer_rules(tree_rules(service_tree(s)), encoded_txn, &s->scratch);
+}
+
 void service_submit(struct service_client *c, const struct service_txn *txn)
 {
     struct tree_entry entry = {.kind = TREE_TXN,
@@ -200,6 +205,12 @@ bool service_is_full(struct service_client *c)
     }
     c->blocked |= full;
     return full;
+}
+
+bool service_is_busy(struct service_client *c)
+{
+    c->blocked |= c->pending > 0;
+    return c->pending > 0;
 }
 
 void clients_wake_starved(struct service *s)

@@ -1,5 +1,5 @@
 /* leader.c: what only the leader does: it keeps every session's lease, answers the servers'
- * questions (see rounds.c), and proposes expiries and sweeps.
+ * questions (see rounds.c), and proposes expiries, sweeps and newer rules.
  * Leases are not replicated. A new leader starts them all afresh, and a renewal counts only if a
  * quorum round shows that there was no newer leader yet; so none ends before its client expects. */
 #include "server/service/state.h"
@@ -70,6 +70,19 @@ static void start_lease(struct service *s, const struct session_record *session,
     extend(s, lease, grace_ms);
 }
 
+static void raise_rules_if_due(struct service *s)
+{
+    struct leadership *l = &s->leadership;
+
+    if (l->proposed_rules == COORD_RULES_NEWEST)
+        return;
+    uint32_t rules = replica_rules_spoken_by_all(s->replica);
+    if (rules <= l->proposed_rules)
+        return;
+    l->proposed_rules = rules;
+    service_submit_own(s, &(struct tree_entry){.kind = TREE_RAISE_RULES, .rules = rules});
+}
+
 void leader_begin(struct service *s)
 {
     struct leadership *l = &s->leadership;
@@ -77,11 +90,13 @@ void leader_begin(struct service *s)
 
     *l = (struct leadership){.leases =
                                  g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free),
-                             .scan_ms = INT64_MAX};
+                             .scan_ms = INT64_MAX,
+                             .proposed_rules = tree_rules(tree)};
     STAILQ_INIT(&l->questions);
     for (const struct session_record *session = tree_next_session(tree, 0); session;
          session = tree_next_session(tree, session->id))
         start_lease(s, session, NEW_LEADER_GRACE_MS);
+    raise_rules_if_due(s); /* First of all, so that no client of a new cluster meets old rules. */
 }
 
 static void drop_first_question(struct leadership *l)
@@ -205,6 +220,7 @@ int64_t leader_flush(struct service *s)
 
     if (!l->leases)
         return INT64_MAX;
+    raise_rules_if_due(s);
     int64_t clock_ms = lease_clock_ms(s);
     if (clock_ms >= l->scan_ms)
         scan_leases(s, clock_ms);

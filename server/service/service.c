@@ -52,6 +52,8 @@ static const struct tree_observer observer = {
 
 void service_submit_own(struct service *s, const struct tree_entry *entry)
 {
+    if (tree_entry_rules(entry) > tree_rules(service_tree(s)))
+        return;
     s->scratch.len = 0;
     tree_entry_encode(&s->scratch, entry);
     replica_submit(s->replica, buffer_bytes(&s->scratch));
@@ -69,11 +71,24 @@ static void propose_settings(struct service *s)
     }
 }
 
+static void announce_rules(struct service *s)
+{
+    struct service_client *c;
+
+    log_line("the cluster now follows rules %" PRIu32, tree_rules(service_tree(s)));
+    TAILQ_FOREACH (c, &s->clients, in_all)
+        if (c->phase == CLIENT_OPEN && c->handlers.rules_raised)
+            c->handlers.rules_raised(c->context);
+    if (s->serving)
+        propose_settings(s);
+}
+
 static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry)
 {
     struct service *s = context;
     struct tree_outcome outcome;
     struct pending ours;
+    uint32_t rules = tree_rules(service_tree(s));
 
     if (tree_apply(service_tree(s), zxid, wall_ns, entry, &outcome) != 0) {
         log_line("entry %" PRIu64 " is from a newer version: upgrade this server", zxid);
@@ -81,6 +96,8 @@ static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes
     }
     if (entry.len > 0 && entry.at[0] == TREE_SWEEP)
         s->leadership.sweeping = false;
+    if (tree_rules(service_tree(s)) != rules)
+        announce_rules(s);
     if (pending_take(s, entry, &ours))
         client_applied(&ours, &outcome);
     clients_end(s);

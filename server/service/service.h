@@ -74,6 +74,7 @@ struct service_handlers {
      * woken; if not, or if the tree is replaced, it is finished. */
     void (*waiting)(void *context);
     void (*members_changed)(void *context);
+    void (*rules_raised)(void *context);
 };
 
 struct service_attachment {
@@ -104,11 +105,16 @@ struct service_txn {
     struct bytes encoded;  /* By coord_txn_encode(). */
 };
 
+/* Whether older servers could judge this transaction differently, so that it must not be submitted.
+ */
+bool service_needs_newer_rules(struct service *s, struct bytes encoded_txn);
 /* These two copy their input. */
 void service_submit(struct service_client *c, const struct service_txn *txn);
 void service_propose(struct service_client *c, uint64_t number, struct bytes tree_entry);
 /* Submit nothing while this holds. If it does, the connection is woken when that ends. */
 bool service_is_full(struct service_client *c);
+/* Whether a result is still to come. If so, the connection is woken after the next. */
+bool service_is_busy(struct service_client *c);
 /* Ends the session after the transactions submitted. `ended` follows. */
 void service_close(struct service_client *c);
 

@@ -84,6 +84,7 @@ struct leadership {
     uint64_t awaited_zxid; /* A commit that is being timed, or 0. */
     int64_t stalls_ms; /* On the awake clock: from when waiting for it pauses the lease clock. */
     bool sweeping;
+    uint32_t proposed_rules;
     STAILQ_HEAD(, question) questions;
 };
 
@@ -167,5 +168,5 @@ int64_t leader_flush(struct service *s);
 
 /* service.c */
 
-/* Submits an entry whose outcome nobody waits for. */
+/* Submits an entry whose outcome nobody waits for, unless it needs newer rules. */
 void service_submit_own(struct service *s, const struct tree_entry *entry);

@@ -150,7 +150,15 @@ static void create_tables(struct database *db, const struct database_layout *lay
 {
     char *sql =
         text_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d; %s; COMMIT",
-                    layout->application_id, DATABASE_VERSION, layout->schema);
+                    layout->application_id, DATABASE_VERSION_FIRST, layout->schema);
+
+    database_execute(db, sql);
+    free(sql);
+}
+
+void database_raise_version(struct database *db)
+{
+    char *sql = text_format("PRAGMA user_version = %d", DATABASE_VERSION);
 
     database_execute(db, sql);
     free(sql);

@@ -8,7 +8,8 @@
 
 #include <sqlite3.h>
 
-enum { DATABASE_VERSION = 1, DATABASE_TROUBLE_BYTES = 512 };
+/* A file has the first format until it holds something that the first release cannot read. */
+enum { DATABASE_VERSION_FIRST = 1, DATABASE_VERSION = 2, DATABASE_TROUBLE_BYTES = 512 };
 
 struct database {
     sqlite3 *sqlite;
@@ -29,6 +30,9 @@ struct database_layout {
 void database_open(struct database *db, const char *path, const struct database_layout *layout);
 /* Also finalizes all statements. */
 void database_close(struct database *db);
+
+/* Marks the file as of DATABASE_VERSION, in the present transaction. */
+void database_raise_version(struct database *db);
 
 sqlite3_stmt *database_prepare(struct database *db, const char *sql);
 void database_execute(struct database *db, const char *sql);

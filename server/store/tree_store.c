@@ -19,22 +19,33 @@ static const char *const pragmas[] = {
     [TREE_STORE_OLD_BACKUP] = "",
 };
 
+static const char *const type_names[] = {
+    [RECORD_NUMBER] = "INTEGER", [RECORD_TEXT] = "TEXT", [RECORD_BLOB] = "BLOB"};
+
+static void describe_table(sqlite3_str *sql, const struct record_schema *t)
+{
+    sqlite3_str_appendf(sql, "CREATE TABLE \"%w\" (", t->name);
+    for (size_t i = 0; i < t->original_count; i++)
+        sqlite3_str_appendf(sql, "\"%w\" %s%s, ", t->columns[i].name,
+                            type_names[t->columns[i].type], i == 0 ? " PRIMARY KEY" : "");
+    sqlite3_str_appendall(sql, "row_checksum INTEGER);");
+}
+
 static char *describe_tables(void)
 {
-    static const char *const types[] = {
-        [RECORD_NUMBER] = "INTEGER", [RECORD_TEXT] = "TEXT", [RECORD_BLOB] = "BLOB"};
     sqlite3_str *sql = sqlite3_str_new(NULL);
 
-    for (const struct record_schema *t = record_schema; t < record_schema + RECORD_TABLES; t++) {
-        sqlite3_str_appendf(sql, "CREATE TABLE \"%w\" (", t->name);
-        for (size_t i = 0; i < t->column_count; i++)
-            sqlite3_str_appendf(sql, "\"%w\" %s%s, ", t->columns[i].name, types[t->columns[i].type],
-                                i == 0 ? " PRIMARY KEY" : "");
-        sqlite3_str_appendall(sql, "row_checksum INTEGER);");
-    }
+    for (size_t table = 0; table < RECORD_ORIGINAL_TABLES; table++)
+        describe_table(sql, &record_schema[table]);
     sqlite3_str_appendall(sql, "CREATE TABLE checkpoint (one INTEGER PRIMARY KEY, zxid INTEGER, "
                                "meta BLOB, checksum INTEGER)");
     return allocated(sqlite3_str_finish(sql));
+}
+
+/* In the file, the checksum stands between the original columns and the added ones. */
+static int place_of(const struct record_schema *t, size_t column)
+{
+    return (int)(column + (column >= t->original_count));
 }
 
 static sqlite3_stmt *prepare(struct tree_store *s, char *sql)
@@ -45,20 +56,72 @@ static sqlite3_stmt *prepare(struct tree_store *s, char *sql)
     return statement;
 }
 
-static void prepare_table(struct tree_store *s, size_t table)
+static size_t width_in_file(struct tree_store *s, size_t table)
 {
     const struct record_schema *t = &record_schema[table];
-    sqlite3_str *put = sqlite3_str_new(NULL);
+    sqlite3_stmt *columns = prepare(s, sqlite3_mprintf("PRAGMA table_info(\"%w\")", t->name));
+    size_t count = 0;
 
-    sqlite3_str_appendf(put, "REPLACE INTO \"%w\" VALUES (", t->name);
-    for (size_t i = 0; i < t->column_count; i++)
+    while (database_next(&s->db, columns))
+        count++;
+    sqlite3_finalize(columns);
+    if (count == 0) /* If it had rows, the digest will show that. */
+        return 0;
+    if (count <= t->original_count || count > t->column_count + 1)
+        database_fail(&s->db, -EBADMSG, "a table has other columns");
+    return s->db.error == 0 ? count - 1 : 0;
+}
+
+static void prepare_table(struct tree_store *s, size_t table)
+{
+    const char *name = record_schema[table].name;
+    typeof(*s->tables) *t = &s->tables[table];
+
+    sqlite3_finalize(t->put);
+    sqlite3_finalize(t->remove);
+    sqlite3_finalize(t->clear);
+    sqlite3_finalize(t->select);
+    *t = (typeof(*t)){.width = width_in_file(s, table)};
+    if (t->width == 0)
+        return;
+
+    sqlite3_str *put = sqlite3_str_new(NULL);
+    sqlite3_str_appendf(put, "REPLACE INTO \"%w\" VALUES (", name);
+    for (size_t i = 0; i < t->width; i++)
         sqlite3_str_appendall(put, "?, ");
     sqlite3_str_appendall(put, "?)");
-    s->tables[table].put = prepare(s, sqlite3_str_finish(put));
-    s->tables[table].remove =
-        prepare(s, sqlite3_mprintf("DELETE FROM \"%w\" WHERE rowid = ?", t->name));
-    s->tables[table].clear = prepare(s, sqlite3_mprintf("DELETE FROM \"%w\"", t->name));
-    s->tables[table].select = prepare(s, sqlite3_mprintf("SELECT * FROM \"%w\"", t->name));
+    t->put = prepare(s, sqlite3_str_finish(put));
+    t->remove = prepare(s, sqlite3_mprintf("DELETE FROM \"%w\" WHERE rowid = ?", name));
+    t->clear = prepare(s, sqlite3_mprintf("DELETE FROM \"%w\"", name));
+    t->select = prepare(s, sqlite3_mprintf("SELECT * FROM \"%w\"", name));
+}
+
+static void prepare_tables(struct tree_store *s)
+{
+    for (size_t table = 0; table < RECORD_TABLES; table++)
+        prepare_table(s, table);
+}
+
+/* Gives the file every table and column. The rows that it has are not rewritten. */
+static void widen(struct tree_store *s)
+{
+    sqlite3_str *sql = sqlite3_str_new(NULL);
+
+    for (size_t table = 0; table < RECORD_TABLES; table++) {
+        const struct record_schema *t = &record_schema[table];
+
+        if (s->tables[table].width == 0)
+            describe_table(sql, t);
+        for (size_t i = MAX(s->tables[table].width, t->original_count); i < t->column_count; i++)
+            sqlite3_str_appendf(sql, "ALTER TABLE \"%w\" ADD COLUMN \"%w\" %s;", t->name,
+                                t->columns[i].name, type_names[t->columns[i].type]);
+    }
+    char *text = allocated(sqlite3_str_finish(sql));
+    s->is_widening = true;
+    database_execute(&s->db, text);
+    sqlite3_free(text);
+    database_raise_version(&s->db);
+    prepare_tables(s);
 }
 
 int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use use)
@@ -74,8 +137,7 @@ int tree_store_open(struct tree_store *s, const char *path, enum tree_store_use 
     *s = (struct tree_store){0};
     database_open(&s->db, path, &layout);
     sqlite3_free(schema);
-    for (size_t table = 0; table < RECORD_TABLES; table++)
-        prepare_table(s, table);
+    prepare_tables(s);
     s->put_position = database_prepare(&s->db, "REPLACE INTO checkpoint VALUES (1, ?, ?, ?)");
     s->select_position = database_prepare(&s->db, "SELECT zxid, meta, checksum FROM checkpoint");
     return database_finish(&s->db);
@@ -89,24 +151,29 @@ void tree_store_close(struct tree_store *s)
 static void store_record(struct tree_store *s, const struct record *r, struct bytes encoded)
 {
     const struct record_schema *t = &record_schema[r->table];
-    sqlite3_stmt *put = s->tables[r->table].put;
 
+    if (s->db.error == 0 && record_width(r) > s->tables[r->table].width)
+        widen(s);
+    if (s->db.error != 0)
+        return;
     if (r->deleted) {
         database_bind_number(s->tables[r->table].remove, 1, r->key);
         database_run(&s->db, s->tables[r->table].remove);
         return;
     }
-    for (int i = 0; i < (int)t->column_count; i++) {
+    sqlite3_stmt *put = s->tables[r->table].put;
+    for (size_t i = 0; i < s->tables[r->table].width; i++) {
         const struct record_column *column = &t->columns[i];
+        int parameter = place_of(t, i) + 1;
 
         if (column->type == RECORD_NUMBER)
-            database_bind_number(put, i + 1, record_number(r, column));
+            database_bind_number(put, parameter, record_number(r, column));
         else if (column->type == RECORD_TEXT)
-            database_bind_text(put, i + 1, record_bytes(r, column));
+            database_bind_text(put, parameter, record_bytes(r, column));
         else
-            database_bind_blob(put, i + 1, record_bytes(r, column));
+            database_bind_blob(put, parameter, record_bytes(r, column));
     }
-    database_bind_number(put, (int)t->column_count + 1, XXH3_64bits(encoded.at, encoded.len));
+    database_bind_number(put, (int)t->original_count + 1, XXH3_64bits(encoded.at, encoded.len));
     database_run(&s->db, put);
 }
 
@@ -130,12 +197,15 @@ int tree_store_write(struct tree_store *s, const struct disk_tree_job *job)
 {
     if (job->begins && !sqlite3_get_autocommit(s->db.sqlite))
         database_execute(&s->db, "ROLLBACK");
+    if (job->begins && s->is_widening) /* That was rolled back. */
+        prepare_tables(s);
     if (job->begins)
         database_run(&s->db, s->db.begin);
     else if (sqlite3_get_autocommit(s->db.sqlite))
         database_fail(&s->db, -EIO, "the checkpoint was abandoned");
     for (size_t table = 0; job->begins && job->replaces && table < RECORD_TABLES; table++)
-        database_run(&s->db, s->tables[table].clear);
+        if (s->tables[table].width > 0)
+            database_run(&s->db, s->tables[table].clear);
     store_records(s, job->records);
     if (job->commits) {
         database_bind_number(s->put_position, 1, job->zxid);
@@ -143,6 +213,7 @@ int tree_store_write(struct tree_store *s, const struct disk_tree_job *job)
         database_bind_number(s->put_position, 3, checksum_of_position(job->zxid, job->meta));
         database_run(&s->db, s->put_position);
         database_run(&s->db, s->db.commit);
+        s->is_widening &= s->db.error != 0;
     }
     return database_finish(&s->db);
 }
@@ -152,17 +223,19 @@ static void take_row(struct tree_store *s, size_t table, struct buffer *encoded)
 {
     const struct record_schema *t = &record_schema[table];
     sqlite3_stmt *row = s->tables[table].select;
-    struct record record = {.table = (uint8_t)table};
+    struct record record;
 
-    for (int i = 0; i < (int)t->column_count; i++) {
+    memset(&record, 0, sizeof record);
+    record.table = (uint8_t)table;
+    for (size_t i = 0; i < s->tables[table].width; i++) {
         if (t->columns[i].type == RECORD_NUMBER)
-            record_set_number(&record, &t->columns[i], database_number(row, i));
+            record_set_number(&record, &t->columns[i], database_number(row, place_of(t, i)));
         else
-            record_set_bytes(&record, &t->columns[i], database_bytes(row, i));
+            record_set_bytes(&record, &t->columns[i], database_bytes(row, place_of(t, i)));
     }
     encoded->len = 0;
     record_encode(encoded, &record);
-    if (XXH3_64bits(encoded->at, encoded->len) != database_number(row, (int)t->column_count))
+    if (XXH3_64bits(encoded->at, encoded->len) != database_number(row, (int)t->original_count))
         database_fail(&s->db, -EBADMSG, "a row fails its checksum");
 }
 
@@ -190,7 +263,7 @@ int tree_store_load(struct tree_store *s, const struct tree_store_reader *reader
     struct buffer encoded = {0};
 
     for (size_t table = 0; table < RECORD_TABLES; table++) {
-        while (database_next(&s->db, s->tables[table].select)) {
+        while (s->tables[table].width > 0 && database_next(&s->db, s->tables[table].select)) {
             take_row(s, table, &encoded);
             if (s->db.error == 0 && reader->records(reader->context, buffer_bytes(&encoded)) != 0)
                 database_fail(&s->db, -EBADMSG, "a row does not fit the tree");

@@ -1,5 +1,7 @@
 /* tree_store.h: disk.h's tree lane: a checkpoint as one table for each kind of record, with a
  * checksum in every row. A backup is the same tables in a file of its own.
+ * A file starts with the original tables and columns, and gains the rest with the first record that
+ * needs one. So a server can go back to its last release until the cluster's rules are raised.
  * Calls return 0 or an error of database.h, and leave its words in db.trouble. */
 #pragma once
 
@@ -15,7 +17,9 @@ struct tree_store {
     struct database db;
     struct {
         sqlite3_stmt *put, *remove, *clear, *select;
+        size_t width; /* The columns that the file has, or 0 if it lacks the table. */
     } tables[RECORD_TABLES];
+    bool is_widening; /* By a transaction that has not committed. */
     sqlite3_stmt *put_position, *select_position;
 };
 

@@ -28,6 +28,9 @@ void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
     case TREE_RESTORE:
         buffer_varint(out, entry->jump);
         break;
+    case TREE_RAISE_RULES:
+        buffer_varint(out, entry->rules);
+        break;
     default:
         break;
     }
@@ -40,7 +43,7 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
     *entry = (struct tree_entry){.kind = reader_u8(&r)};
     if (input.len == 0)
         return 0;
-    if (entry->kind > TREE_IMPORT)
+    if (entry->kind >= TREE_ENTRY_KINDS)
         return -EPROTO;
     entry->session = reader_varint(&r);
     entry->client = reader_u64(&r);
@@ -66,10 +69,21 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
     case TREE_RESTORE:
         entry->jump = reader_varint(&r);
         break;
+    case TREE_RAISE_RULES:
+        entry->rules = reader_varint32(&r);
+        break;
     default:
         break;
     }
-    return reader_finish(&r);
+    return entry->rules > COORD_RULES_NEWEST ? -EPROTO : reader_finish(&r);
+}
+
+uint32_t tree_entry_rules(const struct tree_entry *entry)
+{
+    bool new_setting = entry->kind == TREE_SET && entry->setting > TREE_ZK_ROOT &&
+                       entry->setting < TREE_SETTING_END;
+
+    return entry->kind > TREE_RAISE_RULES || new_setting ? 2 : COORD_RULES_FIRST;
 }
 
 void tree_import_encode(struct buffer *out, const struct tree_import *node)

@@ -35,6 +35,10 @@ enum tree_entry_kind {
      * ZooKeeper subtree, all or none, and may be resent. With check_only it changes nothing, and
      * gives -COORD_ECHANGED if one differs. failed_op counts nodes. */
     TREE_IMPORT,
+    /* rules. Puts them in force, unless newer ones are. The leader proposes it once every member
+     * speaks them, since a server that does not would stop. */
+    TREE_RAISE_RULES,
+    TREE_ENTRY_KINDS,
 };
 
 enum tree_setting {
@@ -74,13 +78,17 @@ struct tree_entry {
     struct bytes value;
     bool check_only;
     uint64_t jump;
+    uint32_t rules;
 };
 
 /* Appends the entry to out. Its first byte is its kind. */
 void tree_entry_encode(struct buffer *out, const struct tree_entry *entry);
 
-/* The entry borrows from input. Returns 0, -EBADMSG, or -EPROTO for a newer version's kind. */
+/* The entry borrows from input. Returns 0, -EBADMSG, or -EPROTO for a newer version's. */
 int tree_entry_decode(struct bytes input, struct tree_entry *entry);
+
+/* The rules that must be in force before the entry is proposed, leaving its `txn` aside. */
+uint32_t tree_entry_rules(const struct tree_entry *entry);
 
 void tree_import_encode(struct buffer *out, const struct tree_import *node);
 void tree_import_decode(struct reader *r, struct tree_import *node);

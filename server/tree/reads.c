@@ -6,6 +6,11 @@ uint64_t tree_zxid(const struct tree *t)
     return t->counters.zxid;
 }
 
+uint32_t tree_rules(const struct tree *t)
+{
+    return (uint32_t)MAX(t->counters.rules, COORD_RULES_FIRST);
+}
+
 uint64_t tree_digest(const struct tree *t)
 {
     return t->counters.digest;

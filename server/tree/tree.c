@@ -79,6 +79,10 @@ static int apply_other(struct tree *t, const struct tree_entry *entry, struct tr
         return upkeep_restore(t, entry->jump);
     case TREE_IMPORT:
         return zk_import(t, entry, &outcome->result.failed_op);
+    case TREE_RAISE_RULES:
+        if (entry->rules > tree_rules(t))
+            t->counters.rules = entry->rules;
+        return 0;
     default:
         return 0;
     }
@@ -93,6 +97,8 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
 
     if (err == -EPROTO)
         return err;
+    if (err == 0 && tree_entry_rules(&entry) > tree_rules(t))
+        err = -COORD_ERULES;
     INVARIANT(zxid > t->counters.zxid && !t->loading);
     t->counters.zxid = t->committed_counters.zxid = zxid;
     t->now_ns = wall_ns;

@@ -79,6 +79,9 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
 
 uint64_t tree_zxid(const struct tree *t);
 
+/* The rules in force: COORD_RULES_FIRST until a TREE_RAISE_RULES. */
+uint32_t tree_rules(const struct tree *t);
+
 /* Of the nodes, sessions, locks, reservations and settings. Costs nothing to ask. */
 uint64_t tree_digest(const struct tree *t);
 

@@ -51,6 +51,7 @@ struct zab_status {
     bool retired;
     int disk_error; /* Why it stands aside, or 0. */
     uint32_t id, leader, epoch;
+    uint32_t speaks; /* The newest rules that it knows. */
     uint64_t cluster;
     uint64_t last_zxid, durable_zxid, applied_zxid, checkpoint_zxid;
     uint64_t lag;       /* Entries known to be committed and not yet applied here. */

@@ -96,6 +96,9 @@ void feed_advance(struct zab *z, struct zab_link *link)
 
     if (!roster_lists(z, link->id)) {
         feed_end(z, link);
+    } else if (roster_is_outdated(z, link)) {
+        links_complain(z, link->id, "it is older than the cluster's rules: upgrade it");
+        feed_end(z, link);
     } else if (feed->stage == STAGE_ASKED && (feed->asked.has_vote || is_founder(z, feed))) {
         leading_close_batch(z); /* All that it ever forwarded is within `ready`. */
         begin(z, link);

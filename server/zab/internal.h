@@ -35,6 +35,7 @@ struct zab_link {
     void *handle; /* NULL before it is dialled, and once the driver has closed it. */
     uint32_t id;  /* Of the other end, if it was dialled or has greeted. */
     uint64_t boot;
+    uint32_t speaks; /* Once it has greeted. */
     bool dialled, greeted, dropped;
     int64_t heard_ms;
     struct buffer in, out;
@@ -132,7 +133,7 @@ struct checkpoint {
 };
 
 struct zab {
-    uint32_t id;
+    uint32_t id, speaks;
     uint64_t boot, random;
     struct zab_driver driver;
     struct zab_tuning tuning;
@@ -202,6 +203,8 @@ void roster_update(struct zab *z);
 void roster_apply(struct zab *z, const struct members *members);
 bool roster_is_voter(const struct zab *z, uint32_t id);
 bool roster_lists(const struct zab *z, uint32_t id);
+/* Whether the peer speaks older rules than are in force. */
+bool roster_is_outdated(const struct zab *z, const struct zab_link *peer);
 /* On the leader: promotes a learner that has caught up. */
 void roster_advance(struct zab *z);
 

@@ -67,9 +67,12 @@ static struct zab_link *link_new(struct zab *z)
 {
     struct zab_link *link = allocated(calloc(1, sizeof *link));
     struct hello hello = {MESSAGE_MAGIC, MESSAGE_VERSION, z->id, z->boot};
+    uint32_t speaks = htobe32(z->speaks);
 
     link->heard_ms = z->awake_ms;
-    links_send(z, link, (struct message){MESSAGE_HELLO, .hello = hello});
+    links_send(z, link,
+               (struct message){MESSAGE_HELLO, .hello = hello,
+                                .payload = bytes_of(&speaks, sizeof speaks)});
     link->dropped = z->links.count == LINKS_MAX;
     if (link->dropped)
         g_ptr_array_add(z->links.refused, link);
@@ -106,14 +109,19 @@ static bool supersedes(const struct zab *z, const struct zab_link *link, const s
            link->dialled == (z->id > link->id);
 }
 
-static void on_hello(struct zab *z, struct zab_link *link, const struct hello *hello)
+static void on_hello(struct zab *z, struct zab_link *link, const struct message *m)
 {
+    const struct hello *hello = &m->hello;
+    struct reader payload = reader_of(m->payload);
+    uint32_t speaks = reader_u32(&payload);
+
     if (link->dialled && hello->id != link->id) {
         refuse(z, link, "a server with another id answers at its address");
         return;
     }
     link->id = (uint32_t)hello->id;
     link->boot = hello->boot;
+    link->speaks = MAX(speaks, COORD_RULES_FIRST);
 
     struct zab_link *old = links_find(z, link->id);
     if (hello->version != MESSAGE_VERSION) {
@@ -137,7 +145,7 @@ static void on_frame(struct zab *z, struct zab_link *link, struct bytes frame)
     if (error == 0 && link->greeted)
         error = zab_on_message(z, link, &m);
     else if (error == 0 && m.kind == MESSAGE_HELLO && m.hello.magic == MESSAGE_MAGIC)
-        on_hello(z, link, &m.hello);
+        on_hello(z, link, &m);
     else
         error = -EBADMSG;
     if (error != 0)

@@ -15,7 +15,9 @@ enum {
 
 /* The numbers are sent, as are the fields below in their order: see docs/formats.md. */
 enum message_kind {
-    MESSAGE_HELLO, /* First, from both ends. Its layout is the same in every version. */
+    /* First, from both ends. Its layout is the same in every version. Payload: the newest rules
+     * that the sender speaks, in 32 bits, or nothing for the first. */
+    MESSAGE_HELLO,
     MESSAGE_STATE,
 
     /* From a follower. */

@@ -102,6 +102,27 @@ bool roster_lists(const struct zab *z, uint32_t id)
     return members_find(&z->roster.latest, id) || members_find(&z->roster.applied, id);
 }
 
+bool roster_is_outdated(const struct zab *z, const struct zab_link *peer)
+{
+    return peer->speaks < z->machine.rules(z->machine.context);
+}
+
+uint32_t zab_rules_spoken_by_all(const struct zab *z, bool without_absent_observers)
+{
+    const struct members *members = &z->roster.latest;
+    uint32_t rules = z->speaks;
+
+    for (const struct member *m = members->at; m < members->at + members->count; m++) {
+        const struct zab_link *peer = links_find(z, m->id);
+
+        if (peer)
+            rules = MIN(rules, peer->speaks);
+        else if (m->id != z->id && !(without_absent_observers && m->kind == MEMBER_OBSERVER))
+            return COORD_RULES_FIRST;
+    }
+    return rules;
+}
+
 static bool may_change(const struct zab *z)
 {
     return zab_is_leader(z) && z->roster.latest_zxid <= z->applied;
@@ -149,6 +170,7 @@ int zab_add_member(struct zab *z, const struct member *member, const char **why)
 {
     struct members members = z->roster.latest;
     const struct member *old = members_find(&members, member->id);
+    const struct zab_link *peer = links_find(z, member->id);
     bool observes = member->kind == MEMBER_OBSERVER;
     int error = check_turn(z, why);
 
@@ -162,6 +184,8 @@ int zab_add_member(struct zab *z, const struct member *member, const char **why)
         return answer(-EEXIST, "it is a member of the other kind: remove it first", why);
     if (old)
         return 0;
+    if (peer && roster_is_outdated(z, peer))
+        return answer(-EPROTO, "that server is older than the cluster's rules: upgrade it", why);
     for (uint32_t i = 0; i < members.count; i++) {
         if (members.at[i].address[0] == '\0')
             return answer(-EINVAL, "this server has no address: restart it with --cluster", why);

@@ -26,6 +26,7 @@ struct zab *zab_new(const struct zab_options *options)
 
     INVARIANT(members_find(options->members, options->id));
     z->id = options->id;
+    z->speaks = options->speaks;
     z->random = options->seed;
     z->boot = zab_random(z);
     z->driver = options->driver;
@@ -365,6 +366,7 @@ struct zab_status zab_status(const struct zab *z)
         .retired = z->retiring && (z->awake_ms >= z->retired_ms || (follows && z->serving)),
         .disk_error = storage_error(z),
         .id = z->id,
+        .speaks = z->speaks,
         .leader = follows ? z->follower.link->id : 0,
         .epoch = z->history.promise.epoch,
         .cluster = z->roster.latest.cluster,

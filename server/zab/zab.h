@@ -15,6 +15,8 @@ struct zab_machine {
     void *context;
     void (*apply)(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry);
     uint64_t (*digest)(void *context);
+    /* The version of its rules that is in force. A server that speaks less is not fed or added. */
+    uint32_t (*rules)(void *context);
 
     /* A cut is the present state as runs of records: whole, or what changed since the last cut of
      * changes that was stored. A step returns true at the end. */
@@ -39,6 +41,7 @@ struct zab_options {
     uint32_t id;
     const struct members *members;
     bool joins_only;
+    uint32_t speaks; /* The newest rules that its machine knows. */
     uint64_t seed;
     struct zab_driver driver;
     struct zab_tuning tuning;
@@ -84,6 +87,7 @@ void zab_tell_leader(struct zab *z, struct bytes message);
 void zab_tell_server(struct zab *z, uint32_t id, struct bytes message);
 uint64_t zab_begin_round(struct zab *z);
 uint64_t zab_barrier_zxid(const struct zab *z);
+uint32_t zab_rules_spoken_by_all(const struct zab *z, bool without_absent_observers);
 
 void zab_checkpoint(struct zab *z);
 void zab_retire(struct zab *z);

@@ -28,10 +28,10 @@ static bool answer(struct bytes input, struct buffer *out)
 
     if (wire_answer_decode(input, &scratch, &decoded) != 0)
         return false;
-    wire_answer_put_head(out, &decoded);
+    wire_answer_put_head(out, &decoded, WIRE_VERSION);
     for (uint32_t i = 0; i < decoded.child_count; i++)
-        wire_answer_put_child(out, &decoded.children[i]);
-    wire_answer_put_end(out, decoded.cursor.len > 0);
+        wire_answer_put_child(out, &decoded.children[i], WIRE_VERSION);
+    wire_answer_put_end(out, &decoded, decoded.cursor.len > 0, WIRE_VERSION);
     return true;
 }
 
@@ -57,7 +57,7 @@ static bool event(struct bytes input, struct buffer *out)
     struct coord_event decoded;
 
     coord_event_decode(&r, &decoded);
-    return reader_finish(&r) == 0 && (coord_event_encode(out, &decoded), true);
+    return reader_finish(&r) == 0 && (coord_event_encode(out, &decoded, WIRE_VERSION), true);
 }
 
 static bool entry(struct bytes input, struct buffer *out)

@@ -28,7 +28,7 @@ scribble() {
 }
 
 servers_agree() {
-    (($(admin status | grep -o 'zxid=.*' | sort -u | wc -l) == 1))
+    (($(admin status | grep -o 'zxid=[0-9]*' | sort -u | wc -l) == 1))
 }
 
 serve_alone() {
@@ -181,8 +181,8 @@ restore_and_use() {
         coordd serve --data data --id 1 --cluster 1=127.0.0.1:7200 --insecure
     for file in log.db tree.db; do
         cp -a data newer-$file
-        sqlite3 newer-$file/$file 'PRAGMA user_version = 2'
-        assert_refuses "$file: it has format 2, from a newer coordd" coordd serve --data newer-$file
+        sqlite3 newer-$file/$file 'PRAGMA user_version = 3'
+        assert_refuses "$file: it has format 3, from a newer coordd" coordd serve --data newer-$file
     done
     sqlite3 data/tree.db 'UPDATE checkpoint SET zxid = zxid + 1'
     assert_refuses 'damaged: .*checksum.*restore a backup' coordd serve --data data

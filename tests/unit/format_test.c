@@ -24,13 +24,13 @@ static void note_entry(void *context)
 {
     (void)context;
     buffer_sized(&entries, buffer_bytes(&f.entry));
-    coord_result_encode(&results, &f.outcome.result);
+    wire_result_put(&results, &f.outcome.result, WIRE_VERSION_FIRST);
 }
 
 static void note_event(void *context, const struct tree_change *change)
 {
     (void)context;
-    coord_event_encode(&events, &change->event);
+    coord_event_encode(&events, &change->event, WIRE_VERSION_FIRST);
 }
 
 static void change_files(void)
@@ -140,7 +140,7 @@ TEST(columns_keep_their_names)
 
     for (const struct record_schema *t = record_schema; t <= &record_schema[RECORD_COUNTERS]; t++) {
         buffer_sized(&names, TEXT(t->name));
-        for (size_t i = 0; i < t->column_count; i++)
+        for (size_t i = 0; i < t->original_count; i++)
             buffer_sized(&names, TEXT(t->columns[i].name));
     }
     assert_fingerprint(names, 0x1e4305fb20a9eb70);
@@ -187,9 +187,9 @@ TEST(frames_keep_their_bytes)
     }
     for (size_t i = 0; i < COUNT(others); i++)
         wire_put(&out, &others[i]);
-    wire_answer_put_head(&out, &answer);
-    wire_answer_put_child(&out, &answer.node);
-    wire_answer_put_end(&out, true);
+    wire_answer_put_head(&out, &answer, WIRE_VERSION_FIRST);
+    wire_answer_put_child(&out, &answer.node, WIRE_VERSION_FIRST);
+    wire_answer_put_end(&out, &answer, true, WIRE_VERSION_FIRST);
     assert_fingerprint(out, 0x181f1d8db5bafae2);
 }
 
@@ -257,11 +257,11 @@ TEST(a_later_version_may_append_to_a_message)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        CASE(a_log_builds_the_tree_that_it_always_did),
-        CASE(columns_keep_their_names),
-        CASE(frames_keep_their_bytes),
-        CASE(batches_and_messages_keep_their_bytes),
-        CASE(a_later_version_may_append_to_a_message),
+        FIRST_RULES_CASE(a_log_builds_the_tree_that_it_always_did),
+        FIRST_RULES_CASE(columns_keep_their_names),
+        FIRST_RULES_CASE(frames_keep_their_bytes),
+        FIRST_RULES_CASE(batches_and_messages_keep_their_bytes),
+        FIRST_RULES_CASE(a_later_version_may_append_to_a_message),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

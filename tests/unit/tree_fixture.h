@@ -137,7 +137,13 @@ static inline void on_change(void *context, const struct tree_change *change)
     watch_table_notify(f.watches, f.tree, change);
 }
 
-static inline int set_up(void **state)
+static inline void raise_rules(void)
+{
+    assert_int_equal(
+        apply((struct tree_entry){.kind = TREE_RAISE_RULES, .rules = COORD_RULES_NEWEST}), 0);
+}
+
+static inline int set_up_first_rules(void **state)
 {
     (void)state;
     memset(&f, 0, sizeof f);
@@ -149,6 +155,13 @@ static inline int set_up(void **state)
     tree_observe(f.tree, &(struct tree_observer){.changed = on_change}, NULL);
     open_session(&f.a);
     open_session(&f.b);
+    return 0;
+}
+
+static inline int set_up(void **state)
+{
+    set_up_first_rules(state);
+    raise_rules();
     return 0;
 }
 
@@ -170,3 +183,4 @@ static inline int tear_down(void **state)
     }                              \
     static void name##_body(void)
 #define CASE(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define FIRST_RULES_CASE(name) cmocka_unit_test_setup_teardown(name, set_up_first_rules, tear_down)

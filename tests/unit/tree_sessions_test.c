@@ -213,7 +213,7 @@ TEST(a_lock_outlives_its_file_and_not_its_session)
     assert_int_equal(f.changes, changes + 1);
     tree_describe_lock(f.tree, id, f.now_ns + SECONDS(3), &text);
     assert_text(buffer_bytes(&text),
-                "holder exclusive host=host pid=42 age=3.0s session=2 fence=8\n");
+                "holder exclusive host=host pid=42 age=3.0s session=2 fence=9\n");
     buffer_free(&text);
 }
 

@@ -56,7 +56,7 @@ static int op_take_ids(struct op_context *c)
 
 static int run_op(struct op_context *c)
 {
-    static int (*const ops[COORD_OP_SET_ACL + 1])(struct op_context *) = {
+    static int (*const ops[COORD_OP_KINDS])(struct op_context *) = {
         [COORD_OP_CHECK] = op_check,       [COORD_OP_CREATE] = op_create,
         [COORD_OP_SET] = op_set,           [COORD_OP_SET_ATTRIBUTES] = op_set_attributes,
         [COORD_OP_REMOVE] = op_remove,     [COORD_OP_RENAME] = op_rename,
@@ -67,6 +67,8 @@ static int run_op(struct op_context *c)
 
     if (c->t->counters.next_id > NODE_ID_END - COORD_ID_BLOCK)
         return -ENOSPC;
+    if (c->op->flags & COORD_OP_FLAGS & ~coord_op_flags_under(tree_rules(c->t)))
+        return -EINVAL;
     if (c->caller->kind == COORD_CALLER_ZK)
         return op_zk(c);
     if (!ops[c->op->kind] || c->op->flags & ~(uint32_t)COORD_OP_FLAGS || c->op->acl.len > 0)
@@ -130,7 +132,7 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
     struct coord_result result = {.zxid = t->counters.zxid};
     uint32_t failed = 0;
 
-    result.error = coord_txn_decode(entry->txn, &t->txn_scratch, &txn);
+    result.error = coord_txn_decode_under(tree_rules(t), entry->txn, &t->txn_scratch, &txn);
     if (result.error == 0) {
         t->result_scratch.len = 0;
         buffer_reserve(&t->result_scratch, txn.op_count * sizeof *result.ops);

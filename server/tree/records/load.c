@@ -113,7 +113,7 @@ static bool has_sound_counters(const struct tree *t)
 
     return c->one == 1 && c->digest == t->committed_counters.digest &&
            c->clients == t->row_count[RECORD_CLIENT] && c->zxid < UINT64_MAX &&
-           c->next_id <= NODE_ID_END && c->next_serial > 0 &&
+           c->next_id <= NODE_ID_END && c->next_serial > 0 && c->rules <= COORD_RULES_NEWEST &&
            has_keys_below(t, RECORD_NODE, c->next_id) &&
            has_keys_below(t, RECORD_SESSION, c->zxid + 1) &&
            has_keys_below(t, RECORD_LOCK, c->next_serial) &&

@@ -3,7 +3,12 @@
 #include "lib/base.h"
 #include "lib/codec/varint.h"
 
-/* The order of the columns is stored. */
+/* A record starts with its table and these bits. With the second, its width follows. */
+enum { HEAD_DELETED = 1 << 0, HEAD_WIDENED = 1 << 6 };
+
+_Static_assert(RECORD_TABLES << 1 <= HEAD_WIDENED, "a table's number fits the head");
+
+/* The order of the columns is stored: a new one goes at the end. */
 #define COLUMN(table, field, type)                                                            \
     {                                                                                         \
 #field, type, offsetof(struct record, table) + offsetof(struct table##_record, field) \
@@ -68,18 +73,19 @@ static const struct record_column counters[] = {
     NUMBER(counters, one),     NUMBER(counters, zxid),        NUMBER(counters, digest),
     NUMBER(counters, next_id), NUMBER(counters, next_serial), NUMBER(counters, zk_root),
     NUMBER(counters, clients), NUMBER(counters, jump_zxid),   NUMBER(counters, jump),
+    NUMBER(counters, rules),
 };
 
 _Static_assert(COUNT(nodes) <= RECORD_COLUMNS_MAX, "the widest table fits");
 
 const struct record_schema record_schema[RECORD_TABLES] = {
-    [RECORD_NODE] = {"nodes", COUNT(nodes), nodes},
-    [RECORD_SESSION] = {"sessions", COUNT(sessions), sessions},
-    [RECORD_LOCK] = {"locks", COUNT(locks), locks},
-    [RECORD_RESERVATION] = {"reservations", COUNT(reservations), reservations},
-    [RECORD_SETTING] = {"settings", COUNT(settings), settings},
-    [RECORD_CLIENT] = {"clients", COUNT(clients), clients},
-    [RECORD_COUNTERS] = {"counters", COUNT(counters), counters},
+    [RECORD_NODE] = {"nodes", COUNT(nodes), 29, nodes},
+    [RECORD_SESSION] = {"sessions", COUNT(sessions), 7, sessions},
+    [RECORD_LOCK] = {"locks", COUNT(locks), 8, locks},
+    [RECORD_RESERVATION] = {"reservations", COUNT(reservations), 6, reservations},
+    [RECORD_SETTING] = {"settings", COUNT(settings), 3, settings},
+    [RECORD_CLIENT] = {"clients", COUNT(clients), 9, clients},
+    [RECORD_COUNTERS] = {"counters", COUNT(counters), 9, counters},
 };
 
 uint64_t record_number(const struct record *r, const struct record_column *column)
@@ -106,17 +112,35 @@ void record_set_bytes(struct record *r, const struct record_column *column, stru
     memcpy((char *)r + column->offset, &value, sizeof value);
 }
 
-static size_t columns_in(const struct record *r)
+static bool is_filled(const struct record *r, const struct record_column *column)
 {
-    return r->deleted ? 1 : record_schema[r->table].column_count;
+    return column->type == RECORD_NUMBER ? record_number(r, column) != 0
+                                         : record_bytes(r, column).len > 0;
+}
+
+size_t record_width(const struct record *r)
+{
+    const struct record_schema *schema = &record_schema[r->table];
+    size_t width = schema->column_count;
+
+    if (r->deleted)
+        return 1;
+    while (width > schema->original_count && !is_filled(r, &schema->columns[width - 1]))
+        width--;
+    return width;
 }
 
 void record_encode(struct buffer *run, const struct record *r)
 {
     const struct record_column *column = record_schema[r->table].columns;
+    size_t width = record_width(r);
+    bool widened = width > record_schema[r->table].original_count;
 
-    buffer_u8(run, (uint8_t)(r->table << 1 | r->deleted));
-    for (size_t left = columns_in(r); left > 0; left--, column++) {
+    buffer_u8(run, (uint8_t)(r->table << 1 | (r->deleted ? HEAD_DELETED : 0) |
+                             (widened ? HEAD_WIDENED : 0)));
+    if (widened)
+        buffer_varint(run, width);
+    for (size_t left = width; left > 0; left--, column++) {
         if (column->type == RECORD_NUMBER)
             buffer_varint(run, record_number(r, column));
         else
@@ -128,15 +152,24 @@ bool record_decode(struct reader *run, struct record *r)
 {
     if (!reader_has_more(run))
         return false;
-    uint64_t head = reader_varint_up_to(run, 2 * RECORD_TABLES - 1);
-    *r = (struct record){.table = (uint8_t)(head >> 1), .deleted = head & 1};
+    uint8_t head = reader_u8(run);
+    memset(r, 0, sizeof *r); /* All of the union, for the columns that are left out. */
+    r->table = (head & ~HEAD_WIDENED & UINT8_MAX) >> 1;
+    r->deleted = head & HEAD_DELETED;
+    run->failed |= r->table >= RECORD_TABLES;
+    if (run->failed)
+        return false;
 
-    const struct record_column *column = record_schema[r->table].columns;
-    for (size_t left = columns_in(r); left > 0; left--, column++) {
-        if (column->type == RECORD_NUMBER)
-            record_set_number(r, column, reader_varint(run));
+    const struct record_schema *schema = &record_schema[r->table];
+    size_t width = r->deleted ? 1 : schema->original_count;
+    if (head & HEAD_WIDENED)
+        width = reader_varint_up_to(run, schema->column_count);
+    for (const struct record_column *c = schema->columns; c < schema->columns + width; c++) {
+        if (c->type == RECORD_NUMBER)
+            record_set_number(r, c, reader_varint(run));
         else
-            record_set_bytes(r, column, reader_counted(run));
+            record_set_bytes(r, c, reader_counted(run));
     }
+    run->failed |= width != record_width(r); /* A row has one encoding, which is checksummed. */
     return !run->failed;
 }

@@ -1,6 +1,8 @@
 /* record.h: the tree as rows of tables, for checkpoints, snapshots and backups.
  *   R1  A cut is the state at one zxid, however many entries are applied while it is read.
  *   R2  A cut gives each (table, key) at most once, in no useful order.
+ *   R3  A column that is added to a table is 0 or empty until newer rules fill it. Until then its
+ *       row has the bytes and the hash that it always had.
  * record_schema describes the columns, so a store needs no code for any one table. */
 #pragma once
 
@@ -18,6 +20,7 @@ enum record_table {
     RECORD_CLIENT,      /* Key: its incarnation, which may use all 64 bits. */
     RECORD_COUNTERS,    /* Key: 1. Every cut has this row. */
     RECORD_TABLES,
+    RECORD_ORIGINAL_TABLES = RECORD_COUNTERS + 1, /* Only newer rules put rows in the rest. */
 };
 
 enum node_flag {
@@ -80,6 +83,7 @@ struct counters_record {
     uint64_t zk_root; /* A node, or 0. */
     uint64_t clients; /* How many: their rows are not in the digest, so this shows a lost one. */
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
+    uint64_t rules;           /* In force. 0 until the first raise. */
 };
 
 struct record {
@@ -111,6 +115,7 @@ struct record_column {
 struct record_schema {
     const char *name;
     size_t column_count;
+    size_t original_count; /* Those of the table's first release. The rest were added (R3). */
     const struct record_column *columns; /* The first is the key. */
 };
 
@@ -120,6 +125,9 @@ uint64_t record_number(const struct record *r, const struct record_column *colum
 struct bytes record_bytes(const struct record *r, const struct record_column *column);
 void record_set_number(struct record *r, const struct record_column *column, uint64_t value);
 void record_set_bytes(struct record *r, const struct record_column *column, struct bytes value);
+
+/* How many of its table's columns it has: the original ones, and up to the last that is filled. */
+size_t record_width(const struct record *r);
 
 /* A run is encoded records, end to end. Runs may be joined. */
 void record_encode(struct buffer *run, const struct record *r);

@@ -81,7 +81,7 @@ uint64_t record_hash(const struct record *r)
     const struct record_schema *schema = &record_schema[r->table];
     uint64_t hash = r->table;
 
-    for (size_t i = 0; i < schema->column_count; i++) {
+    for (size_t i = 0, width = record_width(r); i < width; i++) {
         const struct record_column *column = &schema->columns[i];
         uint64_t number = htole64(record_number(r, column));
         struct bytes value = column->type == RECORD_NUMBER ? bytes_of(&number, sizeof number)
