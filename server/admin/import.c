@@ -31,7 +31,7 @@ struct import {
     struct set copied; /* The hashes of paths. */
     struct buffer batch, entry;
     uint32_t batched;
-    uint64_t found[SOURCE_UNNAMEABLE + 1];
+    uint64_t found[SOURCE_FINDINGS];
     int status; /* If it fails. */
 };
 
@@ -105,6 +105,7 @@ static bool visit(void *context, enum source_finding finding, const struct tree_
         [SOURCE_EPHEMERAL] = "it is ephemeral",
         [SOURCE_FORBIDDEN] = "its ACL does not let us read it and its hashes (see --credentials)",
         [SOURCE_UNNAMEABLE] = "its name is reserved or too long, or it is too deep",
+        [SOURCE_SYSTEM] = "/zookeeper is read-only here, and has no quotas",
     };
     struct import *im = context;
 
@@ -167,7 +168,8 @@ static bool authenticate(struct zk_client *source, const char *file, char **erro
 
 static int report(const struct import *im)
 {
-    uint64_t missing = im->found[SOURCE_FORBIDDEN] + im->found[SOURCE_UNNAMEABLE];
+    uint64_t missing =
+        im->found[SOURCE_FORBIDDEN] + im->found[SOURCE_UNNAMEABLE] + im->found[SOURCE_SYSTEM];
 
     printf("copied and verified %" PRIu64 " nodes; left out %" PRIu64 " ephemerals\n",
            im->found[SOURCE_NODE], im->found[SOURCE_EPHEMERAL]);

@@ -3,13 +3,12 @@
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/tree/path.h"
-#include "server/tree/zk/view.h"
+#include "server/tree/zk/acl.h"
 #include "server/zk/protocol.h"
 
 enum {
     /* Sent before any reply is read. The sockets' buffers hold it, so neither side blocks. */
     REQUEST_BYTES_MAX = 32 << 10,
-    NS_PER_MS = 1000000,
     ASKED_PER_NODE = 3,
 };
 
@@ -73,8 +72,8 @@ static enum source_finding describe(struct zk_answer *data, struct zk_answer *ac
     node->cversion = stat.cversion + (node->path.len == 0); /* The port takes off /zookeeper. */
     node->version = stat.version;
     node->acl_version = stat.aversion;
-    node->birth_ns = (int64_t)((uint64_t)stat.ctime_ms * NS_PER_MS);
-    node->written_ns = (int64_t)((uint64_t)stat.mtime_ms * NS_PER_MS);
+    node->birth_ns = (int64_t)((uint64_t)stat.ctime_ms * ZK_NS_PER_MS);
+    node->written_ns = (int64_t)((uint64_t)stat.mtime_ms * ZK_NS_PER_MS);
     if (stat.owner != 0)
         return SOURCE_EPHEMERAL;
     if (!is_nameable(node->path))
@@ -103,14 +102,17 @@ static bool read_node(struct walk *w, bool descend, struct bytes path, char **er
     enum source_finding finding = describe(&replies[0], &replies[1], &node);
     if (finding == SOURCE_NODE && replies[2].error != ZK_OK)
         finding = SOURCE_FORBIDDEN;
-    for (uint32_t left = descend && finding == SOURCE_NODE ? zk_take_count(names) : 0; left > 0;
-         left--) {
-        struct bytes name = zk_take_bytes(names, NULL);
-        if (path.len > 1 || !bytes_equal(name, bytes_of_text(ZK_SYSTEM_NAME)))
-            add_path(&w->found, true, path, name);
-    }
+    bool is_zookeepers = finding == SOURCE_NODE && zk_path_is_system_node(path);
+    if (finding == SOURCE_NODE && zk_path_is_system(path))
+        finding = SOURCE_SYSTEM;
+    descend &= finding == SOURCE_NODE || is_zookeepers;
+    for (uint32_t left = descend ? zk_take_count(names) : 0; left > 0; left--)
+        add_path(&w->found, true, path, zk_take_bytes(names, NULL));
     if (replies[0].body.failed || replies[1].body.failed || names->failed)
         return zk_client_fail(s, EPROTO, error);
+    /* The data of /zookeeper/config is the old ensemble's list of servers. */
+    if (is_zookeepers && (node.data.len == 0 || bytes_equal(path, bytes_of_text(ZK_CONFIG_PATH))))
+        return true;
     return w->visit(w->context, finding, &node, error);
 }
 

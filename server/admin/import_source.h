@@ -10,6 +10,9 @@ enum source_finding {
     SOURCE_EPHEMERAL,  /* For the rest only the path is filled in. */
     SOURCE_FORBIDDEN,  /* Its data or its ACL's hashes are hidden from us; so is all below it. */
     SOURCE_UNNAMEABLE, /* No node of ours can have its name, or be that deep; nor any below it. */
+    SOURCE_SYSTEM, /* A node or data that somebody has put in /zookeeper, which the port makes up.
+                    */
+    SOURCE_FINDINGS,
 };
 
 /* The node lasts until it returns. Returning false stops the walk. */
@@ -17,6 +20,6 @@ typedef bool source_visitor(void *context, enum source_finding finding,
                             const struct tree_import *node, char **error);
 
 /* Visits the ancestors of `top` but for the root, then `top`, an absolute path, and all below it
- * but for /zookeeper. */
+ * but for ZooKeeper's own nodes. */
 bool source_walk(struct zk_client *s, const char *top, source_visitor *visit, void *context,
                  char **error);

@@ -102,9 +102,6 @@ void zk_reply_stat(const struct zk_link *l, struct buffer *out, const struct coo
 
 /* Returns false unless the path is absolute. ZooKeeper reads an empty one as the root. */
 bool zk_path_below_root(struct bytes path, struct bytes *below);
-/* Whether it is /zookeeper or below, and whether it is one of the nodes there. */
-bool zk_path_is_system(struct bytes path);
-bool zk_path_is_system_node(struct bytes path);
 /* Finds a node of the tree, or one of the made-up ones. Checks `perms` unless that is 0. */
 enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms,
                       struct node_record *node);

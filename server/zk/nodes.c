@@ -4,7 +4,6 @@
 
 #include "lib/base.h"
 
-#define SYSTEM_PATH "/" ZK_SYSTEM_NAME
 #define ANYONE(perms) "\0\0\0" perms "\0\0\0\5world\0\0\0\6anyone"
 
 /* An id that no node of the tree has. */
@@ -18,36 +17,23 @@ bool zk_path_below_root(struct bytes path, struct bytes *below)
     return path.len == 0 || path.at[0] == '/';
 }
 
-bool zk_path_is_system(struct bytes path)
-{
-    size_t len = strlen(SYSTEM_PATH);
-    return path.len >= len && memcmp(path.at, SYSTEM_PATH, len) == 0 &&
-           (path.len == len || path.at[len] == '/');
-}
-
 static bool find_system_node(struct bytes path, struct node_record *node)
 {
     static const char open[] = ANYONE("\37");
     static const char readable[] = ANYONE("\1");
 
     *node = (struct node_record){.id = SYSTEM_ID, .acl = bytes_of(open, sizeof open - 1)};
-    if (bytes_equal(path, bytes_of_text(SYSTEM_PATH))) {
+    if (bytes_equal(path, bytes_of_text(ZK_SYSTEM_PATH))) {
         node->children = COUNT(system_children);
         node->cversion = (uint32_t)-node->children;
         return true;
     }
-    if (bytes_equal(path, bytes_of_text(SYSTEM_PATH "/config"))) {
+    if (bytes_equal(path, bytes_of_text(ZK_CONFIG_PATH))) {
         node->acl = bytes_of(readable, sizeof readable - 1);
         node->acl_version = UINT32_MAX;
         return true;
     }
-    return bytes_equal(path, bytes_of_text(SYSTEM_PATH "/quota"));
-}
-
-bool zk_path_is_system_node(struct bytes path)
-{
-    struct node_record node;
-    return zk_path_is_system(path) && find_system_node(path, &node);
+    return bytes_equal(path, bytes_of_text(ZK_QUOTA_PATH));
 }
 
 bool zk_may(const struct zk_link *l, const struct node_record *node, uint32_t perms)

@@ -116,6 +116,20 @@ bool zk_take_multi_head(struct reader *r, int32_t *opcode)
     return !done && !r->failed;
 }
 
+bool zk_path_is_system(struct bytes path)
+{
+    size_t len = strlen(ZK_SYSTEM_PATH);
+    return path.len >= len && memcmp(path.at, ZK_SYSTEM_PATH, len) == 0 &&
+           (path.len == len || path.at[len] == '/');
+}
+
+bool zk_path_is_system_node(struct bytes path)
+{
+    return bytes_equal(path, bytes_of_text(ZK_SYSTEM_PATH)) ||
+           bytes_equal(path, bytes_of_text(ZK_CONFIG_PATH)) ||
+           bytes_equal(path, bytes_of_text(ZK_QUOTA_PATH));
+}
+
 enum zk_error zk_error_of(int error)
 {
     switch (-error) {

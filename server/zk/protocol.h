@@ -4,6 +4,10 @@
 
 #include <coord/bytes.h>
 
+#define ZK_SYSTEM_PATH "/zookeeper"
+#define ZK_CONFIG_PATH ZK_SYSTEM_PATH "/config"
+#define ZK_QUOTA_PATH ZK_SYSTEM_PATH "/quota"
+
 enum zk_opcode {
     ZK_CLOSE_SESSION = -11,
     ZK_CREATE_SESSION = -10, /* Only a name for the first frame. */
@@ -126,6 +130,11 @@ void zk_put_multi_error(struct buffer *out, int32_t error);
 void zk_put_multi_end(struct buffer *out);
 /* Returns false at the end. */
 bool zk_take_multi_head(struct reader *r, int32_t *opcode);
+
+/* Whether it is /zookeeper or below, and whether it is one of the three nodes that ZooKeeper makes.
+ */
+bool zk_path_is_system(struct bytes path);
+bool zk_path_is_system_node(struct bytes path);
 
 /* For an errno value from the tree, in which -EBADE stands for an invalid ACL. */
 enum zk_error zk_error_of(int error);

@@ -74,9 +74,38 @@ through_failovers() {
     assert_line '[zookeeper]'
 }
 
+# sasl_outcome HOST:PORT
+sasl_outcome() {
+    timeout 60 java -cp /usr/share/java/zookeeper.jar:/usr/share/java/slf4j-nop.jar \
+        -Djava.security.auth.login.config=jaas.conf "$BATS_TEST_DIRNAME/Sasl.java" "$1"
+}
+
+@test "a Java client with a JAAS file fares as with a ZooKeeper that has no SASL" {
+    start_zookeeper "${ZOOKEEPER#*:}"
+    echo 'Client { org.apache.zookeeper.server.auth.DigestLoginModule required
+          username="ann" password="secret"; };' >jaas.conf
+    run -0 sasl_outcome "$(zk_of s1)"
+    assert_line AuthFailed
+    assert_output "$(sasl_outcome "$ZOOKEEPER")"
+}
+
 @test "random requests get the same replies and events as from ZooKeeper" {
     start_zookeeper "${ZOOKEEPER#*:}"
     "$BATS_TEST_DIRNAME/../differential.py" "$ZOOKEEPER" "$(zk_of s1)" "${SEEDS:-20}" >&3
+}
+
+@test "an import names what applications keep below /zookeeper" {
+    start_zookeeper "${ZOOKEEPER#*:}"
+    ZK=$ZOOKEEPER zk 'create("/app")' 'create("/zookeeper/mine")' 'create("/zookeeper/mine/n")' \
+        'create("/zookeeper/quota/app")' 'put("/zookeeper", b"note")'
+    run -1 admin import --from "$ZOOKEEPER"
+    assert_line --partial 'left out /zookeeper: '
+    assert_line --partial 'left out /zookeeper/mine: '
+    assert_line --partial 'left out /zookeeper/quota/app: '
+    assert_line --partial '3 persistent nodes, and all below them, are missing'
+    run -1 admin import --from "$ZOOKEEPER/zookeeper/mine"
+    assert_line --partial 'left out /zookeeper/mine: '
+    run -0 admin import --from "$ZOOKEEPER/app"
 }
 
 @test "100,000 nodes imported from ZooKeeper compare equal" {
