@@ -59,6 +59,57 @@ bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *numb
            *number <= max;
 }
 
+/* Returns 0 for an unknown unit. "M" is left unknown, since it means months to some. */
+static double unit_ms(const char *name, size_t len)
+{
+    static const struct {
+        double ms;
+        const char *names[5];
+    } units[] = {
+        {1, {"ms", "msec"}},
+        {1e3, {"s", "sec", "secs", "second", "seconds"}},
+        {60e3, {"m", "min", "mins", "minute", "minutes"}},
+        {3600e3, {"h", "hr", "hour", "hours"}},
+        {86400e3, {"d", "day", "days"}},
+        {604800e3, {"w", "week", "weeks"}},
+    };
+
+    if (len == 1 && *name == 'M')
+        return 0;
+    for (size_t i = 0; i < COUNT(units); i++) {
+        for (size_t n = 0; n < COUNT(units[i].names) && units[i].names[n]; n++) {
+            if (strlen(units[i].names[n]) == len && strncasecmp(units[i].names[n], name, len) == 0)
+                return units[i].ms;
+        }
+    }
+    return 0;
+}
+
+bool text_to_duration_ms(const char *text, int64_t *ms)
+{
+    static const double TOTAL_MS_MAX = 1e12;
+    const char *at = text;
+    double total = 0;
+
+    do {
+        char *end;
+        double number = strtod(at, &end);
+        if (end == at || !(number >= 0) || memchr(at, 'x', (size_t)(end - at)))
+            return false;
+        const char *unit = end + strspn(end, " ");
+        size_t len = 0;
+        while (isalpha((unsigned char)unit[len]))
+            len++;
+        double factor = at == text && *unit == '\0' ? unit_ms("s", 1) : unit_ms(unit, len);
+        total += number * factor;
+        if (factor == 0 || total > TOTAL_MS_MAX)
+            return false;
+        at = unit + len;
+    } while (*at);
+    *ms = MAX((int64_t)(total + 0.5), total > 0);
+    return true;
+}
+
 char *text_absolute_path(const char *path)
 {
     char directory[PATH_MAX];

@@ -16,6 +16,10 @@ char *text_trim(char *text);
 /* Decimal digits and nothing else, from min to max. */
 bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number);
 
+/* Reads "30", "0.5", "250ms", "5 min" or "1h30m". A number alone is seconds. The units are ms, s,
+ * m, h, d and w, or their names. A duration above 0 gives at least 1 ms. */
+bool text_to_duration_ms(const char *text, int64_t *ms);
+
 /* Returns a new string. Daemons leave their working directory, so a relative path would not last.
  * Symlinks stay as they are, to be followed anew each time. */
 char *text_absolute_path(const char *path) __attribute__((returns_nonnull));

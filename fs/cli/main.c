@@ -23,9 +23,9 @@
 #include <unistd.h>
 
 static const struct verb *const verbs[] = {
-    &verb_create, &verb_set,     &verb_rm,        &verb_stat,       &verb_tree,
-    &verb_txn,    &verb_wait,    &verb_watch,     &verb_register,   &verb_lock,
-    &verb_elect,  &verb_barrier, &verb_queue_put, &verb_queue_take,
+    &verb_create, &verb_set,  &verb_rm,      &verb_stat,      &verb_tree,
+    &verb_txn,    &verb_wait, &verb_watch,   &verb_register,  &verb_lock,
+    &verb_elect,  &verb_once, &verb_barrier, &verb_queue_put, &verb_queue_take,
 };
 
 static void print_summary(const struct verb *verb)

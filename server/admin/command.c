@@ -66,19 +66,18 @@ static void set_flag(struct command *c, int flag, const char *value)
 
 static bool set_switch(struct command *c, int flag, const char *value, char **error)
 {
-    bool is_on = !value || g_strv_contains((const char *[]){"yes", "true", NULL}, value);
+    bool is_on;
 
+    if (!config_switch(options[flag].name, value, &is_on, error))
+        return false;
     set_flag(c, flag, is_on ? "" : NULL);
-    return is_on || g_strv_contains((const char *[]){"no", "false", NULL}, value) ||
-           text_fail(error, "%s takes yes or no", options[flag].name);
+    return true;
 }
 
 static bool set_from_file(void *context, const char *name, const char *value, char **error)
 {
-    g_autofree char *dashed = g_strdelimit(g_strdup(name), "_", '-');
-
     for (int flag = FLAG_CONFIG + 1; flag < FLAG_SERVER_END; flag++) {
-        if (strcmp(dashed, options[flag].name) != 0)
+        if (strcmp(name, options[flag].name) != 0)
             continue;
         if (options[flag].has_arg == no_argument)
             return set_switch(context, flag, value, error);

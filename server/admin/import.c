@@ -2,6 +2,7 @@
  * until a walk finds no difference. Copying a node again does no harm, so a batch or a whole import
  * may be repeated. */
 #include "lib/base.h"
+#include "lib/lines.h"
 #include "lib/text.h"
 #include "server/admin/console.h"
 #include "server/admin/import_source.h"
@@ -148,22 +149,11 @@ static bool copy_and_compare(struct import *im, struct zk_client *source, const 
                      deleted);
 }
 
-static bool authenticate(struct zk_client *source, const char *file, char **error)
+static bool authenticate(void *source, char *line, char **error)
 {
-    g_autofree char *text = NULL;
-    g_autoptr(GError) trouble = NULL;
-
-    if (!g_file_get_contents(file, &text, NULL, &trouble))
-        return text_fail(error, "%s", trouble->message);
-    g_auto(GStrv) lines = g_strsplit(text, "\n", 0);
-    for (size_t i = 0; lines[i]; i++) {
-        const char *line = text_trim(lines[i]);
-        if (*line && !strchr(line, ':'))
-            return text_fail(error, "%s, line %zu: expected USER:PASSWORD", file, i + 1);
-        if (*line && !zk_client_authenticate(source, bytes_of_text(line), error))
-            return false;
-    }
-    return true;
+    if (!strchr(line, ':'))
+        return text_fail(error, "expected USER:PASSWORD");
+    return zk_client_authenticate(source, bytes_of_text(line), error);
 }
 
 static int report(const struct import *im)
@@ -196,7 +186,7 @@ static int import(struct console *console, const struct command *command)
     struct zk_client *source = zk_client_open(&parsed, &error);
     if (!source)
         return command_fail(EXIT_FAILURE, error);
-    bool done = (!credentials || authenticate(source, credentials, &error)) &&
+    bool done = (!credentials || lines_read_file(credentials, authenticate, source, &error)) &&
                 copy_and_compare(&im, source, top, &error);
 
     progress_end();

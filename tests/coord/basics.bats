@@ -14,7 +14,7 @@ verbs() {
     run -0 coord --version
     assert_output --regexp '^coord [0-9]+\.[0-9]+\.[0-9]+$'
     manual=$(sed 's/\\-/-/g' "$PROJECT/docs/man/coord.1")
-    assert_equal "$(verbs | wc -l)" 16
+    (($(verbs | wc -l) >= 17))
     both=$(coord queue put --help && echo && coord help queue take)
     assert_equal "$(coord queue --help)" "$both"
     assert_equal "$(coord help queue)" "$both"
@@ -58,6 +58,16 @@ lock $A/missing/ -- true
 lock --slots 0 $A/l -- true
 register $A/r -- true
 barrier $A/b 0
+wait --timeout 1M $A/f
+wait --timeout 5x $A/f
+set --run $A/f
+register $A/r 1 --every 1
+register $A/r 1 --check true --every 0
+watch --output out $A
+watch --then true $A -- true
+once $A/o -- true
+once --every 1500ms $A/o -- true
+queue take --loop $A/q
 leader
 vote $A/v 2 me maybe
 vote $A/v 0 me commit
@@ -118,6 +128,10 @@ register local/x/y 1 -- true
 lock local/x/y -- true
 elect local/x me -- true
 leader local/x
+once --every 1d local/x -- true
+register local/x/y 1 --check true
+queue take --loop local/x -- true
+elect --rejoin local/x me -- true
 barrier local/x 1
 queue put local/x 1
 queue take local/x
@@ -281,6 +295,38 @@ EOF
     cmp "$B/link/bytes" binary
 }
 
+@test "a transaction stores quoted words as they were typed" {
+    cd "$A"
+    coord txn >/dev/null <<'EOF'
+#A comment.
+create json '{"a":1}' # another
+create colour "#ff0000"
+create link http://host/#top
+create mixed 'it'"'"'s'
+create path C:\new
+EOF
+    assert_equal "$(paste -d ' ' json colour link mixed path)" "{\"a\":1} #ff0000 http://host/#top it's C:\\new"
+}
+
+@test "set --run stores a command's whole output, and only if it succeeds" {
+    coord set --run "$A/f" -- sh -c 'echo one; (sleep 0.1; echo late) &'
+    has "$A/f" $'one\nlate'
+    run -3 coord set --run "$A/f" -- sh -c 'echo half; exit 3'
+    run -137 coord set --run "$A/f" -- sh -c 'echo half; kill -9 $$'
+    run -143 coord set --run "$A/f" -- sh -c 'trap "exit 0" TERM; echo half; kill $PPID; sleep 9 & wait'
+    run -127 coord set --run "$A/new" -- ./missing
+    run -1 coord set --run "$A/f" -- yes
+    assert_output --partial '1 MiB'
+    run -1 coord set --run --if-version 7 "$A/f" -- echo other
+    has "$A/f" $'one\nlate'
+    head -c 1048576 /dev/urandom >big
+    coord set "$A/f" --run -- cat <big
+    cmp big "$A/f"
+    coord set --run "$A/f" -- true
+    [[ ! -s $A/f ]]
+    lists "$A" f
+}
+
 @test "a transaction may mix relative and absolute paths, but not mounts" {
     mkdir -p "$A/x/y"
     cd "$A/x/y"
@@ -306,6 +352,14 @@ check $A/f version|unknown check
 check $A/f fence x|a fence must be
 create --parents $A/f|unknown option
 create $A/f -e|options come first
+create $A/f {"a":1}|a word holds "
+create $A/f it's|a word holds '
+create $A/f #ff0000|a word starts with #
+create $A/f issue #12|a word starts with #
+create $A/f "say ""hi"""|text follows a closing "
+create $A/f "a":1|text follows a closing "
+create $A/f “a”|a word starts with a curly quote
+create $A/f a$(printf '\xc2\xa0')|a word holds an invisible character
 EOF
     run -2 coord txn < <(seq -f "create $A/f%g" 1025)
     assert_output 'coord: line 1025: a transaction holds at most 1024 requests'

@@ -174,7 +174,7 @@ decide() {
 
 @test "an item keeps its place when its worker fails or dies, and only then" {
     for item in first second third; do coord queue put "$A/q" $item; done
-    run -9 coord queue take "$A/q" -- sh -c 'exit 9'
+    run -9 coord queue take --retry-delay 0 "$A/q" -- sh -c 'exit 9'
     settle
     start_party a queue take "$B/q"
     enters a
@@ -233,7 +233,7 @@ decide() {
     coord queue put "$A/q" fatal
     coord queue put "$A/q" good
     for attempt in 1 2; do
-        run -9 coord queue take --max-attempts 2 "$A/q" -- sh -c 'echo "$COORD_ITEM $COORD_ATTEMPT"; exit 9'
+        run -9 coord queue take --retry-delay 0 --max-attempts 2 "$A/q" -- sh -c 'echo "$COORD_ITEM $COORD_ATTEMPT"; exit 9'
         assert_line --index 0 "${poison#q/} $attempt"
     done
     has "$A/q/.failed/${poison#q/}" poison
@@ -251,10 +251,51 @@ decide() {
 
 @test "the claim on an item that was removed by hand is swept away" {
     coord queue put "$A/q" x
-    run -1 coord queue take "$A/q" -- false
+    run -1 coord queue take --retry-delay 0 "$A/q" -- false
     rm "$A"/q/item-*
     run -1 coord queue take --timeout 0 "$A/q"
     lists "$A/q"
+}
+
+@test "a failed item rests for longer each time, while a loop takes the others" {
+    for item in bad one two; do coord queue put "$A/q" $item; done
+    start worker queue take --loop --retry-delay 300ms --max-attempts 3 "$B/q" -- bash -c '
+        echo "$(cat) $((${EPOCHREALTIME/./} / 1000))" | tee -a log | grep -qv bad'
+    coord wait --empty --timeout 20 "$A/q"
+    has "$A/q/.failed/"* bad
+    mapfile -t times < <(sed -n 's/^bad //p' log)
+    ((${#times[@]} == 3 && times[1] - times[0] >= 300 && times[2] - times[1] >= 600))
+    coord queue put "$A/q" three
+    eventually has_lines log 6
+    signal TERM worker
+    eventually has_ended "${PID[worker]}"
+}
+
+@test "by default a failed item rests, for every worker, and does not hold up the next" {
+    for item in first second; do coord queue put "$A/q" $item; done
+    run -1 coord queue take "$A/q" -- false
+    [[ $(ls -A "$A/q") == .delay-* ]]
+    coord queue put "$A/slow" first
+    coord queue put "$A/slow" second
+    run -1 coord queue take --retry-delay 1h "$A/slow" -- false
+    run -1 coord queue take --loop --timeout 0.2 "$B/slow" -- cat
+    assert_output "secondcoord: $B/slow: timed out"
+}
+
+@test "a command that cannot be started costs the item no attempt, and ends a loop" {
+    coord queue put "$A/q" x
+    for flag in --quiet --loop; do
+        run -127 coord queue take $flag --max-attempts 1 "$A/q" -- ./missing
+        run -126 coord queue take $flag --max-attempts 1 "$B/q" -- /dev/null
+    done
+    run -0 coord queue take --timeout 0 "$C/q" -- printenv COORD_ATTEMPT
+    assert_output 1
+}
+
+@test "a loop that is told to stop lets its command finish the item" {
+    for item in first second; do coord queue put "$A/q" $item; done
+    run -0 coord queue take --loop "$A/q" -- sh -c 'trap "exit 0" TERM; kill $PPID; sleep 9 & wait'
+    has "$A/q/"* second
 }
 
 @test "a vote commits once all are for it, through a failover, and says so again" {

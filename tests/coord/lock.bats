@@ -103,6 +103,65 @@ stand() {
     coord lock --timeout 20 "$B/l" -- true
 }
 
+# Starts a daemon that ignores SIGTERM, and has neither the lock's descriptor nor a living parent.
+DAEMONISE='(setsid bash -c "for fd in {3..20}; do exec {fd}>&-; done; trap \"\" TERM
+    echo \$\$ >daemon.pid; exec sleep 99" &); echo $PPID >parent.pid; exec sleep 99'
+
+@test "a daemon has gone before the next holder starts, however its job lost the lock" {
+    for fate in killed group-killed parent-killed deposed; do
+        rm -f daemon.pid parent.pid
+        start a elect "$A/e" a -- sh -c "$DAEMONISE"
+        eventually test -s daemon.pid -a -s parent.pid
+        start b elect "$B/e" b -- sh -c 'test ! -e "/proc/$(cat daemon.pid)"'
+        waits b
+        case $fate in
+        killed) signal KILL a ;;
+        group-killed) kill -KILL -- "-${PID[a]}" ;;
+        parent-killed) kill -KILL "$(<parent.pid)" ;;
+        deposed) set -- "$C"/e/* && rm "$1" ;;
+        esac
+        ends 0 b
+    done
+}
+
+@test "with --rejoin a leader stands again after each loss, until its command ends by itself" {
+    start_party a elect --rejoin "$A/e" a
+    enters a
+    start_party b elect "$B/e" b
+    waits b
+    set -- "$C"/e/*
+    rm "$1"
+    enters b
+    coord wait --count 2 --timeout 20 "$C/e"
+    let_out b
+    eventually has_lines log 4
+    fence=$(<a.fence)
+    expire_session "$ROOT_A"
+    eventually has_lines log 5
+    (($(<a.fence) > fence))
+    let_out a 7
+    ends 7 a
+    log_is 'a in' 'b in' 'b out' 'a in' 'a in' 'a out'
+
+    start_party c elect --rejoin "$A/e" c
+    enters c
+    signal TERM c
+    ends 143 c
+    lists "$A/e"
+    run -127 coord elect --rejoin "$A/e" d -- ./missing
+}
+
+@test "a semaphore refuses a caller who disagrees about its slots, until it is idle" {
+    start_party a lock --slots 2 "$A/l"
+    enters a
+    run -2 coord lock --slots 5 "$B/l" -- touch ran
+    assert_output "coord: $B/l: its users have --slots 2, not 5"
+    [[ ! -e ran ]]
+    let_out a
+    ends 0 a
+    coord lock --slots 5 "$B/l" -- true
+}
+
 @test "a daemon that the command leaves behind lives on, without the claim" {
     for claim in "lock $A/l" "elect $A/e me"; do
         # shellcheck disable=SC2086
@@ -118,6 +177,8 @@ stand() {
         /dev/null <<<$'one\ntwo'
     assert_output --partial 'got one'
     assert_output --partial 'then two'
+    run -0 script -qec "coord elect --rejoin $A/e me -- sh -c 'read a; echo got \$a'" /dev/null <<<one
+    assert_output --partial 'got one'
 }
 
 @test "a waiter locks the file that has the name, if that was replaced" {

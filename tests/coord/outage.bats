@@ -113,6 +113,58 @@ setup_file() {
     has "$B/value" 0
 }
 
+@test "a change or a lock follows a rename, removal or symlink swap that this host has yet to hear of" {
+    mkdir "$A/v1" "$A/v2" "$A/q"
+    touch "$A/v1/f" "$A/v2/f" "$A/l"
+    ln -s v1 "$A/current"
+    settle
+    cat "$B"/v?/f "$B/l"
+    cluster deafen m2
+    (cd "$A" && ln -s v2 next && mv -T next current && mv q old-q && rm l)
+    start set set "$B/current/f" new
+    start create create "$B/current/made"
+    start lock lock "$B/l" -- true
+    start put queue put "$B/q" item
+    start elect elect "$B/current/e" me -- true
+    start once once --every 1d "$B/current/o" -- true
+    start register register "$B/current/r" me -- test -e "$B/v2/r"
+    for pid in "${PID[@]}"; do eventually eval "is_waiting_for_mount $pid || is_parked $pid"; done
+    cluster heal
+    ends 0 "${!PID[@]}"
+    settle
+    assert_lists "$A/v1" f
+    assert_lists "$A/v2" e f made o
+    assert_lists "$A/old-q"
+    [[ $(<"$A/v2/f") == new && ! -s $A/v1/f && -e $A/l ]]
+}
+
+@test "register, elect --rejoin and a queue's loop carry on after a cut, and after a remount" {
+    start_party member register "$B/web" addr
+    start leader elect --rejoin "$B/e" me -- sh -c 'trap "" TERM; echo led >>terms; exec sleep 99'
+    start worker queue take --loop "$B/q" -- sh -c 'cat >>worked'
+    enters member
+    eventually has_lines terms 1
+    cluster cut m2
+    coord wait --gone --timeout 20 "$A/web"
+    cluster heal
+    eventually has_lines terms 2
+    count=2
+    for signal in TERM KILL; do
+        session=$(status_of "$ROOT_B" session)
+        cluster kill "-$signal" m2
+        eventually eval '! cluster pid m2 >/dev/null 2>&1'
+        cluster start m2
+        coord queue put "$A/q" $signal
+        eventually has_lines terms $((++count))
+        eventually grep -q $signal worked
+        eventually eval "attribute '$A/web' owner 2>/dev/null | grep -qv 'session=$session '"
+    done
+    has "$A/web" addr
+    let_out member
+    ends 0 member
+    is_absent "$B/web"
+}
+
 @test "waiters sit out a loss of quorum" {
     start_party holder lock "$A/l"
     enters holder

@@ -92,6 +92,7 @@ static void an_untidy_file_reads_like_a_clean_one(void **unused)
     const char *files[] = {
         "[server]\nbad = 1\n[mount]\nkeys = /a b=#c\ninsecure\n",
         "\xef\xbb\xbf# note\r\n\r\n [ mount ] \r\n\tkeys=/a b=#c \r\n; note\r\n insecure",
+        "# note\r[Mount] # ours\rKEYS\xc2\xa0=\xc2\xa0/a b=#c\xc2\xa0\xe2\x80\x8b\rInsecure\r",
     };
 
     (void)unused;
@@ -110,6 +111,18 @@ static void a_bad_file_names_the_line(void **unused)
         {"\n[mounts]\n", ":2: the sections are"},
         {"[", ":1: the sections are"},
         {"[mount]\n\nbad = 1\n", ":3: it is bad"},
+        {"[mount]\nlock-loss = kill\nLock_Loss = ignore\n", ":3: lock_loss is set twice"},
+        {"[mount]\nkeys = /a ; note\n", ":2: put the comment"},
+        {"[mount]\nkeys = /a;\n", ":2: put the comment"},
+        {"[mount]\nkeys = /a# note\n", ":2: put the comment"},
+        {"[mount]\nkeys = /a // note\n", ":2: put the comment"},
+        {"[mount]\nkeys = # note\n", ":2: put the comment"},
+        {"[mount]\nkeys = /a,\n", ":2: remove the ,"},
+        {"[mount]\nkeys == /a\n", ":2: write one ="},
+        {"[mount]\nkeys = ~/a\n", ":2: write the value of keys in full"},
+        {"[mount]\nkeys = \u201c/a\u201d\n", ":2: write the value of keys without quotes"},
+        {"[mount]\nkeys = /a\u200b/b\n", ":2: the value of keys holds an invisible"},
+        {"[mount]\nkeys = /a\xa0\n", ":2: the value of keys holds an invisible"},
         {long_line, ":1: this line is too long"},
     };
 
@@ -121,6 +134,42 @@ static void a_bad_file_names_the_line(void **unused)
     }
 }
 
+static void switches_take_the_usual_words(void **unused)
+{
+    const char *words[][2] = {{"false", NULL}, {"False", "TRUE"}, {"no", "Yes"}, {"off", "on"}};
+    g_autofree char *error = NULL;
+    bool is_on;
+
+    (void)unused;
+    for (size_t i = 0; i < COUNT(words); i++) {
+        assert_true(config_switch("ro", words[i][0], &is_on, &error) && !is_on);
+        assert_true(config_switch("ro", words[i][1], &is_on, &error) && is_on);
+    }
+    assert_false(config_switch("ro", "ture", &is_on, &error));
+    assert_says(error, "ro takes true or false, not 'ture'");
+}
+
+static void durations_take_units(void **unused)
+{
+    const struct {
+        const char *text;
+        int64_t ms;
+    } good[] = {{"0", 0},          {"30", 30000},    {"0.5", 500},           {"0.0001", 1},
+                {"250ms", 250},    {"5m", 300000},   {"5 min", 300000},      {"1h30m", 5400000},
+                {"1.5H", 5400000}, {"1d", 86400000}, {"2 weeks", 1209600000}};
+    const char *bad[] = {"",   "s",    "-1",  "nan",  "inf",  "1M",
+                         "1y", "1h30", "1,5", "0x10", "1e99", "1:30"};
+    int64_t ms;
+
+    (void)unused;
+    for (size_t i = 0; i < COUNT(good); i++) {
+        assert_true(text_to_duration_ms(good[i].text, &ms));
+        assert_int_equal(ms, good[i].ms);
+    }
+    for (size_t i = 0; i < COUNT(bad); i++)
+        assert_false(text_to_duration_ms(bad[i], &ms));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -129,6 +178,8 @@ int main(void)
         cmocka_unit_test(bad_addresses_name_the_cause),
         cmocka_unit_test(an_untidy_file_reads_like_a_clean_one),
         cmocka_unit_test(a_bad_file_names_the_line),
+        cmocka_unit_test(switches_take_the_usual_words),
+        cmocka_unit_test(durations_take_units),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

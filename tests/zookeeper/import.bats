@@ -11,7 +11,7 @@ setup() {
     background coordd serve --data source --zk "$SOURCE" --insecure
     ZK=$SOURCE eventually zk 'exists("/")' &>/dev/null
     scenario fill "$SOURCE" 1200
-    printf ' ann:secret\r\n\n' >credentials
+    printf '\xef\xbb\xbf# Our users\r\n ann:secret\xc2\xa0\r\n\n' >credentials
 }
 
 @test "an import is equal to its source, also when it is run again" {

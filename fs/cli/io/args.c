@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { LONG_OPTION_BASE = 256, LABEL_BYTES_MAX = 64, SECONDS_MAX = 1000000000 };
+enum { LONG_OPTION_BASE = 256, LABEL_BYTES_MAX = 64 };
 
 static const struct option_spec {
     const char *name;
@@ -23,7 +23,7 @@ static const struct option_spec {
 } specs[OPTION_IDS] = {
     [OPTION_EPHEMERAL] = {"ephemeral", 'e', NULL, "remove it when this mount's session ends"},
     [OPTION_SEQUENTIAL] = {"sequential", 's', NULL, "add the directory's next number to its name"},
-    [OPTION_TTL] = {"ttl", 0, "SECONDS", "remove it that long after its last write"},
+    [OPTION_TTL] = {"ttl", 0, "TIME", "remove it that long after its last write"},
     [OPTION_PARENTS] = {"parents", 'p', NULL, "make missing parent directories"},
     [OPTION_CREATE] = {"create", 'c', NULL, "create the file if it is missing"},
     [OPTION_IF_VERSION] = {"if-version", 0, "N", "only if its version is N"},
@@ -42,8 +42,23 @@ static const struct option_spec {
     [OPTION_SLOTS] = {"slots", 0, "N", "let N hold it at a time"},
     [OPTION_NAME] = {"name", 0, "NAME", "what the others call this party (HOST:PID)"},
     [OPTION_MAX_ATTEMPTS] = {"max-attempts", 0, "N", "move an item to DIR/.failed after N tries"},
+    [OPTION_RETRY_DELAY] = {"retry-delay", 0, "TIME",
+                            "rest a failed item that long, doubling (5s)"},
+    [OPTION_LOOP] = {"loop", 0, NULL, "keep taking items"},
+    [OPTION_RUN] = {"run", 0, NULL, "store CMD's output, if CMD succeeds"},
+    [OPTION_HEALTH_CHECK] = {"check", 0, "'CMD'", "list PATH only while this shell command passes"},
+    [OPTION_CHECK_INTERVAL] = {"every", 0, "TIME", "how often to check, and for how long (2s)"},
+    [OPTION_DRAIN] = {"drain", 0, "TIME", "wait that long between unlisting and stopping"},
+    [OPTION_SETTLE] = {"settle", 0, "TIME", "run CMD once changes pause that long (250ms)"},
+    [OPTION_OUTPUT] = {"output", 'o', "FILE", "replace FILE with CMD's output, if that differs"},
+    [OPTION_OUTPUT_CHECK] = {"check", 0, "'CMD'",
+                             "only if this shell command accepts $COORD_OUTPUT"},
+    [OPTION_THEN] = {"then", 0, "'CMD'", "run this shell command after replacing FILE"},
+    [OPTION_PERIOD] = {"every", 0, "TIME", "the length of a period, such as 1h or 1d"},
+    [OPTION_RETRY] = {"retry", 0, NULL, "stand by, and take over if the runner fails or dies"},
+    [OPTION_REJOIN] = {"rejoin", 0, NULL, "stand again after losing the lead"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON, one object a line"},
-    [OPTION_TIMEOUT] = {"timeout", 't', "SECONDS", "stop waiting after that long"},
+    [OPTION_TIMEOUT] = {"timeout", 't', "TIME", "stop waiting after that long"},
     [OPTION_FAIL_STATUS] = {"fail-status", 'E', "N", "exit N, not 1, if the condition fails"},
     [OPTION_QUIET] = {"quiet", 'q', NULL, "say nothing if the condition fails"},
     [OPTION_HELP] = {"help", 'h', NULL, "print this help"},
@@ -55,14 +70,14 @@ struct parser {
     struct option words[OPTION_IDS + 1];
 };
 
-static void parser_init(struct parser *parser, unsigned options)
+static void parser_init(struct parser *parser, uint64_t options)
 {
     *parser = (struct parser){.letters = "+:"};
     char *letter = strchr(parser->letters, '\0');
     struct option *word = parser->words;
 
     for (int id = 0; id < OPTION_IDS; id++) {
-        if (!(options & 1U << id))
+        if (!(options & UINT64_C(1) << id))
             continue;
         *word++ = (struct option){specs[id].name, specs[id].argument != NULL, NULL,
                                   LONG_OPTION_BASE + id};
@@ -91,6 +106,8 @@ static void take_option(struct args *args, const struct parser *parser, int argc
     for (int id = 0; id < OPTION_IDS; id++) {
         if (code == LONG_OPTION_BASE + id || code == specs[id].letter) {
             args->options[id] = specs[id].argument ? optarg : "";
+            if (specs[id].argument && !*optarg && id != OPTION_PREFIX)
+                report_usage("the value of --%s is empty", specs[id].name);
             return;
         }
     }
@@ -109,9 +126,21 @@ int args_parse_leading(struct args *args, int argc, char **argv)
     return optind;
 }
 
+/* With --run, a command stands in for the verb's last operand. */
+static struct verb shape_of(const struct args *args)
+{
+    struct verb shape = *args->verb;
+
+    if (args->options[OPTION_RUN]) {
+        shape.operands_min = --shape.operands_max;
+        shape.command = COMMAND_REQUIRED;
+    }
+    return shape;
+}
+
 static void check_shape(const struct args *args)
 {
-    const struct verb *verb = args->verb;
+    const struct verb shape = shape_of(args), *verb = &shape;
     const char *problem = NULL;
 
     if (args->operand_count < verb->operands_min)
@@ -135,12 +164,13 @@ void args_parse(struct args *args, const struct verb *verb, int argc, char **arg
     args->operands = argv;
     parser_init(&parser, verb->options);
     while (optind < argc && !args->command) {
+        struct verb shape = shape_of(args);
         char *word = argv[optind];
         bool is_divider = !options_over && strcmp(word, "--") == 0;
         if (!options_over && args_is_option(word)) {
             take_option(args, &parser, argc, argv);
-        } else if (verb->command != COMMAND_NONE &&
-                   (is_divider || args->operand_count == verb->operands_max)) {
+        } else if (shape.command != COMMAND_NONE &&
+                   (is_divider || args->operand_count == shape.operands_max)) {
             args->command = argv + optind + is_divider;
         } else {
             if (!is_divider)
@@ -153,12 +183,12 @@ void args_parse(struct args *args, const struct verb *verb, int argc, char **arg
     check_shape(args);
 }
 
-void args_describe(unsigned options)
+void args_describe(uint64_t options)
 {
     for (int id = 0; id < OPTION_IDS; id++) {
         const struct option_spec *spec = &specs[id];
         char label[LABEL_BYTES_MAX], letter[] = {'-', spec->letter, ',', '\0'};
-        if (!(options & 1U << id))
+        if (!(options & UINT64_C(1) << id))
             continue;
         snprintf(label, sizeof label, "%3s --%s %s", spec->letter ? letter : "", spec->name,
                  spec->argument ? spec->argument : "");
@@ -166,12 +196,12 @@ void args_describe(unsigned options)
     }
 }
 
-void args_exclude(const struct args *args, unsigned options)
+void args_exclude(const struct args *args, uint64_t options)
 {
     const char *first = NULL;
 
     for (int id = 0; id < OPTION_IDS; id++) {
-        if (!(options & 1U << id) || !args->options[id])
+        if (!(options & UINT64_C(1) << id) || !args->options[id])
             continue;
         if (first)
             report_usage("--%s and --%s do not go together", first, specs[id].name);
@@ -199,14 +229,25 @@ uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t
 
 int64_t args_option_ms(const struct args *args, enum option_id id)
 {
-    const char *text = args->options[id];
-    char *end;
-    double seconds = strtod(text, &end);
+    int64_t ms;
 
-    if (end == text || *end != '\0' || !(seconds >= 0 && seconds <= SECONDS_MAX))
-        report_usage("--%s must be a number of seconds, such as 30 or 0.5, not '%s'",
-                     specs[id].name, text);
-    return MAX((int64_t)(seconds * 1000), seconds > 0);
+    if (!text_to_duration_ms(args->options[id], &ms))
+        report_usage("--%s must be a time, such as 30, 0.5, 250ms, 5m, 2h or 1d, not '%s'",
+                     specs[id].name, args->options[id]);
+    return ms;
+}
+
+int64_t args_option_ms_or(const struct args *args, enum option_id id, int64_t default_ms)
+{
+    return args->options[id] ? args_option_ms(args, id) : default_ms;
+}
+
+void args_require(const struct args *args, uint64_t options, enum option_id needed)
+{
+    for (int id = 0; id < OPTION_IDS; id++) {
+        if ((options & UINT64_C(1) << id) && args->options[id] && !args->options[needed])
+            report_usage("--%s needs --%s", specs[id].name, specs[needed].name);
+    }
 }
 
 struct bytes args_data(const char *operand)

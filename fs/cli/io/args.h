@@ -26,6 +26,19 @@ enum option_id {
     OPTION_SLOTS,
     OPTION_NAME,
     OPTION_MAX_ATTEMPTS,
+    OPTION_RETRY_DELAY,
+    OPTION_LOOP,
+    OPTION_RUN,
+    OPTION_HEALTH_CHECK,
+    OPTION_CHECK_INTERVAL,
+    OPTION_DRAIN,
+    OPTION_SETTLE,
+    OPTION_OUTPUT,
+    OPTION_OUTPUT_CHECK,
+    OPTION_THEN,
+    OPTION_PERIOD,
+    OPTION_RETRY,
+    OPTION_REJOIN,
     OPTION_JSON,
     OPTION_TIMEOUT,
     OPTION_FAIL_STATUS,
@@ -35,7 +48,7 @@ enum option_id {
     OPTION_IDS,
 };
 
-#define TAKES(option) (1U << OPTION_##option)
+#define TAKES(option) (UINT64_C(1) << OPTION_##option)
 #define TAKES_COMMON (TAKES(FAIL_STATUS) | TAKES(QUIET) | TAKES(HELP))
 
 struct args;
@@ -44,7 +57,7 @@ struct verb {
     const char *name;                    /* One word or two. */
     int (*run)(const struct args *args); /* Returns the exit status. */
     const char *synopsis;
-    unsigned options;
+    uint64_t options;
     int operands_min, operands_max;
     enum { COMMAND_NONE, COMMAND_OPTIONAL, COMMAND_REQUIRED } command;
     bool options_first; /* Whatever follows an operand is one too. */
@@ -69,16 +82,20 @@ int args_parse_leading(struct args *args, int argc, char **argv);
 void args_parse(struct args *args, const struct verb *verb, int argc, char **argv);
 
 /* Prints a line of help for each of those options. */
-void args_describe(unsigned options);
+void args_describe(uint64_t options);
 
 /* Refuses more than one of those options. */
-void args_exclude(const struct args *args, unsigned options);
+void args_exclude(const struct args *args, uint64_t options);
 
 uint64_t args_number(const char *what, const char *text, uint64_t min, uint64_t max);
 uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t min, uint64_t max);
 
-/* For an option in seconds, which may have a fraction. */
+/* Reads a duration: seconds, or a number with a unit. */
 int64_t args_option_ms(const struct args *args, enum option_id id);
+int64_t args_option_ms_or(const struct args *args, enum option_id id, int64_t default_ms);
+
+/* Refuses any of those options unless option `needed` is given too. */
+void args_require(const struct args *args, uint64_t options, enum option_id needed);
 
 /* The value of a DATA operand: nothing for NULL, and all of stdin for "-". */
 struct bytes args_data(const char *operand);

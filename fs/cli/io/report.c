@@ -76,25 +76,41 @@ void report_usage(const char *format, ...)
     exit(EXIT_USAGE);
 }
 
+static struct meaning meaning_of(int error)
+{
+    for (size_t i = 0; i < COUNT(meanings); i++) {
+        if (meanings[i].error == -error)
+            return meanings[i];
+    }
+    return (struct meaning){.status = EXIT_FAILURE};
+}
+
+const char *report_text(int error)
+{
+    const char *text = meaning_of(error).text;
+
+    return text ? text : strerror(-error);
+}
+
 int report_error(int error, const char *path)
 {
-    struct meaning meaning = {.status = EXIT_FAILURE};
+    int status = meaning_of(error).status;
 
     if (error == 0)
         return EXIT_SUCCESS;
-    for (size_t i = 0; i < COUNT(meanings); i++) {
-        if (meanings[i].error == -error)
-            meaning = meanings[i];
-    }
-    const char *text = meaning.text ? meaning.text : strerror(-error);
-    if (meaning.status == UNMET)
-        return report_unmet("%s: %s", path, text);
-    return report_fault(meaning.status, "%s: %s", path, text);
+    if (status == UNMET)
+        return report_unmet("%s: %s", path, report_text(error));
+    return report_fault(status, "%s: %s", path, report_text(error));
 }
 
 bool error_is_outage(int error)
 {
     return error == -EHOSTDOWN || error == -COORD_EUNKNOWN || error == -COORD_EEXPIRED;
+}
+
+bool error_is_mount_loss(int error)
+{
+    return error == -ENOMOUNT || error == -ENOTCONN || error == -ECONNABORTED;
 }
 
 bool error_is_conflict(int error)

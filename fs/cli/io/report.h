@@ -30,10 +30,16 @@ int report_unmet(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Says nothing and returns 0 for an error of 0. */
 int report_error(int error, const char *path);
 
+/* The words for an error. */
+const char *report_text(int error);
+
 _Noreturn void report_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Whether the same call may work once the mount has reached its servers again. */
 bool error_is_outage(int error);
+
+/* Whether the mount itself has gone: unmounted, or its daemon dead. */
+bool error_is_mount_loss(int error);
 
 /* Whether a transaction failed only because the tree is no longer as its maker saw it. */
 bool error_is_conflict(int error);

@@ -2,6 +2,7 @@
 
 #include "fs/cli/io/args.h"
 #include "fs/cli/io/report.h"
+#include "lib/lines.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -30,24 +31,61 @@ static char take_escape(char **from)
     return byte;
 }
 
-/* Unquotes the word at *text in place, and moves *text past it. */
+static bool is_quote(char c)
+{
+    return c == '"' || c == '\'';
+}
+
+static bool ends_word(char c)
+{
+    return strchr(BLANKS, c);
+}
+
+/* Returns the end of a word that is not quoted. A shell would drop the quotes of {"a":1}, and their
+ * writer may or may not have meant that, so such a word is refused. */
+static char *skip_bare_word(char *at)
+{
+    if (strncmp(at, "\u201c", strlen("\u201c")) == 0 ||
+        strncmp(at, "\u2018", strlen("\u2018")) == 0)
+        report_usage("a word starts with a curly quote; use ' or \" around the word");
+    for (; !ends_word(*at); at++) {
+        if (is_quote(*at))
+            report_usage("a word holds %c; put the whole word in %s", *at,
+                         *at == '"' ? "'...'" : "\"...\"");
+        if (lines_invisible_length(at) > 0)
+            report_usage("a word holds an invisible character; remove it, or quote the word");
+    }
+    return at;
+}
+
+/* Unquotes the word at `from` in place, and returns where it ended. The two kinds of quotes may
+ * take turns, as in 'it'"'"'s', which is how programs quote text for a shell. */
+static char *unquote_word(char *from)
+{
+    char *to = from;
+
+    for (char quote = '\0'; !ends_word(*from); from++) {
+        if (!is_quote(*from) || *from == quote)
+            report_usage("text follows a closing %c; put the whole word in one pair of quotes",
+                         quote);
+        for (quote = *from++; *from != quote;) {
+            char c = *from++;
+            if (c == '\0')
+                report_usage("missing closing %c", quote);
+            *to++ = quote == '"' && c == '\\' ? take_escape(&from) : c;
+        }
+    }
+    *to = '\0';
+    return from;
+}
+
+/* Ends the word at *text with a NUL, and moves *text past it. */
 static char *take_word(char **text)
 {
-    char *word = *text, *from = word, *to = word, quote = '\0';
+    char *word = *text, *end = is_quote(*word) ? unquote_word(word) : skip_bare_word(word);
 
-    while (*from && (quote || !strchr(BLANKS, *from))) {
-        char c = *from++;
-        if (c == quote)
-            quote = '\0';
-        else if (!quote && (c == '"' || c == '\''))
-            quote = c;
-        else
-            *to++ = quote == '"' && c == '\\' ? take_escape(&from) : c;
-    }
-    if (quote)
-        report_usage("missing closing %c", quote);
-    *text = from + (*from != '\0');
-    *to = '\0';
+    *text = end + (*end != '\0');
+    *end = '\0';
     return word;
 }
 
@@ -68,6 +106,8 @@ struct txn_line txn_line_split(char *text)
             report_usage("too many words; quote data that holds spaces");
         }
     }
+    if (*text == '#' && line.count > 0 && (text[1] == '\0' || !ends_word(text[1])))
+        report_usage("a word starts with #; quote it, or put a space after # for a comment");
     line.names_file = file_index >= 0;
     if (line.names_file && file_index != line.count - 1)
         report_usage("< needs one file name, at the end of the line");

@@ -1,5 +1,6 @@
-/* txn_line.h: splits a line of a transaction into words. A word may be in '...', or in "..." with
- * escapes, and a # before a word starts a comment. A mistake is reported, and ends the process. */
+/* txn_line.h: splits a line of a transaction into words. A whole word may be in '...', or in "..."
+ * with escapes. A # starts a comment at the start of the line, or between spaces. Text that could
+ * mean two things is a mistake. A mistake is reported, and ends the process. */
 #pragma once
 
 #include <stdbool.h>

@@ -20,6 +20,13 @@ struct walk {
     char *rest;          /* The part of that which is yet to be walked. */
 };
 
+static uint64_t fresh_mount_id;
+
+void location_forget_freshness(void)
+{
+    fresh_mount_id = 0;
+}
+
 static int inspect(int fd, struct statx *about)
 {
     int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
@@ -27,9 +34,25 @@ static int inspect(int fd, struct statx *about)
     return statx(fd, "", flags, STATX_TYPE | STATX_MNT_ID, about) == 0 ? 0 : -errno;
 }
 
-/* Moves on to fd, which it consumes. The location's path names it already. */
-static int enter(struct location *location, int fd, const struct statx *about)
+static int arrive_on_mount(const struct walk *walk)
 {
+    const struct location *location = walk->location;
+
+    if ((walk->flags & LOCATION_CONNECTED) && !location->status.connected)
+        return -EHOSTDOWN;
+    if (!(walk->flags & LOCATION_FRESH) || location->mount_id == fresh_mount_id)
+        return 0;
+    int error = status_catch_up(location->status_fd, location->node);
+    if (error == 0)
+        fresh_mount_id = location->mount_id;
+    return error;
+}
+
+/* Moves on to fd, which it consumes. The location's path names it already. */
+static int enter(const struct walk *walk, int fd, const struct statx *about)
+{
+    struct location *location = walk->location;
+
     node_close(&location->dir);
     location->dir = location->node;
     location->node = fd;
@@ -44,11 +67,12 @@ static int enter(struct location *location, int fd, const struct statx *about)
     if (status_fd < 0)
         return status_fd == -ENOMOUNT ? 0 : status_fd;
     location->status_fd = status_fd;
-    return 0;
+    return arrive_on_mount(walk);
 }
 
-static int start_at(struct location *location, bool root)
+static int start_at(const struct walk *walk, bool root)
 {
+    struct location *location = walk->location;
     struct statx about;
 
     if (!root && !getcwd(location->path, sizeof location->path))
@@ -57,7 +81,7 @@ static int start_at(struct location *location, bool root)
         location->path[0] = '\0';
     int fd = node_open(AT_FDCWD, root ? "/" : ".");
     int error = fd < 0 ? fd : inspect(fd, &about);
-    return error != 0 ? error : enter(location, fd, &about);
+    return error != 0 ? error : enter(walk, fd, &about);
 }
 
 static int extend_path(struct location *location, const char *name)
@@ -88,7 +112,7 @@ static int follow(struct walk *walk, int symlink)
     memcpy(walk->todo, target, (size_t)len);
     walk->todo[len] = '/';
     walk->rest = walk->todo;
-    return target[0] == '/' ? start_at(walk->location, true) : 0;
+    return target[0] == '/' ? start_at(walk, true) : 0;
 }
 
 static int open_child(const struct walk *walk, const char *name, bool is_last)
@@ -139,7 +163,7 @@ static int step(struct walk *walk, const char *name, bool is_last)
             walk->on_step(location->node, name, false);
         error = follow(walk, fd);
     } else if (error == 0 && (error = extend_path(location, name)) == 0) {
-        return enter(location, fd, &about);
+        return enter(walk, fd, &about);
     }
     node_close(&fd);
     return error;
@@ -160,7 +184,7 @@ int location_find(struct location *location, const char *path, unsigned flags,
         return -ENAMETOOLONG;
     walk.rest = walk.todo;
 
-    int error = start_at(location, path[0] == '/');
+    int error = start_at(&walk, path[0] == '/');
     while (error == 0 && *(walk.rest += strspn(walk.rest, "/"))) {
         char *name = walk.rest;
         walk.rest = strchrnul(name, '/');

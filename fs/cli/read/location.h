@@ -14,6 +14,10 @@ enum location_flag {
     LOCATION_MAKE_PARENTS = 1 << 1,
     LOCATION_MAKE_LAST = 1 << 2, /* As a directory. */
     LOCATION_FILE = 1 << 3,      /* A file may be made there, so a final slash gives -EISDIR. */
+    /* For verbs that change or lock. The mount catches up before the walk goes on, once for each
+     * process, so the path means what it meant at some moment during the command. */
+    LOCATION_FRESH = 1 << 4,
+    LOCATION_CONNECTED = 1 << 5, /* -EHOSTDOWN at once if the mount is looking for a server. */
     LOCATION_MAKE_DIRECTORY = LOCATION_FOLLOW | LOCATION_MAKE_PARENTS | LOCATION_MAKE_LAST,
 };
 
@@ -39,6 +43,9 @@ typedef void location_on_step(int dir, const char *name, bool is_last);
  * empty path is bad usage, and ends the process. */
 int location_find(struct location *location, const char *path, unsigned flags,
                   location_on_step *on_step);
+
+/* Has the next LOCATION_FRESH catch up again. */
+void location_forget_freshness(void);
 
 void location_close(struct location *location);
 

@@ -2,6 +2,9 @@
 
 #include "fs/cli/io/report.h"
 
+#include "fs/control.h"
+#include "lib/base.h"
+
 #include <coord/limits.h>
 
 #include <fcntl.h>
@@ -45,4 +48,61 @@ int status_open(int dir, struct mount_status *status)
     if (error != 0)
         close(fd);
     return error != 0 ? error : fd;
+}
+
+static int send_request(int status_fd, struct bytes request)
+{
+    struct control_chunk chunk = {0};
+
+    for (size_t sent = 0; sent < request.len; sent += chunk.len) {
+        chunk.len = (uint32_t)MIN(request.len - sent, sizeof chunk.bytes);
+        memcpy(chunk.bytes, request.at + sent, chunk.len);
+        if (ioctl(status_fd, CONTROL_SEND, &chunk) < 0)
+            return -errno;
+    }
+    return ioctl(status_fd, CONTROL_COMMIT) < 0 ? -errno : 0;
+}
+
+static int receive_reply(int status_fd, struct buffer *reply)
+{
+    struct control_chunk chunk;
+
+    reply->len = 0;
+    do {
+        if (ioctl(status_fd, CONTROL_RECEIVE, &chunk) < 0)
+            return -errno;
+        buffer_put(reply, chunk.bytes, chunk.len);
+    } while (chunk.len == sizeof chunk.bytes);
+    return 0;
+}
+
+int status_commit(int fd, const struct coord_txn *txn, struct buffer *reply)
+{
+    struct buffer request = {0};
+
+    coord_txn_encode(&request, txn);
+    int error = send_request(fd, buffer_bytes(&request));
+    buffer_free(&request);
+    return error != 0 ? error : receive_reply(fd, reply);
+}
+
+int status_flush(int fd)
+{
+    struct coord_op nothing = {.kind = COORD_OP_CHECK};
+    struct buffer reply = {0};
+    int error = status_commit(fd, &(struct coord_txn){.op_count = 1, .ops = &nothing}, &reply);
+
+    buffer_free(&reply);
+    return error;
+}
+
+int status_catch_up(int fd, int dir)
+{
+    int readable = openat(dir, ".", O_RDONLY | O_CLOEXEC);
+    /* fsync is cheaper than a commit, but needs the right to read the directory. */
+    int error = readable < 0 ? status_flush(fd) : fsync(readable) == 0 ? 0 : -errno;
+
+    if (readable >= 0)
+        close(readable);
+    return error == -EINTR || error_is_outage(error) ? -EHOSTDOWN : error;
 }

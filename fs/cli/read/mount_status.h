@@ -1,8 +1,8 @@
-/* mount_status.h: a mount's @status file, which says how its session is (see fs/control.h). */
+/* mount_status.h: a mount's @status file, which says how the mount's session is, and carries
+ * transactions (see fs/control.h). */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include <coord/txn.h>
 
 struct mount_status {
     bool connected; /* To a server, so that what the mount shows is fresh. */
@@ -16,3 +16,12 @@ int status_open(int dir, struct mount_status *status);
 
 /* Also clears the descriptor's POLLPRI. */
 int status_read(int fd, struct mount_status *status);
+
+/* Commits a transaction, and replaces reply's content with the encoded result. */
+int status_commit(int fd, const struct coord_txn *txn, struct buffer *reply);
+
+/* Waits until all that this mount has sent is committed. */
+int status_flush(int fd);
+
+/* Waits until the mount shows all that any host committed before. fd is dir's @status. */
+int status_catch_up(int fd, int dir);

@@ -32,21 +32,30 @@ static int compare_numbers(const void *a, const void *b)
     return (first > second) - (first < second);
 }
 
+void sequence_add(struct sequence *numbers, uint64_t number)
+{
+    buffer_put(&numbers->store, &number, sizeof number);
+    uint64_t *all = (void *)numbers->store.at;
+    size_t at = numbers->count++;
+
+    /* Names sort as their numbers do only while they are equally long. */
+    for (; at > 0 && all[at - 1] > number; at--)
+        all[at] = all[at - 1];
+    all[at] = number;
+    numbers->at = all;
+}
+
 int sequence_list(struct sequence *numbers, int dir, const char *prefix)
 {
     struct listing listing;
     uint64_t number;
 
-    numbers->store.len = 0;
+    numbers->store.len = numbers->count = 0;
     listing_open(&listing, dir);
     for (const struct dirent64 *child; (child = listing_next(&listing));) {
         if (numbered_name_parse(child->d_name, prefix, &number))
-            buffer_put(&numbers->store, &number, sizeof number);
+            sequence_add(numbers, number);
     }
-    numbers->at = (const void *)numbers->store.at;
-    numbers->count = numbers->store.len / sizeof number;
-    if (numbers->count > 1) /* Names sort the same way only while they are equally long. */
-        qsort(numbers->store.at, numbers->count, sizeof number, compare_numbers);
     return listing_close(&listing);
 }
 

@@ -14,6 +14,8 @@ struct sequence {
 
 /* Lists, in rising order, the numbers of the children of dir that are named PREFIX and a number. */
 int sequence_list(struct sequence *numbers, int dir, const char *prefix);
+/* Adds one number. That is cheap if it is the highest. */
+void sequence_add(struct sequence *numbers, uint64_t number);
 /* How many are lower than `number`. */
 size_t sequence_below(const struct sequence *numbers, uint64_t number);
 bool sequence_contain(const struct sequence *numbers, uint64_t number);

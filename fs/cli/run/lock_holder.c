@@ -46,6 +46,8 @@ int holder_run(struct holder *holder, char **argv)
     if (command.doubt == 0 && was_stopped && !waiter_is_connected())
         command.doubt = -EHOSTDOWN;
 
+    holder->was_lost = command.doubt != 0 || command.stop_signal == SIGTERM;
+
     /* Closing is not enough: the command may have left the descriptor to a daemon. */
     if (command.doubt == 0)
         flock(holder->locked, LOCK_UN);

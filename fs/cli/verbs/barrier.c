@@ -268,8 +268,7 @@ static int work_and_leave(struct barrier *barrier, const struct args *args, int 
 
     command_run(&command);
     barrier->status = command.status;
-    if (timeout_ms >= 0)
-        deadline_ms = clock_now_ms() + timeout_ms;
+    deadline_restart(timeout_ms);
     int error = waiter_await(look_to_leave, barrier);
     if (error == -EDEADLINE) {
         barrier->has_timed_out = true;

@@ -8,17 +8,21 @@
 #include "lib/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#define SLOTS_KEY "\nslots="
 
 enum { SLOTS_MAX = 10000 };
 
 struct lock {
     struct holder holder;
     int operation;
-    size_t slots; /* 0 unless it is a semaphore. */
+    size_t slots;             /* 0 unless it is a semaphore. */
+    uint64_t slots_of_others; /* Set when they disagree. */
     struct ticket slot;
 };
 
@@ -36,12 +40,41 @@ static int open_slots(struct lock *lock, const struct location *file)
     return fd < 0 ? fd : 0;
 }
 
+/* The first in line says how many slots there are, so the number can change once the semaphore is
+ * idle. Returns -EINVAL if that ticket names another number. */
+static int check_slot_count(struct lock *lock)
+{
+    struct sequence line = {0};
+    struct buffer text = {0};
+    int error = sequence_list(&line, lock->slot.dir, lock->slot.prefix);
+
+    if (error == 0 && line.count > 0)
+        error = node_read(lock->slot.dir, numbered_name(lock->slot.prefix, line.at[0]).text, &text,
+                          NULL);
+    char *key = error == 0 && text.len > 0 ? strstr((char *)text.at, SLOTS_KEY) : NULL;
+    uint64_t slots;
+    if (key && text_to_number(text_trim(key + strlen(SLOTS_KEY)), 1, SLOTS_MAX, &slots) &&
+        slots != lock->slots) {
+        lock->slots_of_others = slots;
+        error = -EINVAL;
+    }
+    buffer_free(&line.store);
+    buffer_free(&text);
+    return error == -ENOENT && line.count > 0 ? LOOK_AGAIN : error == -EACCES ? 0 : error;
+}
+
 static int look_for_slot(struct lock *lock, const struct location *file)
 {
+    char *text = text_format("%s" SLOTS_KEY "%zu\n", ticket_own_name(), lock->slots);
     int result = lock->slot.dir >= 0 ? 0 : open_slots(lock, file);
 
+    if (result == 0 && lock->slot.fd < 0)
+        result = check_slot_count(lock);
     if (result == 0)
-        result = ticket_create(&lock->slot, bytes_of_text(ticket_own_name()));
+        result = ticket_create(&lock->slot, bytes_of_text(text));
+    free(text);
+    if (result == 0) /* Again, since two callers may have found the line empty. */
+        result = check_slot_count(lock);
     if (result == 0 && (result = ticket_look_ahead(&lock->slot, lock->slots)) == -ENOENT)
         return ticket_loss(&lock->slot);
     return result;
@@ -74,8 +107,9 @@ static int look(void *context)
 {
     struct lock *lock = context;
     struct location file;
-    int result = waiter_find(&file, lock->holder.path,
-                             LOCATION_FILE | LOCATION_FOLLOW | LOCATION_MAKE_PARENTS);
+    int result =
+        waiter_find(&file, lock->holder.path,
+                    LOCATION_FRESH | LOCATION_FILE | LOCATION_FOLLOW | LOCATION_MAKE_PARENTS);
 
     if (result == -EISDIR || (result == 0 && S_ISDIR(file.type)))
         report_usage("%s: a directory cannot be locked across hosts; name a file",
@@ -111,6 +145,9 @@ static int run_lock(const struct args *args)
     if (error == 0)
         return holder_run(&lock.holder, args->command);
     ticket_remove(&lock.slot);
+    if (lock.slots_of_others != 0)
+        report_usage("%s: its users have --slots %" PRIu64 ", not %zu", lock.holder.path,
+                     lock.slots_of_others, lock.slots);
     if (error == -EDEADLINE && args->options[OPTION_NO_WAIT])
         return report_unmet("%s: held by another", lock.holder.path);
     return report_error(error, lock.holder.path);
@@ -125,7 +162,7 @@ const struct verb verb_lock = {
     .operands_max = 1,
     .command = COMMAND_REQUIRED,
     .summary = "Run a command under a mutex, a read/write lock or a semaphore",
-    .details = "First come, first served. CMD gets a fencing token in COORD_FENCE, and its whole\n"
-               "process group is ended if the lock comes into doubt.",
+    .details = "First come, first served. CMD gets a fencing token in COORD_FENCE. If the lock is\n"
+               "lost, CMD and all that it started are stopped.",
     .example = "coord lock --timeout 600 /coord/locks/migrate -- ./migrate.sh",
 };

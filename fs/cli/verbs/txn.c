@@ -6,6 +6,7 @@
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/write/change.h"
 #include "lib/base.h"
+#include "lib/lines.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -13,17 +14,15 @@
 
 enum { INPUT_BYTES_MAX = 4 * COORD_TXN_BYTES_MAX }; /* \xHH takes four bytes for one. */
 
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
-
 static const struct statement {
     change_adder *add;
     const char *name, *synopsis;
-    unsigned options;
+    uint64_t options;
     int operands_min, operands_max;
     bool takes_data; /* As its second operand. */
 } statements[] = {
     {change_check, "check", "PATH exists|absent|version N|fence N", 0, 2, 3, false},
-    {change_create, "create", "[-e] [-s] [--ttl SECONDS] PATH [DATA]",
+    {change_create, "create", "[-e] [-s] [--ttl TIME] PATH [DATA]",
      TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(TTL), 1, 2, true},
     {change_set, "set", "[--if-version N | --create] PATH DATA", TAKES(IF_VERSION) | TAKES(CREATE),
      2, 2, true},
@@ -100,20 +99,14 @@ static int run_txn(const struct args *args)
         change_refuse_size();
     if (error != 0)
         return report_error(error, "standard input");
-    char *text = (char *)input.at, *end = text + input.len;
-    if (strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
-        text += strlen(BYTE_ORDER_MARK);
-    while (error == 0 && text < end) {
-        char *line_end = text + strcspn(text, "\r\n");
-        char *next = line_end + (strncmp(line_end, "\r\n", 2) == 0 ? 2 : 1);
-        report_options.line++;
-        if (line_end < end && *line_end == '\0')
+    struct lines lines = {.at = (char *)input.at, .end = (char *)input.at + input.len};
+    for (char *text; error == 0 && (text = lines_next(&lines));) {
+        report_options.line = lines.number;
+        if (lines.has_nul)
             report_usage("a NUL byte; give binary data as < FILE, and text as UTF-8");
-        *line_end = '\0';
         struct txn_line line = txn_line_split(text);
         if (line.count > 0)
             error = add_line(&change, &line, &total_bytes);
-        text = next;
     }
     if (error == 0)
         report_options.line = 0;
@@ -126,17 +119,18 @@ const struct verb verb_txn = {
     .synopsis = "< REQUESTS",
     .options = TAKES_COMMON,
     .summary = "Apply the requests on standard input, all or none",
-    .details =
-        "There is one request a line, at most 1024 of them and 4 MiB, all on one mount:\n"
-        "  check PATH exists|absent|version N|fence N\n"
-        "  create [-e] [-s] [--ttl SECONDS] PATH [DATA]\n"
-        "  set [--if-version N | --create] PATH DATA\n"
-        "  rm [--if-version N] PATH\n"
-        "  mkdir PATH\n"
-        "  symlink TARGET PATH\n"
-        "  mv FROM TO\n"
-        "Words may be in '...', or in \"...\" with \\n, \\t, \\r, \\\\, \\\" and \\xHH. DATA may\n"
-        "be < FILE. A # before a word starts a comment. Each create prints its path.",
+    .details = "There is one request a line, at most 1024 of them and 4 MiB, all on one mount:\n"
+               "  check PATH exists|absent|version N|fence N\n"
+               "  create [-e] [-s] [--ttl TIME] PATH [DATA]\n"
+               "  set [--if-version N | --create] PATH DATA\n"
+               "  rm [--if-version N] PATH\n"
+               "  mkdir PATH\n"
+               "  symlink TARGET PATH\n"
+               "  mv FROM TO\n"
+               "A whole word may be in '...', or in \"...\" with \\n, \\t, \\r, \\\\, \\\" and "
+               "\\xHH. Quote\n"
+               "a word that holds a quote or starts with #. DATA may be < FILE. A # and a space\n"
+               "start a comment. Each create prints its path.",
     .example =
         "printf '%s\\n' \"check /coord/lock fence $COORD_FENCE\" 'set /coord/n 8' | coord txn",
 };

@@ -5,5 +5,5 @@
 
 extern const struct verb verb_create, verb_set, verb_rm, verb_queue_put; /* write.c */
 extern const struct verb verb_txn, verb_stat, verb_tree;
-extern const struct verb verb_wait, verb_watch, verb_register;
+extern const struct verb verb_wait, verb_watch, verb_register, verb_once;
 extern const struct verb verb_lock, verb_elect, verb_barrier, verb_queue_take;

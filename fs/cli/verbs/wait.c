@@ -7,9 +7,7 @@
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/wait/waiter.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 struct mark {
     uint64_t id, mzxid, cversion; /* All 0 while nothing is there. */
@@ -111,7 +109,9 @@ static int look_at(struct wait *wait, const char *path,
                    int (*test)(struct wait *wait, const struct location *location))
 {
     struct location location;
-    int result = waiter_find(&location, path, LOCATION_FOLLOW);
+    /* A gate that another host has just closed must not be taken for open, by a mount that lags. */
+    unsigned fresh = test == test_gone || test == test_empty ? LOCATION_FRESH : 0;
+    int result = waiter_find(&location, path, LOCATION_FOLLOW | fresh);
 
     if (result == 0)
         result = test(wait, &location);
@@ -133,41 +133,13 @@ static int look(void *context)
     return result;
 }
 
-/* Waits until the mount has seen all that was committed before. */
-static int catch_up(const struct location *location)
-{
-    int dir = S_ISDIR(location->type) ? location->node : location->dir;
-    int fd = openat(dir, ".", O_RDONLY | O_CLOEXEC);
-
-    if (fd < 0)
-        return error_is_outage(-errno) ? -errno : 0; /* There is no way to ask. */
-    int error = fsync(fd) == 0 ? 0 : -errno;
-    close(fd);
-    return error;
-}
-
-/* A gate that another host has just closed must not be taken for open, by a mount that lags. */
-static int look_to_catch_up(void *context)
-{
-    const struct wait *wait = context;
-    struct location location;
-    int error = waiter_find(&location, wait->args->operands[0], LOCATION_FOLLOW);
-
-    if (error == 0)
-        error = catch_up(&location);
-    location_close(&location);
-    return error;
-}
-
 static int run_wait(const struct args *args)
 {
     struct wait wait = {.args = args, .culprit = args->operands[0], .test = test_exists};
-    int error = 0;
 
     recipe_end_with_script();
     args_exclude(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
-    if (args->options[OPTION_FROM_VERSION] && !args->options[OPTION_CHANGED])
-        report_usage("--from-version needs --changed");
+    args_require(args, TAKES(FROM_VERSION), OPTION_CHANGED);
     if (args->options[OPTION_PREFIX] && !args->options[OPTION_COUNT] &&
         !args->options[OPTION_EMPTY])
         report_usage("--prefix needs --count or --empty");
@@ -179,12 +151,9 @@ static int run_wait(const struct args *args)
         wait.count = args_option_number(args, OPTION_COUNT, 0, UINT32_MAX);
         wait.test = test_count;
     }
-    if (args->options[OPTION_GONE] || args->options[OPTION_EMPTY]) {
+    if (args->options[OPTION_GONE] || args->options[OPTION_EMPTY])
         wait.test = args->options[OPTION_GONE] ? test_gone : test_empty;
-        error = waiter_await(look_to_catch_up, &wait);
-    }
-    if (error == 0)
-        error = waiter_await(look, &wait);
+    int error = waiter_await(look, &wait);
     return report_error(error, wait.culprit);
 }
 

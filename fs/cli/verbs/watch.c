@@ -2,28 +2,46 @@
  * meanwhile add up to one more run. */
 #include "fs/cli/io/quote.h"
 #include "fs/cli/io/report.h"
-#include "fs/cli/run/command.h"
+#include "fs/cli/run/render.h"
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/wait/deadline.h"
 #include "fs/cli/wait/snapshot.h"
+#include "lib/base.h"
 #include "lib/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+enum {
+    PATHS_MAX = 64,
+    SETTLE_MS_DEFAULT = 250,
+    SETTLES_MAX = 5, /* Changes that never pause delay a run by at most that many times --settle. */
+    RETRY_MS_FIRST = 1000,
+    RETRY_MS_MAX = 30000,
+};
+
 struct watch {
     const struct args *args;
-    struct snapshot *snapshot;
-    bool has_started; /* What the first look finds is no change. */
-    bool is_due;      /* The command has yet to see the present state. */
+    struct watched {
+        struct watch *watch;
+        const char *path;
+        struct snapshot *snapshot;
+    } paths[PATHS_MAX];
+    const char *culprit; /* The path that a message is about. */
+    bool has_started;    /* What the first look finds is no change. */
+    bool has_changed;    /* During this look. */
+    int64_t settle_ms;
+    int64_t due_ms;       /* When the command runs next, or DEADLINE_NEVER. */
+    int64_t burst_end_ms; /* The latest time to which more changes can put that off. */
 };
 
 static void on_change(void *context, const char *event, const char *below)
 {
-    struct watch *watch = context;
-    const char *root = watch->args->operands[0];
+    const struct watched *watched = context;
+    struct watch *watch = watched->watch;
+    const char *root = watched->path;
 
-    watch->is_due = true;
+    watch->has_changed = watch->has_started;
     if (!watch->has_started || watch->args->command)
         return;
     const char *slash = *below && root[strlen(root) - 1] != '/' ? "/" : "";
@@ -40,75 +58,140 @@ static void on_change(void *context, const char *event, const char *below)
     free(path);
 }
 
+static int update_snapshots(struct watch *watch)
+{
+    uint64_t first_mount_id = 0;
+    int error = 0;
+
+    for (int i = 0; error == 0 && i < watch->args->operand_count; i++) {
+        const struct watched *watched = &watch->paths[i];
+        struct location location;
+
+        watch->culprit = watched->path;
+        error = waiter_find(&location, watched->path, LOCATION_FOLLOW);
+        if (i == 0)
+            first_mount_id = location.mount_id;
+        if (error == 0 && location.mount_id != first_mount_id)
+            report_usage("%s: not on the same mount as the paths before it", watched->path);
+        if (error == 0) {
+            waiter_add_source(snapshot_descriptor(watched->snapshot));
+            error = snapshot_update(watched->snapshot, location.node);
+        }
+        location_close(&location);
+    }
+    return error;
+}
+
 static int look(void *context)
 {
     struct watch *watch = context;
-    struct location location;
-    int error = waiter_find(&location, watch->args->operands[0], LOCATION_FOLLOW);
+    int error = update_snapshots(watch);
+    int64_t now_ms = clock_now_ms();
 
-    if (error == 0) {
-        waiter_add_source(snapshot_descriptor(watch->snapshot));
-        error = snapshot_update(watch->snapshot, location.node);
-    }
-    location_close(&location);
     if (fflush(stdout) != 0)
         return -errno;
     if (error != 0)
         return error;
     watch->has_started = true;
-    return watch->args->command && watch->is_due ? 0 : LOOK_LATER;
+    if (!watch->args->command)
+        return LOOK_LATER;
+    if (watch->has_changed) {
+        watch->burst_end_ms = MIN(watch->burst_end_ms, now_ms + SETTLES_MAX * watch->settle_ms);
+        watch->due_ms = MIN(now_ms + watch->settle_ms, watch->burst_end_ms);
+        watch->has_changed = false;
+    }
+    if (watch->due_ms != DEADLINE_NEVER)
+        waiter_wake_at(watch->due_ms);
+    return now_ms >= watch->due_ms ? 0 : LOOK_LATER;
+}
+
+static struct command react(const struct args *args)
+{
+    struct command command = {.argv = args->command};
+    struct render render = {
+        .generator = args->command,
+        .path = args->options[OPTION_OUTPUT],
+        .check = args->options[OPTION_OUTPUT_CHECK],
+        .then = args->options[OPTION_THEN],
+    };
+
+    if (render.path)
+        return render_once(&render);
+    command_run(&command);
+    return command;
 }
 
 static int follow(struct watch *watch)
 {
     const struct args *args = watch->args;
     int error, status = EXIT_SUCCESS;
+    int64_t retry_ms = 0;
 
     while ((error = waiter_await(look, watch)) == 0) {
-        struct command command = {.argv = args->command};
-        command_run(&command);
+        uint64_t disturbances = waiter_disturbances();
+        struct command command = react(args);
+        bool met_outage = waiter_disturbances() != disturbances || !waiter_is_connected();
+
         status = command.status;
-        bool met_outage = status != 0 && !waiter_is_connected();
         if (command.stop_signal != 0 || status == EXIT_CANNOT_RUN || status == EXIT_NOT_FOUND ||
             (status != 0 && !met_outage && args->options[OPTION_EXIT_ON_ERROR]))
             return status;
-        watch->is_due = met_outage;
+        watch->due_ms = watch->burst_end_ms = DEADLINE_NEVER;
+        retry_ms =
+            status == 0 || met_outage ? 0 : MIN(MAX(2 * retry_ms, RETRY_MS_FIRST), RETRY_MS_MAX);
+        if (status != 0)
+            watch->due_ms = clock_now_ms() + retry_ms;
         if (deadline_left_ms(0) == 0) {
             error = -EDEADLINE;
             break;
         }
     }
-    int own_status = report_error(error, args->operands[0]);
+    int own_status = report_error(error, watch->culprit);
     return error == -EDEADLINE && status != 0 ? status : own_status;
 }
 
 static int run_watch(const struct args *args)
 {
-    struct watch watch = {.args = args, .is_due = true};
+    static struct watch watch = {.burst_end_ms = DEADLINE_NEVER};
 
-    if (args->command ? args->options[OPTION_JSON] : args->options[OPTION_EXIT_ON_ERROR])
-        report_usage("--json is for printing changes, and --exit-on-error for running a command");
-    watch.snapshot = snapshot_new(args->options[OPTION_RECURSIVE], on_change, &watch);
-    if (!watch.snapshot)
-        return report_error(-errno, args->operands[0]);
+    if (args->command ? args->options[OPTION_JSON] != NULL
+                      : args->options[OPTION_EXIT_ON_ERROR] || args->options[OPTION_OUTPUT] ||
+                            args->options[OPTION_SETTLE])
+        report_usage("--json is for printing changes; --exit-on-error, --output and --settle need "
+                     "a command");
+    args_require(args, TAKES(OUTPUT_CHECK) | TAKES(THEN), OPTION_OUTPUT);
+    if (args->operand_count > PATHS_MAX)
+        report_usage("a watch takes at most %d paths; watch their directory instead", PATHS_MAX);
+    watch.args = args;
+    watch.settle_ms = args_option_ms_or(args, OPTION_SETTLE, SETTLE_MS_DEFAULT);
+    for (int i = 0; i < args->operand_count; i++) {
+        struct watched *watched = &watch.paths[i];
+
+        *watched = (struct watched){.watch = &watch, .path = args->operands[i]};
+        watched->snapshot = snapshot_new(args->options[OPTION_RECURSIVE], on_change, watched);
+        if (!watched->snapshot)
+            return report_error(-errno, watched->path);
+    }
     int status = follow(&watch);
-    snapshot_free(watch.snapshot);
+    for (int i = 0; i < args->operand_count; i++)
+        snapshot_free(watch.paths[i].snapshot);
     return status;
 }
 
 const struct verb verb_watch = {
     .name = "watch",
     .run = run_watch,
-    .synopsis = "[-r] [--json] PATH [-- CMD...]",
-    .options =
-        TAKES_COMMON | TAKES(TIMEOUT) | TAKES(RECURSIVE) | TAKES(JSON) | TAKES(EXIT_ON_ERROR),
+    .synopsis = "[-r] PATH... [--output FILE [--check 'CMD'] [--then 'CMD']] [-- CMD...]",
+    .options = TAKES_COMMON | TAKES(TIMEOUT) | TAKES(RECURSIVE) | TAKES(JSON) |
+               TAKES(EXIT_ON_ERROR) | TAKES(SETTLE) | TAKES(OUTPUT) | TAKES(OUTPUT_CHECK) |
+               TAKES(THEN),
     .operands_min = 1,
-    .operands_max = 1,
+    .operands_max = INT_MAX,
     .command = COMMAND_OPTIONAL,
-    .summary = "Print changes, or run a command now and after each",
-    .details =
-        "It prints created, changed or removed, and a path. It follows PATH through renames\n"
-        "and symlink swaps; for a directory, its children too. CMD runs one at a time,\n"
-        "never while the mount is cut off, and once for all that changed meanwhile.",
-    .example = "coord watch /coord/config/nginx -- systemctl reload nginx",
+    .summary = "Print changes, or run a command or render a file now and after each",
+    .details = "It prints created, changed or removed, and a path. It follows each PATH through\n"
+               "renames and symlink swaps; for a directory, its children too. CMD runs once for a\n"
+               "burst of changes, never while the mount is cut off, and again if it fails.",
+    .example = "coord watch /coord/web --output /etc/nginx/conf.d/web.conf \\\n"
+               "      --then 'systemctl reload nginx' -- ./list-backends",
 };

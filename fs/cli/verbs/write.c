@@ -1,4 +1,6 @@
 /* write.c: the verbs that are one request each: create, set, rm and queue put. */
+#include "fs/cli/io/report.h"
+#include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/write/change.h"
 
@@ -16,7 +18,20 @@ static int run_create(const struct args *args)
 
 static int run_set(const struct args *args)
 {
-    return change_one(change_set, args);
+    static struct buffer output;
+    struct command command = {
+        .argv = args->command, .output = &output, .output_bytes_max = COORD_DATA_BYTES_MAX};
+    struct change change = {0};
+
+    if (!args->command)
+        return change_one(change_set, args);
+    args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
+    command_run(&command);
+    if (command.output_error != 0)
+        return report_error(command.output_error, args->operands[0]);
+    if (!command_succeeded(&command))
+        return command_failure_status(&command);
+    return change_finish(&change, change_set(&change, args, buffer_bytes(&output)));
 }
 
 static int run_rm(const struct args *args)
@@ -32,7 +47,7 @@ static int run_queue_put(const struct args *args)
 const struct verb verb_create = {
     .name = "create",
     .run = run_create,
-    .synopsis = "[-e] [-s] [-p] [--ttl SECONDS] PATH [DATA]",
+    .synopsis = "[-e] [-s] [-p] [--ttl TIME] PATH [DATA]",
     .options = TAKES_COMMON | TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(PARENTS) | TAKES(TTL),
     .operands_min = 1,
     .operands_max = 2,
@@ -44,12 +59,13 @@ const struct verb verb_create = {
 const struct verb verb_set = {
     .name = "set",
     .run = run_set,
-    .synopsis = "[--if-version N | --create] PATH DATA",
-    .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE),
+    .synopsis = "[--if-version N | --create] {PATH DATA | --run PATH -- CMD...}",
+    .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE) | TAKES(RUN),
     .operands_min = 2,
     .operands_max = 2,
     .summary = "Replace a value, or compare and set it",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .details = "DATA is stored as it is, without a newline. - stands for standard input.\n"
+               "--run is a safe CMD >PATH: if CMD fails, PATH stays as it was.",
     .example = "coord set --if-version \"$(coord stat -f version /coord/mode)\" /coord/mode blue",
 };
 

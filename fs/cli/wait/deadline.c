@@ -19,6 +19,11 @@ int deadline_left_ms(int extra_ms)
     return (int)MAX(0, MIN(left, INT_MAX));
 }
 
+void deadline_restart(int timeout_ms)
+{
+    deadline_ms = timeout_ms < 0 ? DEADLINE_NEVER : clock_now_ms() + timeout_ms;
+}
+
 static void interrupt(int signal)
 {
     (void)signal;

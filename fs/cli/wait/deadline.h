@@ -15,6 +15,9 @@ extern int64_t deadline_ms;
 /* For poll(2): the time until extra_ms after the deadline, at least 0, or -1 if there is none. */
 int deadline_left_ms(int extra_ms);
 
+/* Starts a timeout afresh. As with deadline_left_ms(), -1 means none. */
+void deadline_restart(int timeout_ms);
+
 /* From extra_ms after the deadline on, blocking calls fail with EINTR. */
 void deadline_set_alarm(int extra_ms);
 void deadline_clear_alarm(void);

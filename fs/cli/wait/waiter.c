@@ -7,6 +7,7 @@
 #include "lib/base.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/epoll.h>
 #include <sys/file.h>
 #include <unistd.h>
@@ -16,13 +17,16 @@ enum {
     GRACE_MS = 2000,
     /* A call can fail for an outage that @status never shows. */
     RETRY_MS = 100,
+    /* While there is no mount, there is nothing to watch. */
+    REMOUNT_POLL_MS = 200,
 };
 
 static struct {
     int epoll, status_fd;
-    bool armed; /* Looks set their watches. */
-    int blind;  /* Why this look could not watch the end of its path, or 0. */
-    uint64_t mount_id;
+    bool armed;      /* Looks set their watches. */
+    int blind;       /* Why this look could not watch the end of its path, or 0. */
+    int64_t wake_ms; /* When this look asked to be repeated, or 0. */
+    uint64_t mount_id, disturbances;
     struct mount_status status;
     struct watch_set watches;
 } waiter = {.epoll = -1, .status_fd = -1, .watches.inotify = -1};
@@ -56,7 +60,55 @@ const struct mount_status *waiter_status(void)
 
 static int refresh_status(void)
 {
-    return waiter.status_fd < 0 ? 0 : status_read(waiter.status_fd, &waiter.status);
+    int error = waiter.status_fd < 0 ? 0 : status_read(waiter.status_fd, &waiter.status);
+
+    /* An open @status is always readable, unless it was opened under an earlier daemon. */
+    return error == 0 || error == -EINTR ? error : -ENOTCONN;
+}
+
+uint64_t waiter_disturbances(void)
+{
+    struct pollfd status = {.fd = waiter.status_fd, .events = POLLPRI};
+
+    if (poll(&status, 1, 0) != 0) {
+        waiter.disturbances++;
+        refresh_status();
+    }
+    return waiter.disturbances;
+}
+
+void waiter_wake_at(int64_t when_ms)
+{
+    waiter.wake_ms = when_ms;
+}
+
+void waiter_reset(void)
+{
+    node_close(&waiter.epoll);
+    node_close(&waiter.status_fd);
+    node_close(&waiter.watches.inotify);
+    buffer_free(&waiter.watches.present);
+    waiter.armed = false;
+    waiter.mount_id = 0;
+    waiter.status = (struct mount_status){0};
+    location_forget_freshness();
+}
+
+int waiter_await_mount(const char *path)
+{
+    waiter_reset();
+    for (;;) {
+        struct location location;
+        int left_ms = deadline_left_ms(0);
+
+        poll(NULL, 0, left_ms < 0 ? REMOUNT_POLL_MS : MIN(left_ms, REMOUNT_POLL_MS));
+        int error = location_find(&location, path, LOCATION_CONNECTED, NULL);
+        location_close(&location);
+        if (!error_is_mount_loss(error))
+            return 0;
+        if (left_ms == 0)
+            return error;
+    }
 }
 
 bool waiter_is_connected(void)
@@ -98,7 +150,7 @@ int waiter_find(struct location *location, const char *path, unsigned flags)
     int blind_before = waiter.blind;
 
     waiter.blind = 0;
-    int error = location_find(location, path, flags, watch_step);
+    int error = location_find(location, path, flags | LOCATION_CONNECTED, watch_step);
     if (waiter.blind == -EACCES && error == 0 && location->node >= 0)
         waiter.blind = waiter_watch(location->node, "", EVENTS_OF_REMOVAL | EVENTS_OF_DATA);
     if (blind_before != 0)
@@ -145,6 +197,7 @@ static void sleep_for(int wait_ms)
 static int take_look(waiter_look *look, void *context)
 {
     waiter.blind = 0;
+    waiter.wake_ms = 0;
     watch_set_begin_look(&waiter.watches);
     int result = look(context);
     watch_set_end_look(&waiter.watches);
@@ -182,6 +235,10 @@ static int sit_out_change(void)
 
     if (left_ms == 0)
         return -EDEADLINE;
+    if (waiter.wake_ms != 0) {
+        int64_t until_wake_ms = waiter.wake_ms - clock_now_ms();
+        left_ms = (int)MAX(0, MIN(until_wake_ms, left_ms < 0 ? INT_MAX : left_ms));
+    }
     if (waiter.armed)
         sleep_for(left_ms);
     waiter.armed = true;
@@ -234,7 +291,7 @@ static int look_to_open(void *context)
 {
     struct opening *opening = context;
 
-    opening->fd = waiter_find_directory(opening->path, LOCATION_MAKE_DIRECTORY);
+    opening->fd = waiter_find_directory(opening->path, LOCATION_MAKE_DIRECTORY | LOCATION_FRESH);
     return MIN(opening->fd, 0);
 }
 

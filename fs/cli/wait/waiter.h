@@ -38,6 +38,15 @@ int waiter_check(waiter_look *look, void *context);
 /* Whether the mount is connected at this moment. */
 bool waiter_is_connected(void);
 
+/* A count that differs between two calls if the mount lost or found a server between them. */
+uint64_t waiter_disturbances(void);
+
+/* Lets go of the mount and of all watches, as a forked process must before it waits. */
+void waiter_reset(void);
+
+/* After the loss of a mount: waits until `path` is on one again, or until the deadline. */
+int waiter_await_mount(const char *path);
+
 /* The rest are for use in a look. */
 
 /* As location_find(), and watches every name on the way. The wait is now tied to that mount. */
@@ -48,6 +57,9 @@ int waiter_find_directory(const char *path, unsigned flags);
 
 /* Watches `name` in dir, or with "" dir itself, until the next look. */
 int waiter_watch(int dir, const char *name, uint32_t events);
+
+/* Has the look repeated at that clock_now_ms(), even if nothing changes. */
+void waiter_wake_at(int64_t when_ms);
 
 /* From now on new input on fd causes a look. */
 void waiter_add_source(int fd);

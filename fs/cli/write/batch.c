@@ -1,6 +1,6 @@
 #include "fs/cli/write/batch.h"
 
-#include "fs/control.h"
+#include "fs/cli/read/mount_status.h"
 #include "lib/base.h"
 
 #include <fcntl.h>
@@ -62,32 +62,6 @@ struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char
     return op;
 }
 
-static int send_request(int status_fd, struct bytes request)
-{
-    struct control_chunk chunk = {0};
-
-    for (size_t sent = 0; sent < request.len; sent += chunk.len) {
-        chunk.len = (uint32_t)MIN(request.len - sent, sizeof chunk.bytes);
-        memcpy(chunk.bytes, request.at + sent, chunk.len);
-        if (ioctl(status_fd, CONTROL_SEND, &chunk) < 0)
-            return -errno;
-    }
-    return ioctl(status_fd, CONTROL_COMMIT) < 0 ? -errno : 0;
-}
-
-static int receive_reply(int status_fd, struct buffer *reply)
-{
-    struct control_chunk chunk;
-
-    reply->len = 0;
-    do {
-        if (ioctl(status_fd, CONTROL_RECEIVE, &chunk) < 0)
-            return -errno;
-        buffer_put(reply, chunk.bytes, chunk.len);
-    } while (chunk.len == sizeof chunk.bytes);
-    return 0;
-}
-
 /* A read-only bind mount refuses O_RDWR, which checks do not need. */
 static int access_needed(const struct batch *batch)
 {
@@ -101,17 +75,12 @@ static int access_needed(const struct batch *batch)
 int batch_commit(struct batch *batch, int dir, const char *status_path)
 {
     struct coord_txn txn = {.op_count = (uint32_t)batch_count(batch), .ops = batch_ops(batch)};
-    struct buffer request = {0};
     int status_fd = openat(dir, status_path, access_needed(batch) | O_CLOEXEC);
 
     batch->result = (struct coord_result){0};
     if (status_fd < 0)
         return -errno;
-    coord_txn_encode(&request, &txn);
-    int error = send_request(status_fd, buffer_bytes(&request));
-    buffer_free(&request);
-    if (error == 0)
-        error = receive_reply(status_fd, &batch->reply);
+    int error = status_commit(status_fd, &txn, &batch->reply);
     close(status_fd);
     if (error == 0)
         error = coord_result_decode(buffer_bytes(&batch->reply), &batch->scratch, &batch->result);

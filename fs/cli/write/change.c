@@ -43,7 +43,7 @@ static int take_anchor(struct change *change, struct location *location)
 static int resolve(struct change *change, const char *path, unsigned flags,
                    struct location *location)
 {
-    int error = location_find(location, path, flags, NULL);
+    int error = location_find(location, path, flags | LOCATION_FRESH, NULL);
 
     if (error == 0)
         error = take_anchor(change, location);
@@ -169,15 +169,16 @@ int change_set(struct change *change, const struct args *args, struct bytes data
     struct coord_op *op;
 
     args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
-    if (args->options[OPTION_CREATE]) {
+    bool creates = args->options[OPTION_CREATE] ||
+                   (args->options[OPTION_RUN] && !args->options[OPTION_IF_VERSION]);
+    if (creates) {
         op = batch_create(&change->batch, COORD_FILE, "", data);
         op->flags = COORD_OPEN_EXISTING;
     } else {
         op = batch_add(&change->batch, COORD_OP_SET, "", data);
     }
     set_condition(op, args);
-    return aim(change, op, args->operands[0],
-               LOCATION_FOLLOW | (args->options[OPTION_CREATE] ? LOCATION_FILE : 0));
+    return aim(change, op, args->operands[0], LOCATION_FOLLOW | (creates ? LOCATION_FILE : 0));
 }
 
 int change_rm(struct change *change, const struct args *args, struct bytes data)
