@@ -122,6 +122,7 @@ static struct coord_session *new_session(const struct coord_client_options *opti
         .fixed_servers = address_is_socket(&servers->at[0]),
         .host = host,
         .timeout_ms = options->timeout_ms,
+        .resume = options->resume,
         .handlers = options->handlers,
         .context = options->context,
     };

@@ -12,6 +12,9 @@ struct coord_client_options {
     const char *keys;    /* A directory made by `coordd keygen`. TCP needs it, or `insecure`. */
     bool insecure;
     uint32_t timeout_ms; /* 0 for the default. */
+    /* If not NULL, continues that session, with its timeout. As after any reconnect there are no
+     * subscriptions, and waiters must ask again. If the session has ended, `expired` runs. */
+    const struct coord_identity *resume;
     const struct coord_handlers *handlers;
     void *context;
 };

@@ -10,12 +10,14 @@ enum { COORD_RULES_FIRST = 1, COORD_RULES_NEWEST = 2 };
 enum {
     COORD_NAME_BYTES_MAX = 255,
     COORD_PATH_BYTES_MAX = 4095,
-    COORD_PATH_DEPTH_MAX = 256, /* Of any node, counted from the root. */
+    COORD_PATH_DEPTH_MAX = 256, /* Of any node, counted from the root. See COORD_ADMITTED. */
     COORD_DATA_BYTES_MAX = 1 << 20,
     COORD_TXN_OPS_MAX = 1024,
     COORD_TXN_BYTES_MAX = 4 << 20, /* Encoded. */
     COORD_GROUPS_MAX = 256,
-    COORD_SERVERS_MAX = 32, /* Voters and observers. */
+    COORD_SERVERS_MAX = 32,             /* Voters and observers. */
+    COORD_SESSION_RANGES_MAX = 1 << 16, /* Byte ranges that a session holds or waits for. */
+    COORD_ADDRESS_BYTES_MAX = 300,
     COORD_SEQUENCE_DIGITS = 10,
     COORD_ID_BLOCK = 1 << 16,          /* Node ids that one COORD_OP_TAKE_IDS hands out. */
     COORD_INLINE_DATA_BYTES_MAX = 256, /* Values this small travel with every entry. */

@@ -50,7 +50,7 @@ enum coord_event_kind {
     COORD_REMOVED,    /* Ends the subscriptions to the node. */
     COORD_MOVED,      /* For either parent's subscribers. It replaces what had the new name. */
     COORD_TOUCHED,    /* A directory's children changed its stat. Only for its own subscribers. */
-    COORD_GRANTED,    /* For the session that waited for a lock. The fence is zxid. */
+    COORD_GRANTED,    /* For the session that waited for a lock. */
 };
 
 struct coord_event {
@@ -60,6 +60,18 @@ struct coord_event {
     uint64_t from_parent;     /* COORD_MOVED. */
     struct bytes from_name;   /* COORD_MOVED. */
     uint64_t lock_token;      /* COORD_GRANTED, which fills in only entry.stat.id besides. */
+    uint64_t fence;           /* COORD_GRANTED. */
+};
+
+/* A holder of a node's lock, or a waiter for it. */
+struct coord_lock {
+    uint64_t session, token;
+    uint64_t fence; /* 0 for a waiter. */
+    uint32_t pid;
+    bool shared, is_range;
+    uint64_t owner, start, end; /* Of a range, which includes its end. */
+    int64_t since_ns;           /* When it began to wait, or to hold. */
+    struct bytes host;
 };
 
 /* Returns 0, -ENAMETOOLONG, or -EINVAL: empty, "." or "..", reserved, or holding '/' or NUL. */

@@ -52,7 +52,8 @@ enum coord_query_kind {
     COORD_QUERY_READ,  /* The node, with its data. */
     COORD_QUERY_LIST,  /* The node, and a page of its children. */
     COORD_QUERY_OWNER, /* The host of an ephemeral's session, as text. */
-    COORD_QUERY_LOCK,  /* One line of text for each holder and waiter, even of a removed node. */
+    COORD_QUERY_LOCK,  /* The holders, then the waiters, even of a removed node: as fields, and a
+                          line of text each. */
 };
 
 struct coord_query {
@@ -67,6 +68,10 @@ struct coord_query {
     struct bytes cursor;
     /* READ, and the first page of a LIST: if not 0, the answer may be `unchanged`. */
     uint64_t since_zxid;
+    /* LOCK: with COORD_RANGE in lock_flags, the answer has no text, and only one range that would
+     * be in the way of a COORD_OP_LOCK with these fields, if there is any. That is F_GETLK. */
+    uint32_t lock_flags;
+    uint64_t lock_owner, range_start, range_end;
 };
 
 struct coord_answer {
@@ -80,6 +85,8 @@ struct coord_answer {
     const struct coord_entry *children;
     struct bytes cursor; /* Empty on the last page. */
     struct bytes text;
+    uint32_t lock_count; /* Like the text, the list ends at COORD_DATA_BYTES_MAX. */
+    const struct coord_lock *locks;
 };
 
 typedef void coord_on_result(void *context, const struct coord_result *result);
@@ -108,3 +115,21 @@ void coord_session_unsubscribe(struct coord_session *s, uint64_t node);
 void coord_session_resume(struct coord_session *s);
 
 const struct coord_status *coord_session_status(const struct coord_session *s);
+
+/* For as long as something, such as a lock, rests on the lease. The session then renews it twenty
+ * times a timeout, and during an outage looks for a quorum without backing off. */
+void coord_session_renew_often(struct coord_session *s, bool often);
+
+/* All that another process image needs to continue a session. It holds no pointer. */
+struct coord_identity {
+    uint64_t client, session;
+    uint64_t last_number, zxid;
+    int64_t lease_until_ms;
+    uint32_t timeout_ms, rules;
+    uint32_t server_count; /* The members that it has learnt of. */
+    char servers[COORD_SERVERS_MAX][COORD_ADDRESS_BYTES_MAX + 1];
+};
+
+/* False while a transaction lacks its result. The identity is good until the next is submitted, and
+ * for one successor. Whoever hands it over must not close the session. */
+bool coord_session_identity(const struct coord_session *s, struct coord_identity *identity);

@@ -33,14 +33,23 @@ enum coord_op_kind {
     /* As rename(2). -EPERM if either node is ephemeral; -EXDEV for a directory in, into or out of
      * the ZooKeeper subtree. */
     COORD_OP_RENAME,
-    /* Keeps a free name for this session, until it creates it, unreserves it or ends. */
+    /* Keeps a free name for this session, until it creates it, unreserves it or ends. The
+     * directory cannot be removed meanwhile. From rules 2 on there are two more kinds:
+     *   COORD_OPEN_EXISTING  shares the name with any reservation but a claim's (-EEXIST). If
+     *       another user made the first, only root may (-EACCES). With life COORD_REGISTRATION the
+     *       name may be a registration's. Each RESERVE counts, and outlasts what others publish.
+     *   COORD_SEQUENTIAL     keeps only the directory, for one sequential CREATE. */
     COORD_OP_RESERVE,
+    /* Gives up one, of the kind that its flags name. With none: an exclusive one, or else a shared.
+     */
     COORD_OP_UNRESERVE,
     /* Joins the queue of the lock on node `at`, which outlives that node's removal. The result's
      * fence is 0 while it waits, and COORD_GRANTED follows. (session, lock_token) names the
      * holder: asking again in the same mode only reports its state, and asking in the other mode
      * first gives up its place, as flock(2) does. A grant is lost with its connection, so after
-     * each reconnect a waiter asks again, even if it has had no result yet. */
+     * each reconnect a waiter asks again, even if it has had no result yet.
+     * From rules 2 on, each grant has a fence of its own, above all before it, and asking again
+     * with another pid changes the one that is shown. See also COORD_RANGE. */
     COORD_OP_LOCK,
     COORD_OP_UNLOCK, /* Leaves the queue, holding or waiting. Succeeds if not in it. */
     /* Hands out COORD_ID_BLOCK ids for later creates, from the result's stat.id on. A mount must
@@ -76,7 +85,9 @@ enum coord_op_flag {
     COORD_OPEN_EXISTING = 1 << 13,
     /* CREATE: uses up this session's reservation of the name, and then acts as OPEN_EXISTING.
      * A file that the user who reserved does not own gives -EEXIST. Without such a reservation it
-     * is an exclusive create. */
+     * is an exclusive create.
+     * With COORD_OPEN_EXISTING or COORD_SEQUENTIAL it uses up a reservation of that kind if there
+     * is one, and is otherwise as without this flag. */
     COORD_RESERVED = 1 << 14,
     /* CREATE of a registration: exclusive, and -COORD_ECHANGED unless node `restores` was a
      * registration of this client when its session expired. */
@@ -87,8 +98,23 @@ enum coord_op_flag {
     COORD_SHARED = 1 << 19,         /* LOCK. */
     COORD_NO_WAIT = 1 << 20,        /* LOCK: -EWOULDBLOCK rather than a place in the queue. */
 
+    /* From rules 2 on. */
+
+    /* CREATE of a file, and SET: the mount has accepted the writes, so neither the quota nor the
+     * depth refuses them. Such a file may be one level past COORD_PATH_DEPTH_MAX. */
+    COORD_ADMITTED = 1 << 21,
+    /* LOCK and UNLOCK of the bytes range_start to range_end, as fcntl(2) does for the owner
+     * (session, lock_owner). A grant replaces, splits and merges the owner's ranges, and a merged
+     * range has the new fence. Only the ranges that others hold are in its way; whole-file locks
+     * are not. lock_token names the request: asking again only reports its state. -EDEADLK if
+     * waiting would close a circle; -ENOLCK past COORD_SESSION_RANGES_MAX. UNLOCK with lock_token 0
+     * frees the range. With another it only withdraws that request: if the result has a fence, the
+     * request had been granted, and the grant stands. */
+    COORD_RANGE = 1 << 22,
+    COORD_OPEN_FILE_LOCK = 1 << 23, /* The range's owner is no process, so it cannot deadlock. */
+
     /* Any other gives -EINVAL, so that a later version's condition is never taken for met. */
-    COORD_OP_FLAGS = (1 << 21) - 1,
+    COORD_OP_FLAGS = (1 << 24) - 1,
 };
 
 /* As in the *at() calls, the subject is `path` below node `at`, or `at` itself if path is empty.
@@ -115,6 +141,7 @@ struct coord_op {
 
     uint64_t lock_token;
     uint32_t pid; /* LOCK: shown to those who ask who holds it. */
+    uint64_t lock_owner, range_start, range_end;
 };
 
 enum coord_caller_kind {

@@ -11,7 +11,7 @@ enum {
     WIRE_VERSION_FIRST = 1,
     WIRE_VERSION = 2,
     WIRE_FRAME_BYTES_MAX = COORD_TXN_BYTES_MAX + (64 << 10),
-    WIRE_TEXT_BYTES_MAX = 300, /* Of a host or an address. */
+    WIRE_TEXT_BYTES_MAX = COORD_ADDRESS_BYTES_MAX, /* Of a host or an address. */
     /* A client sends no further transaction while this many, or this much, have no result. */
     WIRE_WINDOW_TXNS = 1024,
     WIRE_WINDOW_BYTES = 1 << 20,
@@ -138,13 +138,14 @@ void wire_member_take(struct reader *r, struct wire_member *member);
 void wire_error_put(struct buffer *out, int error);
 int wire_error_take(struct reader *r);
 
-/* These four write for a reader of the given version. */
+/* These write for a reader of the given version. */
 void wire_result_put(struct buffer *out, const struct coord_result *result, uint32_t version);
 
-/* An answer is its head, which is all but the children and the cursor; each child; and its end.
- * If there are more pages, the last child's name is the cursor. */
+/* An answer is its head, which is all but the children, locks and cursor; each child or lock; and
+ * its end. If there are more pages, the last child's name is the cursor. */
 void wire_answer_put_head(struct buffer *out, const struct coord_answer *answer, uint32_t version);
 void wire_answer_put_child(struct buffer *out, const struct coord_entry *child, uint32_t version);
+void wire_answer_put_lock(struct buffer *out, const struct coord_lock *lock, uint32_t version);
 void wire_answer_put_end(struct buffer *out, const struct coord_answer *answer, bool more,
                          uint32_t version);
 

@@ -11,6 +11,8 @@ static uint64_t number_of(const struct extra *e, const void *object)
     const void *field = (const char *)object + e->offset;
 
     switch (e->type) {
+    case EXTRA_BOOL:
+        return *(const bool *)field;
     case EXTRA_U8:
         return *(const uint8_t *)field;
     case EXTRA_U32:
@@ -50,7 +52,9 @@ static void take_field(struct reader *r, const struct extra *e, void *object)
 {
     void *field = (char *)object + e->offset;
 
-    if (e->type == EXTRA_U8)
+    if (e->type == EXTRA_BOOL)
+        *(bool *)field = reader_varint_up_to(r, 1);
+    else if (e->type == EXTRA_U8)
         *(uint8_t *)field = (uint8_t)reader_varint_up_to(r, UINT8_MAX);
     else if (e->type == EXTRA_U32)
         *(uint32_t *)field = reader_varint32(r);

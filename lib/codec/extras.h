@@ -7,7 +7,7 @@
 
 #include <stddef.h>
 
-enum extra_type { EXTRA_U8, EXTRA_U32, EXTRA_U64, EXTRA_BYTES };
+enum extra_type { EXTRA_BOOL, EXTRA_U8, EXTRA_U32, EXTRA_U64, EXTRA_BYTES };
 
 /* One field of a struct. A list of these ends with a tag of 0. Tags are sent: never reuse one. */
 struct extra {
@@ -20,6 +20,7 @@ struct extra {
 #define EXTRA(tag, type, field)                    \
     {tag,                                          \
      _Generic(((type *)0)->field,                  \
+              bool: EXTRA_BOOL,                    \
               uint8_t: EXTRA_U8,                   \
               uint32_t: EXTRA_U32,                 \
               uint64_t: EXTRA_U64,                 \

@@ -4,9 +4,11 @@
 #include "lib/codec/extras.h"
 #include "lib/codec/varint.h"
 
+#include <coord/wire.h>
+
 static const struct extra stat_extras[] = {{0}};
 static const struct extra entry_extras[] = {{0}};
-static const struct extra event_extras[] = {{0}};
+static const struct extra event_extras[] = {EXTRA(1, struct coord_event, fence), {0}};
 
 enum { STAT_HAS_EXTRAS = 1 << 6 };
 enum { ENTRY_HAS_DATA = 1 << 0, ENTRY_HAS_EXTRAS = 1 << 1 };
@@ -103,8 +105,11 @@ void coord_entry_decode(struct reader *r, struct coord_entry *entry)
 
 void coord_event_encode(struct buffer *out, const struct coord_event *event, uint32_t version)
 {
+    /* The first version has one number for both, and its readers use that only as the fence. */
+    bool only_fence = event->kind == COORD_GRANTED && version == WIRE_VERSION_FIRST;
+
     buffer_u8(out, event->kind);
-    buffer_varint(out, event->zxid);
+    buffer_varint(out, only_fence ? event->fence : event->zxid);
     if (event->kind == COORD_GRANTED) {
         buffer_varint(out, event->entry.stat.id);
         buffer_varint(out, event->lock_token);

@@ -11,29 +11,32 @@ _Static_assert(ENOTEMPTY == 39 && ESTALE == 116 && EKEYEXPIRED == 127,
                "errors are sent and stored as Linux's generic numbers, which MIPS and SPARC lack");
 
 /* Each field with its bit, which is stored: never change one. The common ones fit one byte. */
-#define OP_FIELDS(NUMBER, BYTES)       \
-    NUMBER(0, flags, UINT32_MAX)       \
-    NUMBER(1, at, UINT64_MAX)          \
-    BYTES(2, path)                     \
-    BYTES(3, data)                     \
-    NUMBER(4, version, UINT32_MAX)     \
-    NUMBER(5, life, UINT8_MAX)         \
-    BYTES(6, acl)                      \
-    NUMBER(7, id, UINT64_MAX)          \
-    NUMBER(8, node_kind, UINT8_MAX)    \
-    NUMBER(9, mode, UINT32_MAX)        \
-    NUMBER(10, uid, UINT32_MAX)        \
-    NUMBER(11, gid, UINT32_MAX)        \
-    NUMBER(12, atime_ns, UINT64_MAX)   \
-    NUMBER(13, mtime_ns, UINT64_MAX)   \
-    NUMBER(14, ttl_ms, UINT64_MAX)     \
-    NUMBER(15, restores, UINT64_MAX)   \
-    NUMBER(16, to, UINT64_MAX)         \
-    BYTES(17, to_path)                 \
-    NUMBER(18, mzxid, UINT64_MAX)      \
-    NUMBER(19, fence, UINT64_MAX)      \
-    NUMBER(20, lock_token, UINT64_MAX) \
-    NUMBER(21, pid, UINT32_MAX)
+#define OP_FIELDS(NUMBER, BYTES)        \
+    NUMBER(0, flags, UINT32_MAX)        \
+    NUMBER(1, at, UINT64_MAX)           \
+    BYTES(2, path)                      \
+    BYTES(3, data)                      \
+    NUMBER(4, version, UINT32_MAX)      \
+    NUMBER(5, life, UINT8_MAX)          \
+    BYTES(6, acl)                       \
+    NUMBER(7, id, UINT64_MAX)           \
+    NUMBER(8, node_kind, UINT8_MAX)     \
+    NUMBER(9, mode, UINT32_MAX)         \
+    NUMBER(10, uid, UINT32_MAX)         \
+    NUMBER(11, gid, UINT32_MAX)         \
+    NUMBER(12, atime_ns, UINT64_MAX)    \
+    NUMBER(13, mtime_ns, UINT64_MAX)    \
+    NUMBER(14, ttl_ms, UINT64_MAX)      \
+    NUMBER(15, restores, UINT64_MAX)    \
+    NUMBER(16, to, UINT64_MAX)          \
+    BYTES(17, to_path)                  \
+    NUMBER(18, mzxid, UINT64_MAX)       \
+    NUMBER(19, fence, UINT64_MAX)       \
+    NUMBER(20, lock_token, UINT64_MAX)  \
+    NUMBER(21, pid, UINT32_MAX)         \
+    NUMBER(22, lock_owner, UINT64_MAX)  \
+    NUMBER(23, range_start, UINT64_MAX) \
+    NUMBER(24, range_end, UINT64_MAX)
 
 #define COUNT_FIELD(...) +1 /* NOLINT(bugprone-macro-parentheses): a term of the sum below. */
 enum { OP_FIELD_COUNT = 0 OP_FIELDS(COUNT_FIELD, COUNT_FIELD) };
@@ -137,6 +140,13 @@ uint32_t coord_op_flags_under(uint32_t rules)
     return vocabularies[rules].op_flags;
 }
 
+/* The first rules pass over these flags, and would make or give up an exclusive reservation. */
+static bool names_kind_of_reservation(const struct coord_op *op)
+{
+    return (op->kind == COORD_OP_RESERVE || op->kind == COORD_OP_UNRESERVE) &&
+           op->flags & (COORD_OPEN_EXISTING | COORD_SEQUENTIAL);
+}
+
 bool coord_txn_needs_newer_rules(uint32_t rules, struct bytes input, struct buffer *scratch)
 {
     struct coord_txn txn;
@@ -146,7 +156,8 @@ bool coord_txn_needs_newer_rules(uint32_t rules, struct bytes input, struct buff
     if (coord_txn_decode_under(rules, input, scratch, &txn) != 0)
         return coord_txn_decode(input, scratch, &txn) == 0;
     for (uint32_t i = 0; i < txn.op_count; i++)
-        if (txn.ops[i].flags & COORD_OP_FLAGS & ~coord_op_flags_under(rules))
+        if (txn.ops[i].flags & COORD_OP_FLAGS & ~coord_op_flags_under(rules) ||
+            (rules == COORD_RULES_FIRST && names_kind_of_reservation(&txn.ops[i])))
             return true;
     return false;
 }

@@ -68,8 +68,17 @@ static const struct extra status_extras[] = {
     {0},
 };
 
+static const struct extra query_extras[] = {
+    EXTRA(1, struct wire_frame, query.lock_flags),
+    EXTRA(2, struct wire_frame, query.lock_owner),
+    EXTRA(3, struct wire_frame, query.range_start),
+    EXTRA(4, struct wire_frame, query.range_end),
+    {0},
+};
+
 /* They end a frame. One that has a payload has no extras: its payload can grow instead. */
 static const struct extra *const extras_of[COUNT(fields_of)] = {
+    [WIRE_QUERY] = query_extras,
     [WIRE_STATUS] = status_extras,
 };
 

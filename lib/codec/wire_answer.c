@@ -6,7 +6,17 @@
 
 static const struct extra answer_extras[] = {{0}};
 
-enum mark { LAST_PAGE, MORE_PAGES, CHILD };
+/* A lock is nothing but extras. */
+static const struct extra lock_extras[] = {
+    EXTRA(1, struct coord_lock, session), EXTRA(2, struct coord_lock, token),
+    EXTRA(3, struct coord_lock, fence),   EXTRA(4, struct coord_lock, pid),
+    EXTRA(5, struct coord_lock, shared),  EXTRA(6, struct coord_lock, is_range),
+    EXTRA(7, struct coord_lock, owner),   EXTRA(8, struct coord_lock, start),
+    EXTRA(9, struct coord_lock, end),     EXTRA(10, struct coord_lock, since_ns),
+    EXTRA(11, struct coord_lock, host),   {0},
+};
+
+enum mark { LAST_PAGE, MORE_PAGES, CHILD, LOCK };
 
 void wire_answer_put_head(struct buffer *out, const struct coord_answer *answer, uint32_t version)
 {
@@ -25,6 +35,14 @@ void wire_answer_put_child(struct buffer *out, const struct coord_entry *child, 
 {
     buffer_u8(out, CHILD);
     coord_entry_encode(out, child, version);
+}
+
+void wire_answer_put_lock(struct buffer *out, const struct coord_lock *lock, uint32_t version)
+{
+    if (!extras_are_due(lock_extras, lock, version))
+        return;
+    buffer_u8(out, LOCK);
+    extras_put(out, lock_extras, lock);
 }
 
 void wire_answer_put_end(struct buffer *out, const struct coord_answer *answer, bool more,
@@ -54,7 +72,16 @@ int wire_answer_decode(struct bytes input, struct buffer *scratch, struct coord_
         buffer_put(scratch, &child, sizeof child);
         answer->child_count++;
     }
+    for (; mark == LOCK && answer->child_count == 0; mark = reader_u8(&r)) {
+        struct coord_lock lock = {0};
+
+        extras_take(&r, lock_extras, &lock);
+        r.failed |= lock.session == 0;
+        buffer_put(scratch, &lock, sizeof lock);
+        answer->lock_count++;
+    }
     answer->children = (const void *)scratch->at;
+    answer->locks = (const void *)scratch->at;
     if (mark == MORE_PAGES)
         answer->cursor = child.name;
     r.failed |= mark != LAST_PAGE && answer->cursor.len == 0;

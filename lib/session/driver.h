@@ -17,6 +17,7 @@ struct coord_session_options {
     const char *host;           /* Shown as the owner of its ephemerals and locks. */
     uint32_t timeout_ms;        /* 0 for the default. */
     uint64_t seed;              /* Random: the client's identity comes from it. */
+    const struct coord_identity *resume; /* NULL, or as in <coord/client.h>. */
     const struct coord_handlers *handlers;
     void *context;
 };

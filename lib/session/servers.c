@@ -2,6 +2,7 @@
 
 #include "lib/base.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static struct session_server *find_or_add(struct session_servers *list, struct bytes address)
@@ -70,6 +71,24 @@ int session_servers_learn(struct session_servers *list, struct bytes members)
     for (size_t n = 0; n < count; n++)
         find_or_add(list, named[n])->member = true;
     return 0;
+}
+
+void session_servers_save(const struct session_servers *list, struct coord_identity *identity)
+{
+    for (const struct session_server *s = list->at; s < list->at + list->count; s++)
+        if (s->member)
+            snprintf(identity->servers[identity->server_count++], sizeof *identity->servers, "%s",
+                     s->address);
+}
+
+void session_servers_restore(struct session_servers *list, const struct coord_identity *identity)
+{
+    for (size_t i = 0; i < MIN(identity->server_count, COUNT(identity->servers)); i++) {
+        const char *address = identity->servers[i];
+
+        find_or_add(list, bytes_of(address, strnlen(address, COORD_ADDRESS_BYTES_MAX)))->member =
+            true;
+    }
 }
 
 const char *session_servers_next(struct session_servers *list, uint64_t random)

@@ -20,5 +20,9 @@ void session_servers_free(struct session_servers *list);
 /* Takes the payload of a WIRE_MEMBERS. Returns 0, or -EBADMSG and changes nothing. */
 int session_servers_learn(struct session_servers *list, struct bytes members);
 
+/* The members that it has learnt of, to and from an identity. */
+void session_servers_save(const struct session_servers *list, struct coord_identity *identity);
+void session_servers_restore(struct session_servers *list, const struct coord_identity *identity);
+
 /* Moves on by one, or with a `random` that is not 0, to any other server. */
 const char *session_servers_next(struct session_servers *list, uint64_t random);

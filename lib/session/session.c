@@ -9,6 +9,10 @@
 
 enum {
     PINGS_PER_TIMEOUT = 5,
+    FREQUENT_PINGS_PER_TIMEOUT = 20,
+    /* In a hurry, each server has this part of the timeout and this many round trips to answer. */
+    HURRIED_DIALS_PER_TIMEOUT = 50,
+    ROUND_TRIPS_PER_DIAL = 5,
     DRIFT_PARTS = 50, /* The lease allows for clocks whose rates differ by one part in this. */
     PATIENCE_MS_MAX = 1000, /* For one server, while there are others to try. */
     PATIENCE_WITHOUT_SESSION_MS_MAX = 5000,
@@ -31,12 +35,41 @@ static uint64_t next_random(struct coord_session *s)
     return z ^ (z >> 31);
 }
 
+static void take_identity(struct coord_session *s, const struct coord_identity *identity)
+{
+    s->client = identity->client;
+    s->status.session = s->session = identity->session;
+    s->status.zxid = s->seen_zxid = identity->zxid;
+    s->status.lease_until_ms = identity->lease_until_ms;
+    s->status.rules = identity->rules;
+    s->last_number = identity->last_number;
+    s->may_have_session = true;
+    if (!s->fixed_servers)
+        session_servers_restore(&s->servers, identity);
+}
+
+bool coord_session_identity(const struct coord_session *s, struct coord_identity *identity)
+{
+    if (!TAILQ_EMPTY(&s->txns.calls) || !TAILQ_EMPTY(&s->oversized.calls))
+        return false;
+    *identity = (struct coord_identity){.client = s->client,
+                                        .session = s->session,
+                                        .last_number = s->last_number,
+                                        .zxid = s->seen_zxid,
+                                        .lease_until_ms = s->status.lease_until_ms,
+                                        .timeout_ms = s->status.timeout_ms,
+                                        .rules = s->status.rules};
+    session_servers_save(&s->servers, identity);
+    return true;
+}
+
 struct coord_session *coord_session_new(const struct coord_session_options *options, int64_t now_ms)
 {
     struct coord_session *s = allocated(malloc(sizeof *s));
-    uint32_t timeout_ms =
-        options->timeout_ms ? options->timeout_ms : COORD_SESSION_TIMEOUT_MS_DEFAULT;
+    uint32_t timeout_ms = options->resume ? options->resume->timeout_ms : options->timeout_ms;
 
+    if (timeout_ms == 0)
+        timeout_ms = COORD_SESSION_TIMEOUT_MS_DEFAULT;
     *s = (struct coord_session){
         .status = {.state = COORD_SUSPENDED,
                    .server = "",
@@ -56,6 +89,8 @@ struct coord_session *coord_session_new(const struct coord_session_options *opti
         s->client = next_random(s);
     session_servers_init(&s->servers, options->servers, options->server_count, next_random(s));
     calls_init(s);
+    if (options->resume)
+        take_identity(s, options->resume);
     return s;
 }
 
@@ -109,6 +144,16 @@ void coord_session_resume(struct coord_session *s)
     session_saw(s, 0);
 }
 
+void coord_session_renew_often(struct coord_session *s, bool often)
+{
+    s->renews_often = often;
+}
+
+static bool is_in_a_hurry(const struct coord_session *s)
+{
+    return s->renews_often && s->now_ms < s->status.lease_until_ms;
+}
+
 /* Doubles with each time that all servers have been tried in vain. */
 static int64_t backed_off(const struct coord_session *s, int64_t first_ms, int64_t most_ms)
 {
@@ -124,6 +169,11 @@ static int64_t patience_ms(const struct coord_session *s)
 
     if (s->session == 0)
         most_ms = MAX(most_ms, PATIENCE_WITHOUT_SESSION_MS_MAX);
+    /* No server is slow, then: they are down or waiting, and any may be the first to serve again.
+     */
+    if (is_in_a_hurry(s) && s->lacks_quorum && s->phase != LINK_OPEN && !alone)
+        return MIN(first_ms, timeout_ms / HURRIED_DIALS_PER_TIMEOUT +
+                                 ROUND_TRIPS_PER_DIAL * s->round_trip_ms);
     return backed_off(s, first_ms, most_ms);
 }
 
@@ -137,7 +187,7 @@ static void await_server(struct coord_session *s)
 
 static int64_t rest_ms(struct coord_session *s, bool was_open)
 {
-    int64_t most_ms = s->status.timeout_ms / 10;
+    int64_t most_ms = s->status.timeout_ms / (is_in_a_hurry(s) ? 100 : 10);
 
     if (was_open)
         most_ms = MIN(most_ms, (int64_t)MIN(s->neighbours, INT32_MAX) / DIALS_PER_MS);
@@ -207,7 +257,9 @@ void session_renewed(struct coord_session *s)
 {
     uint32_t timeout_ms = s->status.timeout_ms;
 
-    s->pinging = s->server_waits = false;
+    if (!s->lacks_quorum)
+        s->round_trip_ms = s->now_ms - s->ping_ms;
+    s->pinging = s->server_waits = s->lacks_quorum = false;
     s->status.state = COORD_CONNECTED;
     s->status.lease_until_ms = s->ping_ms + timeout_ms - timeout_ms / DRIFT_PARTS;
     s->trouble[0] = s->witness[0] = '\0';
@@ -238,7 +290,7 @@ static void send_ping(struct coord_session *s)
 /* An election is usually over before the ping is due an answer, and then the link is kept. */
 void session_server_waits(struct coord_session *s)
 {
-    s->server_waits = s->unsettled = true;
+    s->server_waits = s->lacks_quorum = s->unsettled = true;
     note_trouble(s, "it has no leader");
     if (s->phase != LINK_OPEN)
         return;
@@ -289,7 +341,8 @@ static int64_t due_ms(const struct coord_session *s)
         return INT64_MAX;
     if (s->phase != LINK_OPEN || s->pinging)
         return s->deadline_ms;
-    int64_t beat_ms = s->ping_ms + s->status.timeout_ms / PINGS_PER_TIMEOUT;
+    uint32_t pings = s->renews_often ? FREQUENT_PINGS_PER_TIMEOUT : PINGS_PER_TIMEOUT;
+    int64_t beat_ms = s->ping_ms + s->status.timeout_ms / pings;
     if (!calls_are_flying(s))
         return beat_ms;
     return MIN(beat_ms, s->quiet_since_ms + PROBE_AFTER_MS);

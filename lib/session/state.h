@@ -50,6 +50,8 @@ struct coord_session {
     int64_t now_ms;
     bool unsettled, closing, closed;
     bool may_have_session; /* An open was sent, and no end has been heard of since. */
+    bool renews_often;
+    bool lacks_quorum; /* A server has said so since the last renewal. */
 
     struct session_servers servers;
     bool fixed_servers;
@@ -66,6 +68,7 @@ struct coord_session {
     uint64_t ping;          /* The number of the last. */
     bool pinging;           /* That one is in flight. */
     int64_t ping_ms;        /* When it, or the open, was sent. */
+    int64_t round_trip_ms;  /* Of the last renewal that met no election. */
     int64_t quiet_since_ms; /* The later of the last input, and the last time nothing flew. */
     struct buffer input, output, events, encoded, decoded;
 

@@ -58,28 +58,63 @@ static int find_owner(struct native *n, const struct coord_query *query, struct 
     return error;
 }
 
-static int describe_lock(struct native *n, const struct coord_query *query, struct buffer *text)
+static int find_locked(struct native *n, const struct coord_query *query, uint64_t *id)
+{
+    struct node_record node = {.id = query->at};
+    int error = query->path.len > 0
+                    ? tree_resolve(service_tree(n->service), query->at, query->path, &node)
+                    : 0;
+
+    *id = error == 0 ? node.id : 0;
+    return error;
+}
+
+struct lock_list {
+    struct buffer *out;
+    size_t full;
+    uint32_t version;
+};
+
+static bool put_lock(void *lock_list, const struct coord_lock *lock)
+{
+    const struct lock_list *list = lock_list;
+
+    wire_answer_put_lock(list->out, lock, list->version);
+    return list->out->len < list->full;
+}
+
+static void put_locks(struct buffer *out, const struct native *n, const struct coord_query *query,
+                      uint64_t node)
 {
     const struct tree *tree = service_tree(n->service);
-    struct node_record node = {.id = query->at};
-    int error = query->path.len > 0 ? tree_resolve(tree, query->at, query->path, &node) : 0;
+    struct lock_list list = {out, out->len + COORD_DATA_BYTES_MAX, n->version};
+    struct coord_op probe = {.flags = query->lock_flags,
+                             .lock_owner = query->lock_owner,
+                             .range_start = query->range_start,
+                             .range_end = query->range_end};
+    struct coord_lock blocker;
 
-    if (error == 0)
-        tree_describe_lock(tree, node.id, service_wall_ns(n->service), text);
-    return error;
+    if (!(probe.flags & COORD_RANGE))
+        tree_each_lock(tree, node, put_lock, &list);
+    else if (tree_range_blocker(tree, service_session(n->client), node, &probe, &blocker))
+        put_lock(&list, &blocker);
 }
 
 void native_answer(struct native *n, const struct coord_query *query)
 {
     struct coord_answer answer = {.zxid = service_zxid(n->service)};
     struct buffer text = {0};
+    uint64_t locked = 0;
 
     if (query->kind == COORD_QUERY_READ || query->kind == COORD_QUERY_LIST) {
         answer.error = find_node(n, query, &answer);
     } else if (query->kind == COORD_QUERY_OWNER) {
         answer.error = find_owner(n, query, &answer.text);
     } else if (query->kind == COORD_QUERY_LOCK) {
-        answer.error = describe_lock(n, query, &text);
+        answer.error = find_locked(n, query, &locked);
+        if (locked != 0 && !(query->lock_flags & COORD_RANGE))
+            tree_describe_lock(service_tree(n->service), locked, service_wall_ns(n->service),
+                               &text);
         answer.text = buffer_bytes(&text);
     } else {
         answer.error = -EINVAL;
@@ -88,6 +123,8 @@ void native_answer(struct native *n, const struct coord_query *query)
     struct buffer *out = native_writer(n);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_ANSWER});
     wire_answer_put_head(out, &answer, n->version);
+    if (locked != 0 && n->version > WIRE_VERSION_FIRST)
+        put_locks(out, n, query, locked);
     bool lists = query->kind == COORD_QUERY_LIST && answer.error == 0 && !answer.unchanged;
     wire_answer_put_end(out, &answer, lists && put_page(out, n, answer.node.stat.id, query->cursor),
                         n->version);

@@ -103,6 +103,11 @@ uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after)
     return Judy1Next(map_get(&p->firsts, first), &after, PJE0) == 1 ? after : 0;
 }
 
+uint64_t pairs_count(const struct pairs *p, uint64_t first)
+{
+    return set_count(&(struct set){map_get(&p->firsts, first)});
+}
+
 bool pairs_seek(const struct pairs *p, uint64_t *first)
 {
     return map_seek(&p->firsts, first) != NULL;

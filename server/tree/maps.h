@@ -43,8 +43,18 @@ bool pairs_add(struct pairs *p, uint64_t first, uint64_t second);
 bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second);
 /* The next second that goes with `first`, or 0. */
 uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after);
+uint64_t pairs_count(const struct pairs *p, uint64_t first);
 bool pairs_seek(const struct pairs *p, uint64_t *first);
 void pairs_free(struct pairs *p);
+
+/* Adds the pair for a sign of 1, and removes it for -1. */
+static inline void pairs_note(struct pairs *p, uint64_t first, uint64_t second, int sign)
+{
+    if (sign > 0)
+        pairs_add(p, first, second);
+    else
+        pairs_remove(p, first, second);
+}
 
 static inline bool pairs_are_empty(const struct pairs *p)
 {

@@ -1,6 +1,7 @@
 /* state.h: the inside of a tree, for the files of this folder and those below it.
  *   ops/      judges a transaction's operations, as a local disk would
  *   zk/       the same by ZooKeeper's rules, and what its clients may see
+ *   locks/    the locks of whole files and of byte ranges
  *   rows/     the state in memory
  *   records/  the state as it is saved and loaded
  *
@@ -11,6 +12,7 @@
 #pragma once
 
 #include "lib/base.h"
+#include "server/tree/locks/index.h"
 #include "server/tree/rows/znode.h"
 #include "server/tree/tree.h"
 
@@ -19,8 +21,7 @@ enum { NS_PER_MS = 1000000 };
 /* Exists while a node has children or reserved names. */
 struct directory {
     struct names children; /* To ids. */
-    struct names reserved; /* To serial numbers. */
-    uint32_t child_count, subdirectory_count;
+    uint32_t child_count, subdirectory_count, reservation_count;
     uint64_t changed_zxid; /* No child has changed since. */
 };
 
@@ -34,15 +35,15 @@ struct tree {
     uint64_t used_bytes, quota_bytes, ephemeral_count;
     uint64_t client_bytes; /* What TREE_CLIENT_BYTES_MAX bounds. */
 
-    struct map attributes;             /* The pool of znode.h. */
-    struct map directories;            /* By node. */
-    struct pairs ephemerals;           /* (session, node) */
-    struct pairs due_nodes;            /* (time, node) */
-    struct pairs due_clients;          /* (time, client) */
-    struct pairs holders, waiters;     /* (node, serial) */
-    struct pairs lock_names;           /* (lock_name_hash(), serial) */
-    struct pairs session_locks;        /* (session, serial) */
-    struct pairs session_reservations; /* (session, serial) */
+    struct map attributes;          /* The pool of znode.h. */
+    struct map directories;         /* By node. */
+    struct pairs ephemerals;        /* (session, node) */
+    struct pairs due_nodes;         /* (time, node) */
+    struct pairs due_clients;       /* (time, client) */
+    struct pairs reservation_names; /* (a hash, serial), once with its session and once without. */
+    struct pairs directory_reservations; /* (node, serial) */
+    struct pairs session_reservations;   /* (session, serial) */
+    struct lock_index locks;
 
     struct buffer journal;
     uint32_t journal_op; /* The operation that is being journalled. */
@@ -70,9 +71,12 @@ static inline const struct record *row_by_key(const struct tree *t, int table, u
 }
 
 const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct bytes name);
+/* The oldest of those that keep the name. One that is not shared is always the oldest. */
 const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
                                                      struct bytes name);
-uint64_t lock_name_hash(uint64_t node, uint64_t session, uint64_t token);
+/* One that has the parent, name, session and kind of `like`. */
+const struct reservation_record *reservation_like(const struct tree *t,
+                                                  const struct reservation_record *like);
 /* The time that is after_ms past from_ns, kept within 0 to INT64_MAX so that it sorts as a key. */
 uint64_t due_key(int64_t from_ns, uint64_t after_ms);
 
@@ -139,11 +143,13 @@ int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *sessi
 int session_move(struct tree *t, const struct tree_entry *entry);
 int session_end(struct tree *t, uint64_t id, bool expired);
 
-/* locks.c */
+/* locks/locks.c */
 
+/* COORD_OP_LOCK and COORD_OP_UNLOCK. They leave *fence alone unless the result has one. */
 int lock_join(struct tree *t, uint64_t session, uint64_t node, const struct coord_op *op,
               uint64_t *fence);
-void lock_leave(struct tree *t, uint64_t session, uint64_t node, uint64_t token);
+int lock_leave(struct tree *t, uint64_t session, uint64_t node, const struct coord_op *op,
+               uint64_t *fence);
 void locks_end_session(struct tree *t, uint64_t session);
 bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
 

@@ -15,6 +15,9 @@
 
 enum {
     TREE_ROW_BYTES = 128, /* What the quota counts for a node, besides name, data and ACL. */
+    /* How far COORD_ADMITTED may pass the quota. Only a client that ignores the quota gets there.
+     */
+    TREE_ADMITTED_BYTES_MAX = 1 << 30,
     TREE_SESSIONS_MAX = 100000,
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
@@ -135,6 +138,12 @@ bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
 const struct lock_record *tree_next_session_lock(const struct tree *t, uint64_t session,
                                                  uint64_t after);
 
+/* Visits the holders of the node's locks, then the waiters, while `visit` returns true. */
+void tree_each_lock(const struct tree *t, uint64_t node,
+                    bool (*visit)(void *context, const struct coord_lock *lock), void *context);
+/* Finds a range that would be in the way of this COORD_RANGE operation, were the session to ask. */
+bool tree_range_blocker(const struct tree *t, uint64_t session, uint64_t node,
+                        const struct coord_op *op, struct coord_lock *blocker);
 /* Appends the text of a COORD_QUERY_LOCK: a line for each holder, then for each waiter, until it
  * has COORD_DATA_BYTES_MAX. */
 void tree_describe_lock(const struct tree *t, uint64_t node, int64_t wall_ns, struct buffer *out);

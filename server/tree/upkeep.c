@@ -28,10 +28,8 @@ void upkeep_sweep(struct tree *t)
     uint64_t client;
 
     for (int i = 0; i < SWEEP_ROWS_MAX && tree_node(t, first_due(t, &t->due_nodes), &node); i++) {
-        while (edit_has_reservations(t, node.id)) {
-            const struct directory *d = map_get(&t->directories, node.id);
-            journal_remove(t, RECORD_RESERVATION, names_next(&d->reserved, (struct bytes){0}));
-        }
+        for (uint64_t serial; (serial = pairs_next(&t->directory_reservations, node.id, 0));)
+            journal_remove(t, RECORD_RESERVATION, serial);
         edit_remove(t, &node);
         journal_commit(t);
     }

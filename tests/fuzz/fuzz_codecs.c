@@ -31,6 +31,8 @@ static bool answer(struct bytes input, struct buffer *out)
     wire_answer_put_head(out, &decoded, WIRE_VERSION);
     for (uint32_t i = 0; i < decoded.child_count; i++)
         wire_answer_put_child(out, &decoded.children[i], WIRE_VERSION);
+    for (uint32_t i = 0; i < decoded.lock_count; i++)
+        wire_answer_put_lock(out, &decoded.locks[i], WIRE_VERSION);
     wire_answer_put_end(out, &decoded, decoded.cursor.len > 0, WIRE_VERSION);
     return true;
 }

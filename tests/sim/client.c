@@ -111,7 +111,7 @@ static void on_event(void *context, const struct coord_event *event)
           "%s heard an event out of order", c->host.name);
     c->p.event_zxid = event->zxid;
     if (event->kind == COORD_GRANTED)
-        user_on_granted(c, event->zxid);
+        user_on_granted(c, event->fence);
     mirror_event(&c->p.mirror, event);
 }
 

@@ -326,7 +326,7 @@ TEST(a_later_versions_flags_and_lives_are_refused)
     open_session(&zk);
     OK(&f.a, MKFILE("f"));
     OK(&zk, OP(CHECK, ""));
-    for (uint32_t flag = COORD_NO_WAIT << 1; flag != 0; flag <<= 1) {
+    for (uint32_t flag = COORD_OP_FLAGS + 1; flag != 0; flag <<= 1) {
         FAILS(EINVAL, &f.a, OP(REMOVE, "f", .flags = flag));
         if (flag != ZK_OP_NULL_DATA)
             FAILS(EINVAL, &zk, OP(CHECK, "", .flags = flag));

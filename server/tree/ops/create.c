@@ -1,4 +1,4 @@
-/* The operations that take a name: CREATE, RESERVE and UNRESERVE. */
+/* CREATE: a new node, or new data for the one that has the name. */
 #include "server/tree/ops/ops.h"
 
 #include <sys/stat.h>
@@ -56,7 +56,8 @@ static int add_node(struct op_context *c, const struct place *p)
     int err = check_may_add(c, p);
 
     if (err == 0)
-        err = check_new_name(c->t, &p->parent, p->name);
+        err = check_new_name_within(c->t, &p->parent, p->name,
+                                    COORD_PATH_DEPTH_MAX + op_is_admitted(op));
     if (err != 0)
         return err;
     if (op->id >= c->t->counters.next_id || node_by_id(c->t, op->id))
@@ -84,6 +85,8 @@ static int create_sequential(struct op_context *c)
 
     if (err != 0)
         return err;
+    if (c->op->flags & COORD_RESERVED)
+        use_reservation(c, &p);
     struct bytes prefix = p.name;
     uint64_t sequence = p.parent.sequence;
     for (;; p.parent.sequence++) {
@@ -134,6 +137,21 @@ static int take_over(struct op_context *c, struct place *p)
     return 0;
 }
 
+/* Whether a CREATE that has no reservation of its own may go past another. */
+static int check_reservation(const struct op_context *c, const struct place *p, bool opens,
+                             bool registers)
+{
+    const struct reservation_record *reserved = reservation_by_name(c->t, p->parent.id, p->name);
+
+    if (!reserved)
+        return 0;
+    bool shares = registers &&
+                  (reserved->kind == RESERVED_SHARED || reservation_kind_of(c) == RESERVED_SHARED);
+    if ((!opens && !shares) || reserved->life == COORD_CLAIM)
+        return -EEXIST;
+    return p->taken || caller_passes_reservation(c->caller, reserved) ? 0 : -EACCES;
+}
+
 int op_create(struct op_context *c)
 {
     const struct coord_op *op = c->op;
@@ -145,71 +163,28 @@ int op_create(struct op_context *c)
     if (err != 0 || (err = path_find_place(c, op->at, op->path, &p)) != 0)
         return err;
 
-    const struct reservation_record *reserved = reservation_by_name(c->t, p.parent.id, p.name);
-    bool own = reserved && op->flags & COORD_RESERVED && reserved->session == c->session;
-    bool exclusive = op->flags & COORD_RESTORE || (op->flags & COORD_RESERVED && !own);
+    const struct reservation_record *own =
+        op->flags & COORD_RESERVED ? use_reservation(c, &p) : NULL;
+    bool alone = op->flags & COORD_RESERVED && reservation_kind_of(c) == RESERVED_ALONE;
+    bool exclusive = op->flags & COORD_RESTORE || (alone && !own);
     bool opens = !exclusive && (own || op->flags & COORD_OPEN_EXISTING) &&
                  op->life == COORD_PERSISTENT && op->node_kind == COORD_FILE;
+    bool registers = !exclusive && op->life == COORD_REGISTRATION;
 
-    if (own)
-        journal_remove(c->t, RECORD_RESERVATION, reserved->serial);
-    else if (reserved && (!opens || reserved->life == COORD_CLAIM))
-        return -EEXIST;
+    if (!own && (err = check_reservation(c, &p, opens, registers)) != 0)
+        return err;
     if (!p.taken)
-        return reserved && !own && !caller_passes_reservation(c->caller, reserved)
-                   ? -EACCES
-                   : add_node(c, &p);
-    /* Who reserved the name believes the file to be its own, and may have put a secret in it. */
-    if (own && p.node.uid != reserved->uid)
+        return add_node(c, &p);
+    /* Who reserved the name alone believes the file to be its own, and may have put a secret in it.
+     */
+    if (own && alone && p.node.uid != own->uid)
         return -EEXIST;
 
-    bool takes_over =
-        !exclusive && op->life == COORD_REGISTRATION && p.node.life == COORD_REGISTRATION;
+    bool takes_over = registers && p.node.life == COORD_REGISTRATION;
     if (!opens && !takes_over)
         return -EEXIST;
     c->subject = p.node.id;
     if ((err = check_conditions(c, &p.node)) != 0)
         return err;
     return opens ? open_existing(c, &p.node) : take_over(c, &p);
-}
-
-int op_reserve(struct op_context *c)
-{
-    struct tree *t = c->t;
-    struct place p;
-    int err = path_find_place(c, c->op->at, c->op->path, &p);
-
-    if (err != 0)
-        return err;
-    if (c->op->life > COORD_CONTAINER)
-        return -EINVAL;
-    if (p.taken || reservation_by_name(t, p.parent.id, p.name))
-        return -EEXIST;
-    if ((err = check_may_add(c, &p)) != 0 || (err = check_new_name(t, &p.parent, p.name)) != 0)
-        return err;
-    /* The file's close could not report a full tree to a shell, so its open does. */
-    if (t->row_count[RECORD_RESERVATION] >= TREE_RESERVATIONS_MAX ||
-        t->used_bytes + TREE_ROW_BYTES + p.name.len > t->quota_bytes)
-        return -ENOSPC;
-    struct reservation_record reservation = {.serial = t->counters.next_serial++,
-                                             .parent = p.parent.id,
-                                             .session = c->session,
-                                             .uid = c->caller->uid,
-                                             .life = c->op->life,
-                                             .name = p.name};
-    journal_put(t, &(struct record){.table = RECORD_RESERVATION, .reservation = reservation});
-    return 0;
-}
-
-int op_unreserve(struct op_context *c)
-{
-    struct place p;
-    int err = path_find_place(c, c->op->at, c->op->path, &p);
-
-    if (err != 0)
-        return err;
-    const struct reservation_record *reserved = reservation_by_name(c->t, p.parent.id, p.name);
-    if (reserved && reserved->session == c->session)
-        journal_remove(c->t, RECORD_RESERVATION, reserved->serial);
-    return 0;
 }

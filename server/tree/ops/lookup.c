@@ -120,6 +120,12 @@ int path_find_subject(struct op_context *c, struct node_record *node)
 
 int check_new_name(const struct tree *t, const struct node_record *parent, struct bytes name)
 {
+    return check_new_name_within(t, parent, name, COORD_PATH_DEPTH_MAX);
+}
+
+int check_new_name_within(const struct tree *t, const struct node_record *parent, struct bytes name,
+                          int depth_max)
+{
     int err = coord_name_check(name);
 
     if (err == 0 && parent->flags & NODE_IN_ZK)
@@ -128,7 +134,7 @@ int check_new_name(const struct tree *t, const struct node_record *parent, struc
         return err;
     if (parent->id == t->counters.zk_root && bytes_equal(name, bytes_of_text(ZK_SYSTEM_NAME)))
         return -EINVAL;
-    return edit_depth(t, parent->id) < COORD_PATH_DEPTH_MAX ? 0 : -ENAMETOOLONG;
+    return edit_depth(t, parent->id) < depth_max ? 0 : -ENAMETOOLONG;
 }
 
 struct bytes sequential_name(uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX], struct bytes prefix,

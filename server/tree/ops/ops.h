@@ -14,6 +14,13 @@ struct op_context {
     uint64_t subject, fence;
 };
 
+static inline bool op_is_admitted(const struct coord_op *op)
+{
+    return op->flags & COORD_ADMITTED &&
+           (op->kind == COORD_OP_SET ||
+            (op->kind == COORD_OP_CREATE && op->node_kind == COORD_FILE));
+}
+
 /* lookup.c */
 
 /* A name in a directory, which may be free. */
@@ -33,6 +40,9 @@ int path_find_subject(struct op_context *c, struct node_record *node);
 int check_conditions(const struct op_context *c, const struct node_record *node);
 /* Whether a new node may have this name in this directory. */
 int check_new_name(const struct tree *t, const struct node_record *parent, struct bytes name);
+/* The same, if the node may be as deep as depth_max. */
+int check_new_name_within(const struct tree *t, const struct node_record *parent, struct bytes name,
+                          int depth_max);
 
 enum { SEQUENTIAL_NAME_BYTES_MAX = COORD_NAME_BYTES_MAX + 24 };
 
@@ -67,8 +77,16 @@ enum {
 /* create.c */
 
 int op_create(struct op_context *c);
+
+/* reserve.c */
+
 int op_reserve(struct op_context *c);
 int op_unreserve(struct op_context *c);
+/* The kind that the operation's flags name. */
+enum reservation_kind reservation_kind_of(const struct op_context *c);
+/* Removes one of the session's reservations of the place, of that kind.
+ * Returns it, readable until the commit, or NULL if there is none. */
+const struct reservation_record *use_reservation(struct op_context *c, const struct place *p);
 
 /* change.c */
 

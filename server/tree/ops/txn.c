@@ -41,10 +41,7 @@ static int op_lock(struct op_context *c)
 static int op_unlock(struct op_context *c)
 {
     int err = find_locked(c);
-
-    if (err == 0)
-        lock_leave(c->t, c->session, c->subject, c->op->lock_token);
-    return err;
+    return err != 0 ? err : lock_leave(c->t, c->session, c->subject, c->op, &c->fence);
 }
 
 static int op_take_ids(struct op_context *c)
@@ -100,7 +97,7 @@ static int run_ops(struct tree *t, const struct tree_entry *entry, const struct 
                    struct coord_op_result *results, uint32_t *failed)
 {
     uint64_t used_at_start = t->used_bytes;
-    bool grew = false;
+    uint64_t most = UINT64_MAX;
 
     for (uint32_t i = 0; i < txn->op_count; i++) {
         struct op_context c = {t, &txn->caller, entry->session, entry->client, &txn->ops[i], 0, 0};
@@ -110,13 +107,13 @@ static int run_ops(struct tree *t, const struct tree_entry *entry, const struct 
         int err = run_op(&c);
         if (err != 0 || (t->used_bytes > used && c.op->kind != COORD_OP_RENAME)) {
             *failed = i;
-            grew = true;
+            most = MIN(most, t->quota_bytes + (op_is_admitted(c.op) ? TREE_ADMITTED_BYTES_MAX : 0));
         }
         if (err != 0)
             return err;
         report(&c, &results[i]);
     }
-    return grew && t->used_bytes > MAX(used_at_start, t->quota_bytes) ? -ENOSPC : 0;
+    return t->used_bytes > MAX(used_at_start, most) ? -ENOSPC : 0;
 }
 
 static void note_restores(struct tree *t, uint64_t client, const struct coord_txn *txn)

@@ -26,8 +26,12 @@ static bool is_sound(const struct tree *t, const struct record *r)
     case RECORD_NODE:
         return is_sound_node(t, &r->node);
     case RECORD_RESERVATION:
-        return coord_name_check(r->reservation.name) == 0 &&
-               !reservation_by_name(t, r->reservation.parent, r->reservation.name);
+        if (r->reservation.kind == RESERVED_SEQUENTIAL)
+            return r->reservation.name.len == 0;
+        return r->reservation.kind < RESERVED_SEQUENTIAL &&
+               coord_name_check(r->reservation.name) == 0;
+    case RECORD_LOCK:
+        return r->lock.kind <= LOCK_OF_OPEN_FILE_RANGE && r->lock.range_start <= r->lock.range_end;
     case RECORD_SETTING:
         return r->key < TREE_SETTING_END;
     default:
@@ -128,7 +132,7 @@ int tree_load_finish(struct tree *t)
     if (!t->loading)
         return 0;
     if (!has_sound_counters(t) || !node_by_id(t, COORD_ROOT_ID) ||
-        !has_live_sessions(t, &t->ephemerals) || !has_live_sessions(t, &t->session_locks) ||
+        !has_live_sessions(t, &t->ephemerals) || !has_live_sessions(t, &t->locks.by_session) ||
         !has_live_sessions(t, &t->session_reservations))
         return -EBADMSG;
     for (uint64_t id = 0; (d = map_seek(&t->directories, &id)); id++)

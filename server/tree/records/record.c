@@ -42,13 +42,15 @@ static const struct record_column sessions[] = {
 };
 
 static const struct record_column locks[] = {
-    NUMBER(lock, serial), NUMBER(lock, node),   NUMBER(lock, session), NUMBER(lock, token),
-    NUMBER(lock, pid),    NUMBER(lock, shared), NUMBER(lock, fence),   NUMBER(lock, since_ns),
+    NUMBER(lock, serial), NUMBER(lock, node),   NUMBER(lock, session),     NUMBER(lock, token),
+    NUMBER(lock, pid),    NUMBER(lock, shared), NUMBER(lock, fence),       NUMBER(lock, since_ns),
+    NUMBER(lock, kind),   NUMBER(lock, owner),  NUMBER(lock, range_start), NUMBER(lock, range_end),
 };
 
 static const struct record_column reservations[] = {
     NUMBER(reservation, serial),  NUMBER(reservation, parent), TEXT(reservation, name),
     NUMBER(reservation, session), NUMBER(reservation, uid),    NUMBER(reservation, life),
+    NUMBER(reservation, kind),
 };
 
 static const struct record_column settings[] = {
@@ -73,7 +75,7 @@ static const struct record_column counters[] = {
     NUMBER(counters, one),     NUMBER(counters, zxid),        NUMBER(counters, digest),
     NUMBER(counters, next_id), NUMBER(counters, next_serial), NUMBER(counters, zk_root),
     NUMBER(counters, clients), NUMBER(counters, jump_zxid),   NUMBER(counters, jump),
-    NUMBER(counters, rules),
+    NUMBER(counters, rules),   NUMBER(counters, last_fence),
 };
 
 _Static_assert(COUNT(nodes) <= RECORD_COLUMNS_MAX, "the widest table fits");

@@ -50,15 +50,21 @@ struct session_record {
     struct bytes host, password;
 };
 
+/* The numbers of these two are stored: never change one. */
+enum lock_kind { LOCK_OF_FILE, LOCK_OF_RANGE, LOCK_OF_OPEN_FILE_RANGE };
+enum reservation_kind { RESERVED_ALONE, RESERVED_SHARED, RESERVED_SEQUENTIAL };
+
 struct lock_record {
     uint64_t serial, node, session, token, pid, shared;
     uint64_t fence;   /* 0 while it waits. */
     int64_t since_ns; /* When it began to wait, or to hold. */
+    uint64_t kind, owner, range_start, range_end;
 };
 
 struct reservation_record {
     uint64_t serial, parent, session, uid, life;
-    struct bytes name;
+    struct bytes name; /* Empty if it is sequential. */
+    uint64_t kind;
 };
 
 struct setting_record {
@@ -84,6 +90,7 @@ struct counters_record {
     uint64_t clients; /* How many: their rows are not in the digest, so this shows a lost one. */
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
     uint64_t rules;           /* In force. 0 until the first raise. */
+    uint64_t last_fence;
 };
 
 struct record {

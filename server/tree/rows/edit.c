@@ -14,7 +14,7 @@ int edit_depth(const struct tree *t, uint64_t id)
 bool edit_has_reservations(const struct tree *t, uint64_t id)
 {
     const struct directory *d = map_get(&t->directories, id);
-    return d && !names_are_empty(&d->reserved);
+    return d && d->reservation_count > 0;
 }
 
 uint64_t edit_next_sequence(const struct tree *t, const struct node_record *directory)

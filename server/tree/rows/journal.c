@@ -104,7 +104,8 @@ static void tell_grant(const struct tree *t, const struct lock_record *lock)
 {
     struct tree_change change = {
         .event = {.kind = COORD_GRANTED,
-                  .zxid = lock->fence,
+                  .zxid = t->counters.zxid,
+                  .fence = lock->fence,
                   .entry.stat.id = lock->node,
                   .lock_token = lock->token},
         .session = lock->session,
@@ -112,12 +113,21 @@ static void tell_grant(const struct tree *t, const struct lock_record *lock)
     t->observer.changed(t->observer_context, &change);
 }
 
+/* A request that is granted at once has no row before, and learns that from its result. */
+static bool grants_waiter(const struct swap *s)
+{
+    const struct record *before = s->before;
+    const struct record *after = s->after;
+
+    return s->table == RECORD_LOCK && before && after && before->lock.fence != after->lock.fence;
+}
+
 static void tell(const struct tree *t, const struct swap *swaps, size_t count)
 {
     for (const struct swap *s = swaps; s < swaps + count; s++) {
         if (s->table == RECORD_NODE && s->tell != TELL_NOTHING)
             tell_node(t, s, s > swaps ? s - 1 : NULL);
-        else if (s->table == RECORD_LOCK && s->before && s->after)
+        else if (grants_waiter(s))
             tell_grant(t, &((const struct record *)s->after)->lock);
     }
 }

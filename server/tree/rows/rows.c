@@ -12,18 +12,36 @@ const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct b
     return id ? node_by_id(t, id) : NULL;
 }
 
+/* A session of 0 stands for any session and any kind. */
+static uint64_t reservation_hash(const struct reservation_record *r, uint64_t session)
+{
+    uint64_t numbers[] = {r->parent, session, session ? r->kind : 0};
+    return XXH3_64bits_withSeed(r->name.at, r->name.len, XXH3_64bits(numbers, sizeof numbers));
+}
+
+const struct reservation_record *reservation_like(const struct tree *t,
+                                                  const struct reservation_record *like)
+{
+    if (pairs_are_empty(&t->reservation_names))
+        return NULL;
+    uint64_t hash = reservation_hash(like, like->session);
+    for (uint64_t serial = 0; (serial = pairs_next(&t->reservation_names, hash, serial)) != 0;) {
+        const struct reservation_record *r =
+            &row_by_key(t, RECORD_RESERVATION, serial)->reservation;
+
+        if (r->parent == like->parent && bytes_equal(r->name, like->name) &&
+            (like->session == 0 || (r->session == like->session && r->kind == like->kind)))
+            return r;
+    }
+    return NULL;
+}
+
 const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
                                                      struct bytes name)
 {
-    const struct directory *d = map_get(&t->directories, parent);
-    uint64_t serial = d && !names_are_empty(&d->reserved) ? names_get(&d->reserved, name) : 0;
-    return serial ? &row_by_key(t, RECORD_RESERVATION, serial)->reservation : NULL;
-}
-
-uint64_t lock_name_hash(uint64_t node, uint64_t session, uint64_t token)
-{
-    uint64_t name[] = {node, session, token};
-    return XXH3_64bits(name, sizeof name);
+    return name.len > 0
+               ? reservation_like(t, &(struct reservation_record){.parent = parent, .name = name})
+               : NULL;
 }
 
 uint64_t due_key(int64_t from_ns, uint64_t after_ms)
@@ -119,25 +137,16 @@ static void directory_free(void *directory)
     struct directory *d = directory;
 
     names_free(&d->children);
-    names_free(&d->reserved);
     free(d);
 }
 
 static void directory_close(struct tree *t, uint64_t id, const struct directory *d)
 {
-    if (names_are_empty(&d->children) && names_are_empty(&d->reserved))
+    if (names_are_empty(&d->children) && d->reservation_count == 0)
         directory_free(map_put(&t->directories, id, NULL));
 }
 
 /* In these, `sign` is 1 for a row that comes and -1 for one that goes. */
-
-static void index_pair(struct pairs *p, uint64_t first, uint64_t second, int sign)
-{
-    if (sign > 0)
-        pairs_add(p, first, second);
-    else
-        pairs_remove(p, first, second);
-}
 
 static void index_name(struct tree *t, const struct znode *z, int sign)
 {
@@ -162,12 +171,12 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
         return;
     znode_unpack(z, &n);
     if (n.owner) {
-        index_pair(&t->ephemerals, n.owner, n.id, sign);
+        pairs_note(&t->ephemerals, n.owner, n.id, sign);
         t->ephemeral_count += (uint64_t)sign;
     } else if (n.life == COORD_TIMED && n.children == 0) {
-        index_pair(&t->due_nodes, due_key(n.written_ns, n.ttl_ms), n.id, sign);
+        pairs_note(&t->due_nodes, due_key(n.written_ns, n.ttl_ms), n.id, sign);
     } else if (n.life == COORD_CONTAINER && n.children == 0 && n.sequence > 0) {
-        index_pair(&t->due_nodes, due_key(n.ctime_ns, TREE_CONTAINER_PATIENCE_MS), n.id, sign);
+        pairs_note(&t->due_nodes, due_key(n.ctime_ns, TREE_CONTAINER_PATIENCE_MS), n.id, sign);
     }
 }
 
@@ -193,20 +202,16 @@ static void index_node(struct tree *t, const struct znode *before, const struct 
     }
 }
 
-static void index_lock(struct tree *t, const struct lock_record *l, int sign)
-{
-    index_pair(l->fence ? &t->holders : &t->waiters, l->node, l->serial, sign);
-    index_pair(&t->lock_names, lock_name_hash(l->node, l->session, l->token), l->serial, sign);
-    index_pair(&t->session_locks, l->session, l->serial, sign);
-}
-
 static void index_reservation(struct tree *t, const struct reservation_record *r, int sign)
 {
     struct directory *d = directory_open(t, r->parent);
 
-    names_put(&d->reserved, r->name, sign > 0 ? r->serial : 0);
+    d->reservation_count += (uint32_t)sign;
     directory_close(t, r->parent, d);
-    index_pair(&t->session_reservations, r->session, r->serial, sign);
+    pairs_note(&t->reservation_names, reservation_hash(r, 0), r->serial, sign);
+    pairs_note(&t->reservation_names, reservation_hash(r, r->session), r->serial, sign);
+    pairs_note(&t->directory_reservations, r->parent, r->serial, sign);
+    pairs_note(&t->session_reservations, r->session, r->serial, sign);
 }
 
 static void index_record(struct tree *t, const struct record *r, int sign)
@@ -214,7 +219,7 @@ static void index_record(struct tree *t, const struct record *r, int sign)
     if (!r)
         return;
     if (r->table == RECORD_LOCK)
-        index_lock(t, &r->lock, sign);
+        lock_index_note(&t->locks, &r->lock, sign);
     else if (r->table == RECORD_RESERVATION)
         index_reservation(t, &r->reservation, sign);
     else if (r->table == RECORD_SETTING && r->key == TREE_QUOTA)
@@ -237,9 +242,12 @@ void *row_swap(struct tree *t, int table, uint64_t key, void *row)
 
 void rows_free(struct tree *t)
 {
-    struct pairs *indexes[] = {
-        &t->ephemerals, &t->due_nodes,  &t->due_clients,   &t->holders,
-        &t->waiters,    &t->lock_names, &t->session_locks, &t->session_reservations};
+    struct pairs *indexes[] = {&t->ephemerals,
+                               &t->due_nodes,
+                               &t->due_clients,
+                               &t->reservation_names,
+                               &t->directory_reservations,
+                               &t->session_reservations};
     struct znode *z;
 
     for (uint64_t id = 0; (z = map_seek(&t->rows[RECORD_NODE], &id)); id++)
@@ -251,6 +259,7 @@ void rows_free(struct tree *t)
         set_free(&t->changed[table]);
     }
     map_free(&t->directories, directory_free);
+    lock_index_free(&t->locks);
     for (size_t i = 0; i < COUNT(indexes); i++)
         pairs_free(indexes[i]);
 }

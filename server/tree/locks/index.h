@@ -1,0 +1,31 @@
+/* index.h: the ways to find a lock's rows. Each leads to serial numbers. */
+#pragma once
+
+#include "server/tree/records/record.h"
+#include "server/tree/spans.h"
+
+struct lock_index {
+    struct pairs by_name; /* lock_name_hash() */
+    struct pairs by_session, by_fence;
+    struct pairs holders, waiters; /* Of whole files, by node. */
+
+    struct spans exclusive_ranges, shared_ranges; /* Those held, by node. */
+    struct spans owned_ranges;                    /* The same, by lock_owned_hash(). */
+    struct pairs range_waiters;                   /* By node. */
+    struct pairs owner_waits;                     /* The same, by lock_owner_hash(). */
+    struct pairs session_ranges;                  /* Held or awaited. */
+};
+
+static inline struct span lock_span(const struct lock_record *l)
+{
+    return (struct span){l->range_start, l->range_end};
+}
+
+/* Hashes can collide, so whoever looks one up must check the rows that it leads to. */
+uint64_t lock_name_hash(const struct lock_record *l);  /* Of its node, session and token. */
+uint64_t lock_owner_hash(const struct lock_record *l); /* Of its session and owner. */
+uint64_t lock_owned_hash(const struct lock_record *l); /* Of those two, and its node. */
+
+/* `sign` is 1 for a row that comes and -1 for one that goes. */
+void lock_index_note(struct lock_index *index, const struct lock_record *l, int sign);
+void lock_index_free(struct lock_index *index);
