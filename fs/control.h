@@ -29,5 +29,5 @@ struct control_chunk {
 
 #define CONTROL_RECEIVE _IOR(CONTROL_MAGIC, 3, struct control_chunk)
 
-/* On any regular file: returns 1 if this open file holds, or has lost, a lock; else 0. */
-#define CONTROL_IS_LOCKED _IO(CONTROL_MAGIC, 4)
+/* On any regular file: a number that the mount gives to no other open file. */
+#define CONTROL_OPEN_FILE _IOR(CONTROL_MAGIC, 5, uint64_t)

@@ -68,23 +68,71 @@ pid_t proc_process(pid_t thread)
     return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nTgid:", 10) : 0;
 }
 
-pid_t proc_live_thread(pid_t process)
+static GArray *list_pids(const char *path)
+{
+    GArray *pids = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GDir) dir = g_dir_open(path, 0, NULL);
+
+    for (const char *name; dir && (name = g_dir_read_name(dir));) {
+        pid_t pid = (pid_t)strtol(name, NULL, 10);
+
+        if (pid > 0)
+            g_array_append_val(pids, pid);
+    }
+    return pids;
+}
+
+static GArray *list_threads(pid_t process)
 {
     char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/task", process);
+    return list_pids(path);
+}
+
+pid_t proc_live_thread(pid_t process)
+{
     struct proc_text status;
-    pid_t thread = process;
 
     /* Unlike `stat`, `status` can be read while the process is in execve. */
     if (!proc_read(process, "status", &status) || !strstr(status.text, "\nState:\tZ"))
         return process;
-    snprintf(path, sizeof path, "/proc/%d/task", process);
-    DIR *threads = opendir(path);
-    for (const struct dirent *entry; threads && thread == process && (entry = readdir(threads));)
-        if (entry->d_name[0] != '.')
-            thread = (pid_t)strtol(entry->d_name, NULL, 10);
-    if (threads)
-        closedir(threads);
-    return thread;
+    g_autoptr(GArray) threads = list_threads(process);
+    return threads->len > 1 ? g_array_index(threads, pid_t, 1) : process;
+}
+
+GArray *proc_list_processes(void)
+{
+    return list_pids("/proc");
+}
+
+GArray *proc_list_children(pid_t process)
+{
+    GArray *children = g_array_new(FALSE, FALSE, sizeof(pid_t));
+    g_autoptr(GArray) threads = list_threads(process);
+
+    for (unsigned i = 0; i < threads->len; i++) {
+        char path[PATH_BYTES];
+        g_autofree char *text = NULL;
+
+        snprintf(path, sizeof path, "/proc/%d/task/%d/children", process,
+                 g_array_index(threads, pid_t, i));
+        if (!g_file_get_contents(path, &text, NULL, NULL))
+            continue;
+        char *at = text;
+        for (pid_t child; (child = (pid_t)strtol(at, &at, 10)) > 0;)
+            g_array_append_val(children, child);
+    }
+    return children;
+}
+
+pid_t proc_newest_pid(void)
+{
+    g_autofree char *text = NULL;
+
+    if (!g_file_get_contents("/proc/loadavg", &text, NULL, NULL) || !strchr(text, ' '))
+        return 0;
+    return (pid_t)strtol(strrchr(text, ' '), NULL, 10);
 }
 
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number)

@@ -1,6 +1,7 @@
 /* proc.h: reads /proc, without ever making a call on a FUSE mount. */
 #pragma once
 
+#include <glib.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
@@ -37,6 +38,13 @@ pid_t proc_process(pid_t thread);
 
 /* The process's first thread or, if that has exited and so lists no descriptors, another. */
 pid_t proc_live_thread(pid_t process);
+
+/* Arrays of pid_t, which the caller frees: all processes, and the children of one. */
+GArray *proc_list_processes(void);
+GArray *proc_list_children(pid_t process);
+
+/* The pid that our namespace gave out last, or 0. */
+pid_t proc_newest_pid(void);
 
 /* `fd` is a name in the directory `fds`, and `number` the inode number of what it leads to. */
 typedef bool proc_descriptor_test(void *context, int fds, const char *fd, uint64_t number);

@@ -97,7 +97,7 @@ void attach(struct mount *m, int fuse_fd, int target)
         err(1, "cannot mount on %s", m->options->mountpoint);
     int error = start_helper(m, mount);
     if (error == 0)
-        error = guard_start(m);
+        error = guard_start(m->guard, m->device, m->options->foreground);
     if (error != 0) {
         unmount(mount);
         errx(1, "cannot start the mount's helpers: %s", strerror(-error));

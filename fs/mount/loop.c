@@ -67,6 +67,11 @@ static bool restart(struct mount *m, struct child *child, const char *name,
     return error == 0;
 }
 
+static int start_guard(struct mount *m)
+{
+    return guard_start(m->guard, m->device, m->options->foreground);
+}
+
 static int socket_of(const struct child *child)
 {
     return child->pid != 0 ? child->socket : -1;
@@ -83,7 +88,7 @@ static bool run(struct mount *m)
     while (good && mounted) {
         struct pollfd fds[SOURCES] = {{m->timer_fd, POLLIN, 0},
                                       {socket_of(&m->replays.helper), POLLIN, 0},
-                                      {socket_of(&m->guard.process), POLLIN, 0},
+                                      {guard_socket(m->guard), POLLIN, 0},
                                       {signal_fd, POLLIN, 0},
                                       {mounts, POLLPRI, 0}};
 
@@ -95,8 +100,10 @@ static bool run(struct mount *m)
         coord_client_lock(m->client);
         if (fds[HELPER].revents && !replay_receive(m))
             good = restart(m, &m->replays.helper, "replay helper", attach_helper_again);
-        if (fds[GUARD].revents && !guard_receive(m))
-            good = restart(m, &m->guard.process, "lock guard", guard_start);
+        if (fds[GUARD].revents && !guard_receive(m->guard))
+            good = restart(m, &(struct child){0}, "lock guard", start_guard);
+        if (fds[GUARD].revents)
+            mount_wake_at(m, clock_now_ms());
         if (fds[TIMER].revents)
             take_tick(m);
         mount_settle(m);
@@ -114,11 +121,9 @@ static bool has_published_all(const struct mount *m)
 static void stop_holders(struct mount *m)
 {
     coord_client_lock(m->client);
-    struct child guard = m->guard.process;
-    m->guard.process.pid = 0;
-    m->guard.closing = true;
+    m->closing = true;
+    guard_finish(m->guard);
     coord_client_unlock(m->client);
-    child_finish(&guard);
 }
 
 static void abandon_calls(struct mount *m)

@@ -1,6 +1,6 @@
 /* coordfs: mounts a cluster's tree. docs/architecture.md walks through it. */
+#include "fs/guard/guard.h"
 #include "fs/mount/attach.h"
-#include "fs/mount/guard/table.h"
 #include "fs/mount/loop.h"
 #include "fs/mount/replay/helper.h"
 

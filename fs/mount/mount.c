@@ -63,7 +63,9 @@ static void on_settled(void *context)
         mount_wake_at(m, clock_now_ms());
     else if (!mount_is_cut_off(m))
         mount_wake_at(m, m->fresh_until_ms);
-    guard_renew(m, lease_ms);
+    if (lease_ms != 0)
+        m->lease_ms = lease_ms;
+    guard_renew(m->guard, lease_ms, mount_status(m)->timeout_ms);
     status_announce(m);
     m->recheck = true;
     mount_settle(m);
@@ -148,7 +150,7 @@ void mount_init(struct mount *m, const struct options *options)
         err(1, "cannot make a timer");
     threads_init(&m->threads);
     replays_init(&m->replays);
-    guard_init(&m->guard);
+    m->guard = guard_new(!options->ignore_lock_loss);
 
     m->client = coord_client_new(&client, &error);
     if (!m->client)

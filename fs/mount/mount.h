@@ -5,9 +5,9 @@
 
 #define FUSE_USE_VERSION 35
 
+#include "fs/guard/guard.h"
 #include "fs/mount/cache/mirror.h"
 #include "fs/mount/device.h"
-#include "fs/mount/guard/guard.h"
 #include "fs/mount/options.h"
 #include "fs/mount/paging/paging.h"
 #include "fs/mount/replay/queue.h"
@@ -62,7 +62,10 @@ struct mount {
     struct inspection *inspection_due; /* Asked for by the call that is being answered. */
     struct threads threads;
     struct replays replays;
-    struct guard guard;
+    struct guard *guard;
+    int64_t lease_ms, stopped_lease_ms;
+    uint64_t open_files;
+    bool closing;
 };
 
 /* Starts to connect. Returns with the lock held, or exits if the options are bad. */

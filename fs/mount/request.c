@@ -146,7 +146,7 @@ static bool admit(struct request *r, bool even_if_cut_off)
 
     if (cut_off)
         locks_check_lease(m);
-    if (m->guard.stopping)
+    if (guard_is_stopping(m->guard))
         enqueue(&m->waiting, r);
     else if (cut_off && !even_if_cut_off)
         request_wait(r);

@@ -2,9 +2,18 @@
 # A holder that loses its lock is stopped before the next one starts.
 
 load ../helpers
+load lock-jobs
 
 setup_file() {
     cluster_up --netns
+}
+
+teardown() {
+    local file
+    for file in ./*.pids; do
+        [[ ! -e $file ]] || xargs kill -KILL <"$file" 2>/dev/null || :
+    done
+    common_teardown
 }
 
 # Holds A's lock with a process, $!, that ignores SIGTERM but notes it, and whose child notes the
@@ -24,22 +33,117 @@ assert_succession() {
     [[ $(tail -n 1 times) < $started ]] || fail "the holder ran at $(tail -n 1 times), after $started"
 }
 
-@test "a holder that is cut off gets SIGTERM, then SIGKILL, before its successor starts" {
+# Starts every job of lock-jobs.bash on a lock of its own, and every bystander on a shared one.
+start_everybody() {
+    local name
+    write_worker
+    mapfile -t JOBS < <(compgen -A function job_)
+    mapfile -t BYSTANDERS < <(compgen -A function bystander_)
+    join_lock_queue --shared "$A/shared" sharer
+    for name in "${JOBS[@]}"; do background "$name" "$A/$name" "$name"; done
+    for name in "${BYSTANDERS[@]}"; do background "$name" "$A/shared" "$name"; done
+    for name in "${JOBS[@]}" "${BYSTANDERS[@]}"; do eventually test -s "$name.times"; done
+    settle
+}
+
+# Each bystander's beats after the last grant also show that a job would have had time for one.
+assert_only_jobs_stop_in_time() {
+    local name successors=()
+    for name in "${JOBS[@]}"; do
+        flock -w 20 "$B/$name" bash -c 'echo $EPOCHREALTIME' >"$name.granted" 3>&- &
+        successors+=($!)
+    done
+    wait_for "${successors[@]}"
+    for name in "${BYSTANDERS[@]}"; do
+        eventually has_lines "$name.times" $(($(wc -l <"$name.times") + 2))
+    done
+    for name in "${JOBS[@]}"; do
+        [[ $(tail -n 1 "$name.times") < $(<"$name.granted") ]] || fail "$name outlived its lock"
+    done
+}
+
+guard_pid() {
+    pgrep --parent "$(cluster pid m1)" --exact coord-guard
+}
+
+# The guard keeps one epoll instance of its own, and one for each open file that it has identified.
+guard_has_identified() {
+    (($(find "/proc/$(guard_pid)/fd" -lname '*eventpoll*' | wc -l) > $1))
+}
+
+guard_wakeups() {
+    awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$(guard_pid)/status"
+}
+
+@test "on a host that is cut off every kind of job stops in time, and nothing else" {
+    remount m1 session_timeout=3
+    start_everybody
+    cluster cut m1
+    untraced assert_only_jobs_stop_in_time
+    worker=$(<job_perl_grandchild.pids)
+    eventually grep -q "stopped process $worker (worker) with SIGKILL, because the lock on .*job_perl_grandchild could not be renewed" \
+        "$CLUSTER_DIR/m1.log"
+}
+
+@test "the same when the mount daemon is frozen" {
+    remount m1 session_timeout=3
+    start_everybody
+    eventually guard_has_identified $((${#JOBS[@]} + 2))
+    cluster kill -STOP m1
+    untraced assert_only_jobs_stop_in_time
+}
+
+@test "the same when it is killed" {
+    remount m1 session_timeout=3
+    start_everybody
+    eventually guard_has_identified $((${#JOBS[@]} + 2))
+    cluster kill m1
+    untraced assert_only_jobs_stop_in_time
+}
+
+@test "a holder gets SIGTERM and time to clean up, also from a guard that was killed and replaced" {
     remount m1 session_timeout=3
     start_stubborn_holder
+    kill -KILL "$(guard_pid)"
     cluster cut m1
     assert_succession $!
     [[ -e terminated ]]
 }
 
-@test "so does one whose mount daemon is killed" {
-    remount m1 session_timeout=3
-    start_stubborn_holder
-    cluster kill m1
-    assert_succession $!
+@test "a holder is stopped although its child is stuck in execve on a frozen mount" {
+    remount m1 session_timeout=2
+    write_worker
+    background python3 -Sc 'import fcntl, os, signal, subprocess, sys
+lock = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+fcntl.flock(lock, fcntl.LOCK_EX)
+subprocess.Popen(["./worker", "child"])
+signal.raise_signal(signal.SIGSTOP)
+subprocess.run("/bin/true", close_fds=False)' "$A/lock"
+    eventually is_paused $!
+    eventually test -s child.times
+    eventually guard_has_identified 1
+    cluster kill -STOP m1
+    kill -CONT $!
+    eventually eval 'is_waiting_for_mount "$(pgrep --newest --parent $!)"'
+    started=$(flock -w 20 "$B/lock" date +%s.%6N)
+    eventually has_ended "$(<child.pids)"
+    [[ $(tail -n 1 child.times) < $started ]]
 }
 
-@test "so does one that talks only to a deposed leader" {
+@test "a guard sleeps while there is no lock, and is not woken by each short one" {
+    remount m1 session_timeout=1
+    eventually grep -q '^State:.S' "/proc/$(guard_pid)/status"
+    before=$(guard_wakeups) began=$(now_ms)
+    python3 -Sc 'import fcntl, sys
+lock = open(sys.argv[1], "a")
+for _ in range(300):
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    fcntl.flock(lock, fcntl.LOCK_UN)' "$A/lock"
+    (($(guard_wakeups) - before < 30 + ($(now_ms) - began) / 10))
+    eventually eval 'before=$(guard_wakeups); sleep 1.1; (($(guard_wakeups) == before))'
+}
+
+@test "a holder that talks only to a deposed leader is stopped in time" {
     remount m1 session_timeout=3
     leader=$(cluster leader)
     mapfile -t followers < <(cluster followers)
@@ -47,16 +151,6 @@ assert_succession() {
     cluster cut m1 "${followers[@]}"
     cluster cut "$leader" "${followers[@]}" m2
     assert_succession $!
-}
-
-@test "a process that has the file open but holds no lock is left alone" {
-    remount m1 session_timeout=2
-    start_stubborn_holder
-    holder=$!
-    background sleep 600 <"$A/lock"
-    cluster cut m1
-    assert_succession $holder
-    run ! has_ended $!
 }
 
 @test "lock_loss=ignore leaves the holder running" {
@@ -102,18 +196,23 @@ assert_succession() {
     assert_holds granted $'holder\nnext'
 }
 
-@test "a holder is stopped in time although a bystander has the file open thousands of times" {
-    remount m1 session_timeout=3
+@test "a holder is stopped in time among 200,000 descriptors, whose 600 owners are spared" {
+    remount m1 session_timeout=2
     : >"$A/lock"
-    background python3 -c 'import os, resource, signal, sys
-resource.setrlimit(resource.RLIMIT_NOFILE, (4096, 4096))
-fd = os.open(sys.argv[1], os.O_RDONLY)
-copies = [os.dup(fd) for _ in range(4000)]
-signal.raise_signal(signal.SIGSTOP)' "$A/lock"
-    eventually is_paused $!
+    background perl -MPOSIX -e 'open my $file, "<", $ARGV[0] or die;
+        for my $n (1 .. 600) {
+            next if fork // die;
+            POSIX::dup($n <= 4 ? fileno $file : 0) for 1 .. ($n <= 200 ? 1000 : 0);
+            syswrite STDOUT, "$$\n";
+            sleep;
+        }
+        sleep' "$A/lock" >crowd
+    crowd=$!
+    eventually has_lines crowd 600
     start_stubborn_holder
     cluster cut m1
     assert_succession $!
+    assert_equal "$(pgrep --count --pgroup $crowd --runstates S)" 601
 }
 
 @test "a holder whose first thread has exited is stopped too" {

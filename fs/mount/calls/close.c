@@ -39,6 +39,10 @@ void call_flush(struct request *r)
     struct handle *handle = r->handle;
     struct findings found;
 
+    if (guard_is_caller(r->mount->guard, r->caller.pid)) {
+        request_reply(r, 0);
+        return;
+    }
     if (handle)
         handle->flushed = true;
     if (!handle || !handle->draft.dirty) {

@@ -109,8 +109,9 @@ void call_ioctl(struct request *r)
 {
     struct status *status = r->handle ? r->handle->status : NULL;
 
-    if (r->handle && r->flags == CONTROL_IS_LOCKED) {
-        reply_ioctl(r, r->handle->lock.state >= LOCK_HELD, NULL);
+    if (r->handle && r->flags == CONTROL_OPEN_FILE) {
+        fuse_reply_ioctl(r->fuse, 0, &r->handle->open_file, sizeof r->handle->open_file);
+        request_end(r);
     } else if (status && r->flags == CONTROL_SEND) {
         receive_chunk(r);
     } else if (status && r->flags == CONTROL_RECEIVE) {

@@ -53,7 +53,6 @@ static void reply_opened(struct request *r, struct inode *inode, struct value *v
         struct fuse_entry_param entry = paging_new_entry(r, inode);
 
         inode->glimpsed = false; /* That was its creator. */
-        lock_update_row(handle);
         fuse_reply_create(r->fuse, &entry, &r->file);
     } else {
         if (r->file.flags & O_TRUNC)

@@ -8,11 +8,6 @@
 
 struct handle *handle_new(struct inode *inode, const struct request *r)
 {
-    uint32_t row;
-
-    if (!guard_add_row(&r->mount->guard, r->caller.pid, &row))
-        return NULL;
-
     struct handle *handle = g_new(struct handle, 1);
     *handle = (struct handle){
         .inode = inode_hold(inode),
@@ -24,12 +19,12 @@ struct handle *handle_new(struct inode *inode, const struct request *r)
         .opening_thread = r->caller.pid,
         .opener =
             r->file.flags & (O_ACCMODE | O_CREAT) ? proc_process(r->caller.pid) : r->caller.pid,
-        .guard_row = row,
+        .open_file = ++r->mount->open_files,
+        .opened_ms = r->began_ms,
     };
     if ((handle->flags & O_ACCMODE) != O_RDONLY)
         handle->dir = node_hold(inode->role == ROLE_DATA ? inode->node : inode->node->parent);
     g_queue_push_tail_link(&inode->handles, &handle->link);
-    lock_update_row(handle);
     return handle;
 }
 
@@ -56,7 +51,6 @@ void handle_release(struct handle *handle)
         ephemerals_closed(inode);
     lock_release(handle);
     status_close(handle);
-    guard_remove_row(&m->guard, handle->guard_row);
     cache_release(&m->mirror.cache, handle->dir);
     inode_release(inode);
     g_free(handle);

@@ -44,6 +44,8 @@ struct handle {
     pid_t opening_thread;
     pid_t opener; /* A writer's process, which may outlive that thread; a reader's thread. */
     uint32_t guard_row;
+    uint64_t open_file;
+    int64_t opened_ms;
 
     struct value *value; /* Its version or its draft. NULL: the present one, when it needs one. */
     uint64_t seen_mzxid; /* Appends change the value in place: this is as of the last read. */

@@ -1,11 +1,19 @@
 #include "fs/mount/files/locks.h"
 
-void lock_update_row(const struct handle *handle)
+static uint32_t add_row(const struct handle *handle)
 {
     const struct inode *inode = handle->inode;
+    const char *name = inode->node->name;
 
-    guard_set_row(&inode->mount->guard, handle->guard_row, inode->paging.number,
-                  inode_number(inode->node, inode->role, 0), handle->lock.state >= LOCK_HELD);
+    return guard_add_lock(inode->mount->guard, &(struct guard_lock){
+                                                   .kind = GUARD_OPEN_FILE,
+                                                   .thread = (pid_t)handle->lock.pid,
+                                                   .path = name ? name : "a removed file",
+                                                   .opener = handle->opener,
+                                                   .opened_ms = handle->opened_ms,
+                                                   .open_file = handle->open_file,
+                                                   .inode_number = inode->paging.number,
+                                               });
 }
 
 static void set_state(struct handle *handle, enum lock_state state)
@@ -16,7 +24,12 @@ static void set_state(struct handle *handle, enum lock_state state)
     m->locks_held += (unsigned)(state == LOCK_HELD) - (unsigned)(lock->state == LOCK_HELD);
     m->recheck = true;
     lock->state = state;
-    lock_update_row(handle);
+    if (state == LOCK_HELD)
+        handle->guard_row = add_row(handle);
+    if (state == LOCK_NONE) {
+        guard_remove_lock(m->guard, handle->guard_row);
+        handle->guard_row = 0;
+    }
     if (state != LOCK_WAITING && lock->call)
         coord_session_abandon(m->session, g_steal_pointer(&lock->call));
     if (state == LOCK_NONE || state == LOCK_LOST)
@@ -83,8 +96,8 @@ bool lock_try_accept(struct handle *handle)
 {
     struct mount *m = handle->inode->mount;
 
-    if (handle->lock.state != LOCK_GRANTED || m->mirror.state != MIRROR_IN_STEP ||
-        !guard_has_time(m))
+    if (handle->lock.state != LOCK_GRANTED || m->mirror.state != MIRROR_IN_STEP || m->closing ||
+        !guard_has_time(m->guard, clock_now_ms()))
         return false;
     set_state(handle, LOCK_HELD);
     return true;
@@ -150,14 +163,14 @@ void locks_expired(struct mount *m)
         m->lock_losses++;
     if (lost > 0) {
         log_line("%u locks were lost with the session", lost);
-        guard_stop_holders(m);
+        guard_stop_holders(m->guard);
     }
 }
 
 void locks_check_lease(struct mount *m)
 {
-    int64_t lease_ms = m->guard.lease_ms;
-
-    if (m->locks_held > 0 && clock_now_ms() >= lease_ms && m->guard.stopped_lease_ms != lease_ms)
-        guard_stop_holders(m);
+    if (m->locks_held == 0 || clock_now_ms() < m->lease_ms || m->stopped_lease_ms == m->lease_ms)
+        return;
+    m->stopped_lease_ms = m->lease_ms;
+    guard_stop_holders(m->guard);
 }

@@ -15,9 +15,6 @@ bool lock_try_accept(struct handle *handle);
 /* Leaves the queue, holding or waiting, without waiting for the commit. */
 void lock_release(struct handle *handle);
 
-/* Tells the guard about the handle. */
-void lock_update_row(const struct handle *handle);
-
 void locks_granted(struct mount *m, uint64_t token, uint64_t fence);
 void locks_connected(struct mount *m);
 void locks_expired(struct mount *m);

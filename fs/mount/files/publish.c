@@ -119,7 +119,8 @@ static int obstacle(const struct handle *handle)
 bool publish(struct request *r, struct handle *handle)
 {
     struct inode *inode = handle->inode;
-    bool busy = inode->publisher || ephemerals_is_restoring(inode) || r->mount->guard.stopping;
+    bool busy =
+        inode->publisher || ephemerals_is_restoring(inode) || guard_is_stopping(r->mount->guard);
 
     if (handle->draft.dirty && !busy) {
         int error = obstacle(handle);
