@@ -3,7 +3,8 @@ groups:
   - name: coordfs
     rules:
       - alert: CoordfsNoLeader
-        expr: sum by (job) (coordfs_role{role="leader"}) == 0
+        # Servers that are down report no role at all, so this starts from those that are scraped.
+        expr: count by (job) (up{job="coordfs"} or coordfs_role) unless on (job) (coordfs_role{role="leader"} == 1)
         for: 15s
         labels: {severity: critical}
         annotations:

@@ -23,7 +23,7 @@ setup() {
     for name in $names; do grep -q "^${name}[ {]" scraped; done
 }
 
-@test "losing the leader raises an alert, and a failover does not" {
+@test "losing the leader or every server raises an alert, and a failover does not" {
     cat >test.yml <<END
 rule_files: [$ALERTS]
 evaluation_interval: 10s
@@ -35,6 +35,18 @@ tests:
     alert_rule_test:
       - {eval_time: 30s, alertname: CoordfsNoLeader, exp_alerts: []}
       - eval_time: 70s
+        alertname: CoordfsNoLeader
+        exp_alerts:
+          - exp_labels: {job: coordfs, severity: critical}
+            exp_annotations: {summary: "The cluster has no leader, and takes no writes."}
+  - interval: 10s
+    input_series:
+      - {series: 'coordfs_role{job="coordfs",instance="a",role="leader"}', values: 1 1 stale}
+      - {series: 'up{job="coordfs",instance="a"}', values: 1 1 0 0 0 0 0 0}
+      - {series: 'up{job="other",instance="a"}', values: 0 0 0 0 0 0 0 0}
+    alert_rule_test:
+      - {eval_time: 10s, alertname: CoordfsNoLeader, exp_alerts: []}
+      - eval_time: 50s
         alertname: CoordfsNoLeader
         exp_alerts:
           - exp_labels: {job: coordfs, severity: critical}

@@ -358,7 +358,7 @@ create $A/f #ff0000|a word starts with #
 create $A/f issue #12|a word starts with #
 create $A/f "say ""hi"""|text follows a closing "
 create $A/f "a":1|text follows a closing "
-create $A/f “a”|a word starts with a curly quote
+create $A/f $(printf '\xe2\x80\x9c')a|a word starts with a curly quote
 create $A/f a$(printf '\xc2\xa0')|a word holds an invisible character
 EOF
     run -2 coord txn < <(seq -f "create $A/f%g" 1025)
@@ -435,6 +435,14 @@ EOF
     assert_output "$A/f --flag 9"
     run -0 coord twice --help
     assert_line 'Wait twice.'
+}
+
+@test "systemd accepts the example units" {
+    for unit in "$PROJECT"/contrib/examples/*.service; do
+        sed "s|/usr/bin/coord|$COORD_BIN/coord|" "$unit" >"${unit##*/}"
+    done
+    run -0 systemd-analyze verify --man=no --recursive-errors=no ./*.service
+    assert_output ''
 }
 
 @test "bash and zsh complete verbs and options" {

@@ -22,7 +22,7 @@ echo "$HOST" "$name" "$@" >>log
 ! grep -qsx "$name" "$HOST.fails"
 EOF
     chmod +x stub
-    for name in hostname systemctl work reload server consume prepare finish healthy promote; do
+    for name in hostname systemctl work reload server consume prepare finish healthy promote generate; do
         ln -s stub $name
     done
 }
@@ -87,6 +87,13 @@ both_ways() {
     settle
     on_all Configuration 3
     eventually has "$A/counter" 3
+    mkdir "$A/config"
+    echo old >"$A/config/app.conf"
+    echo generate >A.fails
+    run -1 on A Configuration 4
+    has "$A/config/app.conf" old
+    on B Configuration 4
+    has "$B/config/app.conf" ''
 }
 
 @test "group membership" {
@@ -176,34 +183,80 @@ both_ways() {
     run -1 on A Transactions 1
 }
 
-@test "deploying several files" {
-    mkdir conf etc
+@test "deploying several files: a first release, a smaller second, and an empty one" {
+    job='Deploy several config files and reload'
+    mkdir conf
+    background on B "$job" 2
+    run -1 on A "$job" 1
+    is_absent "$A/app/current"
     echo 1 | tee conf/a >conf/b
-    background on B 'Deploy several config files and reload' 2
-    on A 'Deploy several config files and reload' 1
+    on A "$job" 1
     logs 'B systemctl reload app'
-    diff -r conf etc
+    diff -r conf app-conf
+    echo 2 >conf/a && rm conf/b
+    on A "$job" 1
+    eventually diff -rq conf app-conf
+    release=$(readlink "$A/app/current")
+    rm conf/a
+    run -1 on A "$job" 1
+    assert_equal "$(readlink "$A/app/current")" "$release"
+    has app-conf/a 2
 }
 
-@test "feeding a load balancer" {
-    background on C 'Feed a load balancer' 1
-    start_party a register "$A/services/web/a" 10.0.0.1:80
-    start_party b register "$B/services/web/b" 10.0.0.2:80
-    eventually has backends.conf $'server 10.0.0.1:80;\nserver 10.0.0.2:80;'
-    enters a
-    kill_9 a
-    eventually has backends.conf 'server 10.0.0.2:80;'
+@test "feeding a load balancer: no back end, two, none again, and a second start" {
+    job='Feed a load balancer'
+    server='server 10.0.0.5:80;'
+    is_kept() { eventually grep -q 'left as it was' watch.err; }
+    background on C "$job" 2 2>>watch.err
+    watcher=$!
+    is_kept
+    [[ ! -e backends.conf ]]
+    background on A "$job" 1
+    first=$!
+    background on B "$job" 1
+    eventually has backends.conf "$server"$'\n'"$server"
+    kill -KILL -- "-$!"
+    eventually has backends.conf "$server"
+    eventually test ! -e .backends.conf.then-due
+    : >watch.err
+    kill -KILL -- "-$first"
+    is_kept
+    has backends.conf "$server"
+
+    kill -KILL -- "-$watcher"
+    rm log
+    coord create "$A/services/web/static" 10.0.0.5:80
+    sync "$C"
+    background on C "$job" 2
+    eventually eval 'pgrep -g $! -x coord >pid'
+    watcher=$(<pid)
+    eventually eval "is_watching $watcher && has /proc/$watcher/task/$watcher/children '' && is_parked $watcher"
+    [[ ! -e log ]]
 }
 
-@test "a cron job runs once, though its callers are staggered" {
-    printf '#!/bin/sh\necho 2030-01-01\n' >./date && chmod +x date
-    on A 'Run a cron job once across a fleet' 1
-    run -1 on B 'Run a cron job once across a fleet' 1
+@test "a cron job runs once, in a new directory, and not on a second call" {
+    on_all 'Run a cron job once across a fleet' 1
+    run -0 on B 'Run a cron job once across a fleet' 1
     assert_output ''
-    log_is 'A work'
+    records=("$B"/cron/backup/*) # There are two only if the test spans midnight.
+    assert_equal "$(grep -c work log)" ${#records[@]}
+    assert_equal "$(cut -d = -f 1 "${records[0]}")" \
+        "$(sed -n '/^period=/,/^status=/s/=.*//p' "$PROJECT/docs/recipes.md")"
 }
 
-@test "a rolling restart stops at the first failure" {
+@test "a worker waits at an empty queue, takes an empty item, and can be started again" {
+    for host in A B; do
+        background on $host 'Work through a queue' 1
+        eventually test -d "$C/jobs"
+        coord queue put "$C/jobs" ''
+        coord queue put "$C/jobs" second
+        coord wait --empty --timeout 20 "$C/jobs"
+        kill -KILL -- "-$!"
+    done
+    log_is 'A consume ' 'A consume second' 'B consume ' 'B consume second'
+}
+
+@test "a rolling restart starts from nothing, stops at the first failure, and goes on when run again" {
     on_all 'Restart a fleet two at a time' 1
     assert_equal "$(grep -c 'restart app' log)" 3
     rm log
@@ -212,9 +265,13 @@ both_ways() {
     run -1 on C 'Restart a fleet two at a time' 1
     assert_output 'B failed'
     log_is 'B systemctl restart app' 'B healthy'
+    rm B.fails
+    on B 'Restart a fleet two at a time' 1
+    on C 'Restart a fleet two at a time' 1
+    lists "$C/restart-42/busy"
 }
 
-@test "a primary is elected, and then its successor" {
+@test "a primary is elected in an empty directory, then its successor, and then again" {
     background on A 'Elect a primary and fence the old one' 1
     first=$!
     logs 'A server'
@@ -224,6 +281,8 @@ both_ways() {
     kill -KILL -- "-$first"
     logs 'B server'
     has "$B/primary" B
+    rm "$B"/elections/db/*
+    eventually eval '(($(grep -c "B server" log) == 2))'
 }
 
 @test "the tests above ran every example" {

@@ -23,6 +23,7 @@ static const struct meaning {
     {EDEPOSED, EXIT_FAILURE, "this process's entry was removed"},
     {EFBIG, EXIT_FAILURE, "a value holds at most 1 MiB"},
     {EMFILE, EXIT_FAILURE, "too many open files (see also fs.inotify.max_user_instances)"},
+    {COORD_ERULES, EXIT_FAILURE, COORD_ERULES_TEXT},
     {ERESERVED, EXIT_USAGE, "coord takes neither a drop box nor @status"},
     {ENOMOUNT, EXIT_NO_SERVICE, "not on a coordfs mount"},
     {ENOTCONN, EXIT_NO_SERVICE, "the mount's daemon is gone"},

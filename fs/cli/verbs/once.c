@@ -1,8 +1,8 @@
 /* once.c: `coord once`. The caller who creates a period's record runs the command. Each caller has
- * a ticket, which shows that it lives, and whose time of writing is a reading of the cluster's
- * clock. O1  A first attempt starts only if its record was committed within the record's own
- * period. O2  A later attempt replaces the record of one that failed, or whose ticket is gone. With
- * --retry a runner holds the record's lock, so it has been stopped before the next one starts. */
+ * a ticket, which shows that it lives. Writing to the ticket reads the cluster's clock.
+ *   O1  A first attempt starts only within its own period.
+ *   O2  A later attempt replaces the record of one that failed, or whose ticket is gone.
+ *   O3  With --retry a runner holds the record's lock, so it has stopped before the next starts. */
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/node.h"
 #include "fs/cli/run/command.h"
@@ -99,7 +99,9 @@ static int claim(struct once *once, uint64_t attempt)
         buffer_put(&once->claimants, record->runner, strlen(record->runner) + 1);
     if (error != 0)
         return error_is_conflict(error) ? LOOK_AGAIN : error;
-    return attempt > 1 || is_in_period(once, wall_ms) ? 0 : withdraw(once);
+    /* A failover can delay the result, so the commit's own time is not enough. */
+    bool is_in_time = is_in_period(once, wall_ms) && is_in_period(once, cluster_now_ms(once));
+    return attempt > 1 || is_in_time ? 0 : withdraw(once);
 }
 
 static bool is_own(const struct once *once)

@@ -1,6 +1,7 @@
 /* waiter.h: the one way in which coord waits. A verb supplies a look at the tree, which says what
  * to watch *before* it reads it. The look is repeated whenever any of that changes.
- *   W1  No change after a look goes unnoticed, and nothing else causes a look: there is no polling.
+ *   W1  No change after a look goes unnoticed. Only a change, or a time that the look has asked
+ *       for, causes another: there is no polling.
  *   W2  A look runs only while the mount is connected, so an outage is never taken for an answer.
  * The first look sets no watches, because most need no wait, and inotify is slow to close. */
 #pragma once
