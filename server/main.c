@@ -9,6 +9,13 @@
 #include <stdlib.h>
 
 #define KEY_FLAGS (FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_KEYS) | FLAG_BIT(FLAG_INSECURE))
+#define GRANT_FLAGS \
+    (FLAG_BIT(FLAG_RW) | FLAG_BIT(FLAG_RO) | FLAG_BIT(FLAG_UID) | FLAG_BIT(FLAG_GID))
+#define GRANT_HELP                                                                      \
+    "  --rw PATH        It may read and write this subtree, which is made if missing\n" \
+    "  --ro PATH        It may read this subtree. Both may be repeated\n"               \
+    "  --uid N          It acts as this user alone; `any` lifts that\n"                 \
+    "  --gid N          That user's group (the same number)\n"
 
 static const struct verb verbs[] = {
     {
@@ -44,10 +51,53 @@ static const struct verb verbs[] = {
         .flags = FLAG_BIT(FLAG_RENEW) | FLAG_BIT(FLAG_DAYS),
         .synopsis = "DIR [--renew] [--days N]",
         .help = "Makes a cluster's credentials: DIR/server for servers and administrators,\n"
-                "DIR/client for mounts, and DIR/authority, which only renewing needs.\n\n"
-                "  --renew   Replace the first two with new keys from the same authorities\n"
+                "DIR/authority for `coordd key issue` and --renew, and DIR/client, a key with\n"
+                "every right for mounts that have none of their own.\n\n"
+                "  --renew   Replace DIR/server and DIR/client with new keys\n"
                 "  --days N  How long they last (1825)\n",
         .run = run_keygen,
+    },
+    {
+        .name = "key issue",
+        .takes_servers = true,
+        .takes_operand = true,
+        .flags = KEY_FLAGS | GRANT_FLAGS | FLAG_BIT(FLAG_AUTHORITY) | FLAG_BIT(FLAG_OUT) |
+                 FLAG_BIT(FLAG_DAYS),
+        .synopsis = "SERVERS NAME --authority DIR --out DIR [GRANT...] [KEYS]",
+        .help = "Makes a key for one host. Issuing a name again renews it: without --rw and --ro\n"
+                "it keeps its grants, and its older certificates last until they expire.\n\n"
+                "  --authority DIR  The one that keygen made\n"
+                "  --out DIR        Where to put the key, for the host's -o keys=\n"
+                "  --days N         How long it lasts (1825)\n" GRANT_HELP,
+        .run = run_key_issue,
+    },
+    {
+        .name = "key grant",
+        .takes_servers = true,
+        .takes_operand = true,
+        .flags = KEY_FLAGS | GRANT_FLAGS,
+        .synopsis = "SERVERS NAME GRANT... [KEYS]",
+        .help = "Replaces a key's grants, at once. NAME may also be `client`, the shared key, or\n"
+                "the common name of a certificate from your own authority.\n\n" GRANT_HELP,
+        .run = run_key_grant,
+    },
+    {
+        .name = "key revoke",
+        .takes_servers = true,
+        .takes_operand = true,
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS NAME [KEYS]",
+        .help = "Shuts out every certificate that the name has so far, at once and for good.\n"
+                "Its locks pass on when its sessions run out.\n",
+        .run = run_key_revoke,
+    },
+    {
+        .name = "key list",
+        .takes_servers = true,
+        .flags = KEY_FLAGS,
+        .synopsis = "SERVERS [KEYS]",
+        .help = "Prints a line for each key: its name, whether it is revoked, and its grants.\n",
+        .run = run_key_list,
     },
     {
         .name = "backup",
@@ -126,6 +176,7 @@ static void print_usage(FILE *to)
         fprintf(to, "%s coordd %s %s\n", i == 0 ? "usage:" : "      ", verbs[i].name,
                 verbs[i].synopsis);
     fputs("\nSERVERS is HOST:PORT,... or the path of a socket. KEYS is --keys DIR or --insecure.\n"
+          "GRANT is --rw PATH, --ro PATH or --uid N.\n"
           "Without SERVERS, both come from --config FILE or /etc/coordfs/coordfs.conf.\n"
           "`coordd VERB --help` and `man coordd` say more.\n",
           to);
@@ -163,6 +214,8 @@ static int dispatch(int argc, char **argv)
     } else {
         if (strcmp(argv[1], "member") == 0)
             log_line("member is followed by add or remove");
+        else if (strcmp(argv[1], "key") == 0)
+            log_line("key is followed by issue, grant, revoke or list");
         else
             log_line("there is no verb '%s': see coordd --help", argv[1]);
         return EXIT_USAGE;

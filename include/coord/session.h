@@ -19,6 +19,15 @@ enum coord_state {
     COORD_EXPIRED,   /* The session has ended, and the next is not open yet. */
 };
 
+/* What the servers last said of this client's key. */
+struct coord_key {
+    const char *name; /* "" without TLS. */
+    /* -EKEYREVOKED, or -ENOKEY if the cluster did not issue it, until a connection opens again. */
+    int error;
+    bool is_limited; /* It may not read and write everything. */
+    uint64_t zxid;   /* The last change of its rights, which ends its connections. */
+};
+
 struct coord_status {
     enum coord_state state;
     uint64_t session;       /* 0 until the first one opens. */
@@ -28,7 +37,9 @@ struct coord_status {
     uint32_t timeout_ms;
     uint32_t rules; /* In force in the cluster. COORD_RULES_FIRST until a server says more. */
     uint64_t used_bytes, quota_bytes, nodes; /* As of the last heartbeat or sync. */
-    const char *trouble;                     /* Why the last attempt to connect failed, or "". */
+    uint64_t directory_quotas;               /* How many directories have one. Likewise. */
+    struct coord_key key;
+    const char *trouble; /* Why the last attempt to connect failed, or "". */
 };
 
 /* Any handler may be NULL. */
@@ -54,6 +65,10 @@ enum coord_query_kind {
     COORD_QUERY_OWNER, /* The host of an ephemeral's session, as text. */
     COORD_QUERY_LOCK,  /* The holders, then the waiters, even of a removed node: as fields, and a
                           line of text each. */
+    /* The quota at the node or above it that has the least room, and whether the key may write.
+     * The node need not exist if its directory does: the answer is then about a new file. */
+    COORD_QUERY_ROOM,
+    COORD_QUERY_QUOTA, /* A directory's own quota, and its use even if it has none. */
 };
 
 struct coord_query {
@@ -87,6 +102,8 @@ struct coord_answer {
     struct bytes text;
     uint32_t lock_count; /* Like the text, the list ends at COORD_DATA_BYTES_MAX. */
     const struct coord_lock *locks;
+    uint64_t quota_bytes, used_bytes; /* ROOM and QUOTA. quota_bytes is 0 if there is none. */
+    uint8_t is_read_only;             /* ROOM. */
 };
 
 typedef void coord_on_result(void *context, const struct coord_result *result);

@@ -56,6 +56,9 @@ enum coord_op_kind {
      * give the kernel a file's inode number before the file is published. */
     COORD_OP_TAKE_IDS,
     COORD_OP_SET_ACL, /* From the ZooKeeper port only. */
+    /* Limits what is below a directory to quota_bytes, or lifts the limit with 0. Only for root,
+     * with a key that may write above the directory. What grows past it gives -EDQUOT. */
+    COORD_OP_SET_QUOTA,
     COORD_OP_KINDS,
 };
 
@@ -142,6 +145,8 @@ struct coord_op {
     uint64_t lock_token;
     uint32_t pid; /* LOCK: shown to those who ask who holds it. */
     uint64_t lock_owner, range_start, range_end;
+
+    uint64_t quota_bytes;
 };
 
 enum coord_caller_kind {

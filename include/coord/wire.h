@@ -35,7 +35,7 @@ enum wire_type {
     WIRE_CLOSE,
 
     /* To it. */
-    WIRE_OPENED,  /* session_id, zxid, usage */
+    WIRE_OPENED,  /* session_id, zxid, usage, key */
     WIRE_MEMBERS, /* payload: a wire_member for each server. */
     WIRE_RESULT,  /* number, payload (a coord_result) */
     WIRE_ANSWER,  /* payload (a coord_answer) */
@@ -65,6 +65,8 @@ enum wire_type {
     /* From version 2 on. */
     WIRE_RULES, /* number: the rules in force. To a session, before WIRE_OPENED and at each raise.
                  */
+    /* Administrative. text: a name, or empty for all. WIRE_CHUNKs of those keys' records. */
+    WIRE_ASK_KEYS,
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
@@ -79,6 +81,13 @@ struct wire_open {
 
 struct wire_usage {
     uint64_t used_bytes, quota_bytes, nodes, sessions;
+    uint64_t directory_quotas;
+};
+
+struct wire_key {
+    struct bytes name;
+    uint64_t zxid;
+    uint8_t is_limited;
 };
 
 struct wire_member {
@@ -116,6 +125,7 @@ struct wire_frame {
         struct wire_member member;
         struct wire_status status;
         struct wire_session session;
+        struct wire_key key;
     };
 };
 

@@ -36,7 +36,8 @@ _Static_assert(ENOTEMPTY == 39 && ESTALE == 116 && EKEYEXPIRED == 127,
     NUMBER(21, pid, UINT32_MAX)         \
     NUMBER(22, lock_owner, UINT64_MAX)  \
     NUMBER(23, range_start, UINT64_MAX) \
-    NUMBER(24, range_end, UINT64_MAX)
+    NUMBER(24, range_end, UINT64_MAX)   \
+    NUMBER(25, quota_bytes, INT64_MAX)
 
 #define COUNT_FIELD(...) +1 /* NOLINT(bugprone-macro-parentheses): a term of the sum below. */
 enum { OP_FIELD_COUNT = 0 OP_FIELDS(COUNT_FIELD, COUNT_FIELD) };

@@ -60,6 +60,7 @@ static const unsigned fields_of[] = {
     [WIRE_CHUNK] = PAYLOAD,
     [WIRE_DONE] = ERROR | NUMBER | ZXID | TEXT,
     [WIRE_RULES] = NUMBER,
+    [WIRE_ASK_KEYS] = ADMIN | TEXT,
 };
 
 static const struct extra status_extras[] = {
@@ -76,10 +77,23 @@ static const struct extra query_extras[] = {
     {0},
 };
 
+static const struct extra progress_extras[] = {
+    EXTRA(1, struct wire_frame, usage.directory_quotas),
+    {0},
+};
+
+static const struct extra opened_extras[] = {
+    EXTRA(1, struct wire_frame, usage.directory_quotas),
+    EXTRA(2, struct wire_frame, key.name),
+    EXTRA(3, struct wire_frame, key.zxid),
+    EXTRA(4, struct wire_frame, key.is_limited),
+    {0},
+};
+
 /* They end a frame. One that has a payload has no extras: its payload can grow instead. */
 static const struct extra *const extras_of[COUNT(fields_of)] = {
-    [WIRE_QUERY] = query_extras,
-    [WIRE_STATUS] = status_extras,
+    [WIRE_QUERY] = query_extras,   [WIRE_OPENED] = opened_extras, [WIRE_SYNCED] = progress_extras,
+    [WIRE_PONG] = progress_extras, [WIRE_STATUS] = status_extras,
 };
 
 bool wire_is_admin_request(uint8_t type)

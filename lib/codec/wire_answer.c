@@ -4,7 +4,12 @@
 #include "lib/codec/extras.h"
 #include "lib/codec/node_codec.h"
 
-static const struct extra answer_extras[] = {{0}};
+static const struct extra answer_extras[] = {
+    EXTRA(8, struct coord_answer, quota_bytes),
+    EXTRA(9, struct coord_answer, used_bytes),
+    EXTRA(10, struct coord_answer, is_read_only),
+    {0},
+};
 
 /* A lock is nothing but extras. */
 static const struct extra lock_extras[] = {

@@ -277,3 +277,8 @@ bool link_is_privileged(const struct link *l)
 {
     return !l->tls || tls_peer_is_server(l->tls);
 }
+
+struct key_id link_key(const struct link *l)
+{
+    return l->tls ? tls_peer_key(l->tls) : (struct key_id){0};
+}

@@ -83,6 +83,8 @@ const char *link_peer(const struct link *l);
 uint16_t link_peer_port(const struct link *l);
 /* False only if it has shown a client's key. */
 bool link_is_privileged(const struct link *l);
+/* The key that the other side has shown. Its name lasts as long as the link. */
+struct key_id link_key(const struct link *l);
 
 struct listener_options {
     const struct address *address; /* A socket is open to its owner only. */

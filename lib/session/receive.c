@@ -12,9 +12,20 @@ static void note_progress(struct coord_session *s, const struct wire_frame *fram
     s->status.used_bytes = frame->usage.used_bytes;
     s->status.quota_bytes = frame->usage.quota_bytes;
     s->status.nodes = frame->usage.nodes;
+    s->status.directory_quotas = frame->usage.directory_quotas;
     s->neighbours = frame->usage.sessions;
     s->unsettled = true;
     session_saw(s, frame->zxid);
+}
+
+/* As one line, cut short if it must be. */
+static void copy_text(char *to, size_t size, struct bytes text)
+{
+    size_t len = MIN(text.len, size - 1);
+
+    for (size_t i = 0; i < len; i++)
+        to[i] = (char)(text.at[i] < ' ' ? ' ' : text.at[i]);
+    to[len] = '\0';
 }
 
 static bool on_opened(struct coord_session *s, const struct wire_frame *frame)
@@ -22,17 +33,21 @@ static bool on_opened(struct coord_session *s, const struct wire_frame *frame)
     if (s->phase != LINK_OPENING || frame->session_id == 0 || frame->zxid < s->seen_zxid ||
         (s->session != 0 && s->session != frame->session_id))
         return false;
+    copy_text(s->key_name, sizeof s->key_name, frame->key.name);
+    s->status.key = (struct coord_key){
+        .name = s->key_name, .is_limited = frame->key.is_limited, .zxid = frame->key.zxid};
     note_progress(s, frame);
     session_opened(s, frame->session_id);
     return true;
 }
 
-static void on_bye(struct coord_session *s, struct bytes text)
+static void on_bye(struct coord_session *s, const struct wire_frame *frame)
 {
-    char why[WIRE_TEXT_BYTES_MAX] = "";
+    char why[WIRE_TEXT_BYTES_MAX];
 
-    for (size_t i = 0; i < MIN(text.len, sizeof why - 1); i++)
-        why[i] = (char)(text.at[i] < ' ' ? ' ' : text.at[i]); /* The trouble is one line. */
+    if (frame->error == -EKEYREVOKED || frame->error == -ENOKEY)
+        s->status.key.error = frame->error;
+    copy_text(why, sizeof why, frame->text);
     session_leave(s, why);
 }
 
@@ -133,7 +148,7 @@ static bool on_frame(struct coord_session *s, const struct wire_frame *frame)
         session_ended(s);
         return true;
     case WIRE_BYE:
-        on_bye(s, frame->text);
+        on_bye(s, frame);
         return true;
     default:
         return s->phase == LINK_OPEN && on_open_link(s, frame);

@@ -74,6 +74,7 @@ struct coord_session *coord_session_new(const struct coord_session_options *opti
         .status = {.state = COORD_SUSPENDED,
                    .server = "",
                    .rules = COORD_RULES_FIRST,
+                   .key.name = s->key_name,
                    .trouble = s->trouble,
                    .timeout_ms = MIN(MAX(timeout_ms, COORD_SESSION_TIMEOUT_MS_MIN),
                                      COORD_SESSION_TIMEOUT_MS_MAX)},

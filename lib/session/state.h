@@ -59,6 +59,7 @@ struct coord_session {
     char address[WIRE_TEXT_BYTES_MAX + 1], trouble[2 * WIRE_TEXT_BYTES_MAX];
     char
         witness[WIRE_TEXT_BYTES_MAX + 1]; /* The server, if the trouble is that it has no leader. */
+    char key_name[WIRE_TEXT_BYTES_MAX];
 
     enum link_phase phase;
     uint64_t link;

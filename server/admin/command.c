@@ -39,6 +39,12 @@ static const struct option options[] = {
     SWITCH(FLAG_RENEW, "renew"),
     VALUED(FLAG_DAYS, "days"),
     VALUED(FLAG_JUMP, "jump"),
+    VALUED(FLAG_AUTHORITY, "authority"),
+    VALUED(FLAG_OUT, "out"),
+    VALUED(FLAG_RW, "rw"),
+    VALUED(FLAG_RO, "ro"),
+    VALUED(FLAG_UID, "uid"),
+    VALUED(FLAG_GID, "gid"),
     [FLAG_END] = {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -92,6 +98,7 @@ static void command_free(struct command *c)
     for (int flag = 0; flag < FLAG_END; flag++)
         free(c->flags[flag]);
     free(c->servers);
+    free(c->given);
 }
 
 /* The command line wins, and its choice of keys or none replaces the file's. */
@@ -147,6 +154,8 @@ static bool parse_flags(const struct verb *verb, int argc, char **argv, struct c
         if (code == ':' || (optarg && (*optarg == '\0' || g_str_has_prefix(optarg, "--"))))
             return text_fail(error, "--%s needs a value", options[flag].name);
         set_flag(c, flag, optarg ? optarg : "");
+        c->given = allocated(reallocarray(c->given, c->given_count + 1, sizeof *c->given));
+        c->given[c->given_count++] = (struct given_flag){flag, optarg};
     }
     return true;
 }
@@ -186,4 +195,10 @@ int command_run(const struct verb *verb, int argc, char **argv)
         status = verb->run(&command);
     command_free(&command);
     return status;
+}
+
+void command_print_word(struct bytes text)
+{
+    for (size_t i = 0; i < text.len; i++)
+        printf(g_ascii_isgraph(text.at[i]) && text.at[i] != '\\' ? "%c" : "\\x%02x", text.at[i]);
 }

@@ -29,21 +29,34 @@ enum flag {
     FLAG_RENEW,
     FLAG_DAYS,
     FLAG_JUMP,
+    FLAG_AUTHORITY,
+    FLAG_OUT,
+    FLAG_RW,
+    FLAG_RO,
+    FLAG_UID,
+    FLAG_GID,
     FLAG_END,
 };
 
-#define FLAG_BIT(flag) (1U << (flag))
+#define FLAG_BIT(flag) (UINT64_C(1) << (flag))
+
+struct given_flag {
+    enum flag flag;
+    const char *value;
+};
 
 struct command {
     char *flags[FLAG_END]; /* NULL if not given; "" for one that takes no value. */
     char *servers;         /* As given, or else the addresses of the config file's cluster. */
     const char *operand;
+    struct given_flag *given; /* All of the command line's, for flags that may be repeated. */
+    size_t given_count;
 };
 
 struct verb {
     const char *name; /* One word, or two. */
     bool takes_servers, takes_operand;
-    unsigned flags; /* The FLAG_BIT() of each that it takes. */
+    uint64_t flags; /* The FLAG_BIT() of each that it takes. */
     const char *synopsis, *help;
     int (*run)(const struct command *command); /* Returns the exit status. */
 };
@@ -58,3 +71,6 @@ int command_fail(int status, char *error);
  * frees. */
 bool command_number(const struct command *c, enum flag flag, uint64_t min, uint64_t max,
                     uint64_t *number, char **error);
+
+/* Prints a user's text so that it cannot pass for other fields, or steer a terminal. */
+void command_print_word(struct bytes text);

@@ -174,8 +174,12 @@ static int ask_once(struct line *l, const struct console_request *request, char 
     line_put(l, &request->frame);
     for (; line_take(l, &frame, clock_now_ms() + CONSOLE_PATIENCE_MS); has_begun = true) {
         if (frame.type == WIRE_DONE && frame.error != 0) {
-            *why = frame.text.len > 0 ? g_strndup((const char *)frame.text.at, frame.text.len)
-                                      : g_strdup(strerror(-frame.error));
+            const char *own =
+                request->explain ? request->explain(request->context, frame.error) : NULL;
+
+            *why = !own && frame.text.len > 0
+                       ? g_strndup((const char *)frame.text.at, frame.text.len)
+                       : g_strdup(own ? own : strerror(-frame.error));
             return frame.error == -EINPROGRESS || frame.error == -EREMOTE ? -1 : EXIT_FAILURE;
         }
         if (request->take && !request->take(request->context, &frame))

@@ -56,6 +56,8 @@ struct console_request {
      * give up, having logged why. May be NULL. */
     bool (*take)(void *context, const struct wire_frame *frame);
     void *context;
+    /* Words for an error, where the server's would mislead. May be NULL, and may return that. */
+    const char *(*explain)(void *context, int error);
 };
 
 /* Repeats the request while the cluster says to, or fails before any of the answer has come. */

@@ -10,13 +10,6 @@
 
 enum { DECIMAL = 10, HEXADECIMAL = 16, MS_A_SECOND = 1000 };
 
-/* A client chooses its host name, which must not pass for other fields or steer a terminal. */
-static void print_word(struct bytes text)
-{
-    for (size_t i = 0; i < text.len; i++)
-        printf(g_ascii_isgraph(text.at[i]) && text.at[i] != '\\' ? "%c" : "\\x%02x", text.at[i]);
-}
-
 static bool print_session(void *unused, const struct wire_frame *frame)
 {
     const struct wire_session *s = &frame->session;
@@ -25,7 +18,7 @@ static bool print_session(void *unused, const struct wire_frame *frame)
     if (frame->type != WIRE_SESSION)
         return true;
     printf("session=%" PRIu64 " host=", s->id);
-    print_word(s->host);
+    command_print_word(s->host);
     printf(" timeout=%g locks=%" PRIu64 " ephemerals=%" PRIu64 "\n",
            (double)s->timeout_ms / MS_A_SECOND, s->locks, s->ephemerals);
     return true;

@@ -12,3 +12,7 @@ int run_backup(const struct command *command);
 int run_restore(const struct command *command);
 int run_import(const struct command *command);
 int run_keygen(const struct command *command);
+int run_key_issue(const struct command *command);
+int run_key_grant(const struct command *command);
+int run_key_revoke(const struct command *command);
+int run_key_list(const struct command *command);

@@ -31,6 +31,7 @@ static void on_accepted(void *context, struct link *link)
         .admin = port == &port->server->native && link_is_privileged(link),
         .remote = port->is_socket ? "" : link_peer(link),
         .remote_port = link_peer_port(link),
+        .key = link_key(link),
         .owner = c,
     };
 

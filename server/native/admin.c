@@ -52,7 +52,7 @@ static uint64_t send_session(struct native *n, const struct session_record *sess
     return 1 + row.ephemerals + row.locks;
 }
 
-/* This and the next return true at the end. */
+/* This and the next two return true at the end. */
 static bool send_sessions(struct native *n)
 {
     for (uint64_t rows = 0; rows < ROWS_PER_SLICE;) {
@@ -65,6 +65,24 @@ static bool send_sessions(struct native *n)
         rows += send_session(n, session);
     }
     return false;
+}
+
+static bool send_keys(struct native *n)
+{
+    const struct tree *tree = service_tree(n->service);
+    struct bytes name = buffer_bytes(&n->job_name);
+    const struct host_key_record *key =
+        name.len ? tree_key(tree, name) : tree_next_key(tree, n->job_at);
+    struct buffer *out = native_writer(n);
+    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
+
+    for (; key && out->len - opened < CHUNK_BYTES;
+         key = name.len ? NULL : tree_next_key(tree, key->serial)) {
+        record_encode(out, &(struct record){.table = RECORD_KEY, .host_key = *key});
+        n->job_at = key->serial;
+    }
+    buffer_close_sized(out, opened);
+    return !key;
 }
 
 static bool send_chunk(struct native *n)
@@ -96,7 +114,7 @@ void native_admin_continue(struct native *n)
         done(n, -EPROTONOSUPPORT, "this coordd is too old to store the cluster's data: upgrade it",
              0);
         n->job = 0;
-    } else if (backup ? send_chunk(n) : send_sessions(n)) {
+    } else if (backup ? send_chunk(n) : n->job == WIRE_ASK_KEYS ? send_keys(n) : send_sessions(n)) {
         done(n, 0, NULL, backup ? n->job_at : 0);
         n->job = 0;
     } else {
@@ -148,7 +166,7 @@ static bool propose(struct native *n, struct bytes encoded)
     struct tree_entry entry;
 
     if (encoded.len > TREE_ENTRY_BYTES_MAX || tree_entry_decode(encoded, &entry) != 0 ||
-        (entry.kind != TREE_IMPORT && entry.kind != TREE_SET &&
+        (entry.kind != TREE_IMPORT && entry.kind != TREE_SET && entry.kind != TREE_SET_KEY &&
          entry.kind != TREE_EXPIRE_SESSION)) {
         native_refuse(n, -EINVAL, "that is not an entry that an administrator may propose");
         return true;
@@ -196,16 +214,27 @@ static void change_members(struct native *n, const struct wire_frame *frame)
     done(n, error, why, 0);
 }
 
+static bool may_ask(const struct native *n, uint8_t request)
+{
+    return request == WIRE_ASK_SESSIONS ? connection_may_survey(n->connection)
+                                        : connection_is_admin(n->connection);
+}
+
 bool native_admin_request(struct native *n, const struct wire_frame *frame)
 {
     if (n->job || (n->proposed > 0 && frame->type != WIRE_PROPOSE))
         return false;
     n->phase = NATIVE_ADMIN;
+
+    /* A key that this server does not know may have been issued a moment ago. */
+    int key_error = connection_rights(n->connection).error;
     if (!wire_is_admin_request(frame->type)) {
         native_refuse_frame(n);
+    } else if (key_error == -EKEYREVOKED) {
+        native_refuse(n, key_error, connection_refuse_key(n->connection, key_error));
     } else if (frame->type == WIRE_ASK_STATUS) {
         send_status(n);
-    } else if (!connection_is_admin(n->connection)) {
+    } else if (!may_ask(n, frame->type)) {
         connection_log(n->connection, "refused", "an administrative request needs the server key");
         done(n, -EACCES, "that needs the server key", 0);
         connection_finish(n->connection);
@@ -218,7 +247,8 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     } else {
         n->job = frame->type;
         n->job_ready = false;
-        n->job_at = 0;
+        n->job_at = n->job_name.len = 0;
+        buffer_put(&n->job_name, frame->text.at, frame->text.len);
         service_sync(administrator(n), 1);
     }
     return true;

@@ -36,8 +36,8 @@ void native_send_progress(struct native *n, struct wire_frame frame)
     struct tree_usage usage = tree_usage(service_tree(n->service));
 
     frame.zxid = service_zxid(n->service);
-    frame.usage =
-        (struct wire_usage){usage.used_bytes, usage.quota_bytes, usage.nodes, usage.sessions};
+    frame.usage = (struct wire_usage){usage.used_bytes, usage.quota_bytes, usage.nodes,
+                                      usage.sessions, usage.directory_quotas};
     native_send(n, &frame);
 }
 
@@ -62,9 +62,8 @@ void native_refuse(struct native *n, int error, const char *why)
 }
 
 /* No other frame is made during an entry's events, so the next one, or the wake, ends the run. */
-static void on_event(void *context, const struct coord_event *event)
+static void send_event(struct native *n, const struct coord_event *event)
 {
-    struct native *n = context;
     struct buffer *out = connection_writer(n->connection);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_EVENT});
 
@@ -72,6 +71,32 @@ static void on_event(void *context, const struct coord_event *event)
     buffer_close_sized(out, opened);
     n->uncommitted_zxid = event->zxid;
     connection_wake(n->connection);
+}
+
+static void on_event(void *context, const struct tree_change *cause,
+                     const struct coord_event *event)
+{
+    struct native *n = context;
+
+    if (!n->is_limited) {
+        send_event(n, event);
+        return;
+    }
+    struct key_rights rights = connection_rights(n->connection);
+    struct coord_event masked = *event;
+    enum key_news news = key_mask_event(service_tree(n->service), &rights, cause, &masked);
+    uint64_t node = masked.entry.stat.id;
+    bool follows_child = n->uncommitted_zxid == masked.zxid &&
+                         (node == n->told_parents[0] || node == n->told_parents[1]);
+
+    if (news == KEY_NEWS_ALL_ANEW)
+        connection_drop(n->connection);
+    if (news == KEY_NEWS_EVENT && masked.kind != COORD_TOUCHED) {
+        n->told_parents[0] = masked.entry.stat.parent;
+        n->told_parents[1] = masked.from_parent;
+    }
+    if (news == KEY_NEWS_EVENT || (news == KEY_NEWS_SEQUEL && follows_child))
+        send_event(n, &masked);
 }
 
 static bool refused_as_ahead(struct native *n)
@@ -98,14 +123,18 @@ static void on_opened(void *context)
     static const struct watch_handlers handlers = {.node_event = on_event};
     struct native *n = context;
     uint64_t session = service_session(n->client);
+    struct key_rights rights = connection_rights(n->connection);
+    struct wire_key key = {connection_key(n->connection).name, rights.zxid, rights.is_limited};
 
     if (refused_as_ahead(n))
         return;
+    n->is_limited = rights.is_limited;
     n->phase = NATIVE_OPEN;
     n->watcher = watcher_new(service_watches(n->service), session, &handlers, n);
     native_send_members(n);
     send_rules(n);
-    native_send_progress(n, (struct wire_frame){.type = WIRE_OPENED, .session_id = session});
+    native_send_progress(
+        n, (struct wire_frame){.type = WIRE_OPENED, .session_id = session, .key = key});
 }
 
 static void on_ended(void *context, int error)
@@ -116,6 +145,12 @@ static void on_ended(void *context, int error)
         native_refuse(n, error, "a newer connection has the session");
     else if (error == -EUSERS)
         native_refuse(n, error, "the cluster has too many sessions");
+    else if (error == -EKEYREVOKED || error == -ENOKEY)
+        native_refuse(n, error, connection_refuse_key(n->connection, error));
+    else if (error == -EBUSY)
+        native_refuse(n, error, "its key has changed, and its last session must first run out");
+    else if (error == -EAGAIN)
+        native_refuse(n, error, "it had not yet heard of this key");
     else if (!refused_as_ahead(n))
         native_send(n, &(struct wire_frame){.type = WIRE_ENDED});
 }
@@ -340,6 +375,7 @@ static void close_connection(void *state)
     if (n->cut)
         tree_cut_end(n->cut, false);
     watcher_free(n->watcher);
+    buffer_free(&n->job_name);
     if (n->client)
         service_detach(n->client);
     free(n);

@@ -1,71 +1,86 @@
-/* query.c: reads from this server's tree. A page is small, so that a listing of any length
- * holds nobody up. */
+/* query.c: reads from this server's tree, as the connection's key may see it. A page is small, so
+ * that a listing of any length holds nobody up. */
 #include "server/native/state.h"
+#include "server/tree/path.h"
+#include "server/tree/quotas.h"
 #include "server/watch/watch.h"
 
 enum { PAGE_BYTES = 128 << 10 };
 
-/* Returns whether there are more. */
-static bool put_page(struct buffer *out, const struct native *n, uint64_t parent,
-                     struct bytes after)
-{
-    const struct tree *tree = service_tree(n->service);
-    size_t full = out->len + PAGE_BYTES;
-    struct node_record child;
+struct reading {
+    struct native *native;
+    const struct coord_query *query;
+    const struct tree *tree;
+    struct key_rights rights;
+    struct node_record node; /* The query's subject, and what the key may do there. */
+    enum key_level level;
+    uint64_t locked; /* The node whose locks follow the answer, or 0. */
+    struct coord_answer answer;
+    struct buffer text; /* For the answer to borrow. */
+};
 
-    for (; tree_next_child(tree, parent, after, &child); after = child.name) {
+/* Every query finds its subject through this. */
+static int find(struct reading *r, struct bytes path, enum key_level needed)
+{
+    int error = key_resolve(r->tree, &r->rights, r->query->at, path, &r->node, &r->level);
+    return error == 0 && r->level < needed ? -EACCES : error;
+}
+
+/* Returns whether there are more. */
+static bool put_page(struct buffer *out, const struct reading *r)
+{
+    size_t full = out->len + PAGE_BYTES;
+    struct node_record child = {.name = r->query->cursor};
+    enum key_level level;
+
+    while (
+        (level = key_next_child(r->tree, &r->rights, r->node.id, r->level, child.name, &child))) {
         if (out->len >= full)
             return true;
-        struct coord_entry entry = tree_entry_of(&child, false);
-        wire_answer_put_child(out, &entry, n->version);
+        struct coord_entry entry = key_entry_of(&child, level, false);
+        wire_answer_put_child(out, &entry, r->native->version);
     }
     return false;
 }
 
-static int find_node(struct native *n, const struct coord_query *query, struct coord_answer *answer)
+static bool is_unchanged(const struct reading *r)
 {
-    const struct tree *tree = service_tree(n->service);
-    bool first_page = query->kind == COORD_QUERY_READ || query->cursor.len == 0;
-    struct node_record node;
+    uint64_t since = r->query->since_zxid, session = service_session(r->native->client);
+
+    return since != 0 && tree_unchanged_since(r->tree, &r->node, since) &&
+           key_sees_as_before(r->tree, &r->rights, session, &r->node, since);
+}
+
+static int read_node(struct reading *r)
+{
+    const struct coord_query *query = r->query;
+    bool reads = query->kind == COORD_QUERY_READ, first_page = reads || query->cursor.len == 0;
 
     if (query->cursor.len > COORD_NAME_BYTES_MAX)
         return -EINVAL;
-    int error = tree_resolve(tree, query->at, query->path, &node);
+    int error = find(r, query->path, KEY_WAY);
+    if (error == 0 && reads && r->level == KEY_STAT)
+        return -EACCES;
     if (error == 0 && query->subscribe)
-        error = watch_node(n->watcher, node.id);
+        error = watch_node(r->native->watcher, r->node.id);
     if (error != 0)
         return error;
 
-    answer->unchanged = first_page && query->since_zxid != 0 &&
-                        tree_unchanged_since(tree, &node, query->since_zxid);
-    answer->node =
-        tree_entry_of(&node, first_page && (query->kind == COORD_QUERY_READ || query->subscribe));
-    if (answer->unchanged) {
-        answer->node.data = (struct bytes){0};
-        answer->node.has_data = false;
+    r->answer.unchanged = first_page && is_unchanged(r);
+    r->answer.node = key_entry_of(&r->node, r->level, first_page && (reads || query->subscribe));
+    if (r->answer.unchanged) {
+        r->answer.node.data = (struct bytes){0};
+        r->answer.node.has_data = false;
     }
     return 0;
 }
 
-static int find_owner(struct native *n, const struct coord_query *query, struct bytes *host)
+static int find_owner(struct reading *r)
 {
-    const struct tree *tree = service_tree(n->service);
-    struct node_record node;
-    int error = tree_resolve(tree, query->at, query->path, &node);
+    int error = find(r, r->query->path, KEY_WAY);
 
-    if (error == 0 && node.owner != 0)
-        *host = tree_session(tree, node.owner)->host;
-    return error;
-}
-
-static int find_locked(struct native *n, const struct coord_query *query, uint64_t *id)
-{
-    struct node_record node = {.id = query->at};
-    int error = query->path.len > 0
-                    ? tree_resolve(service_tree(n->service), query->at, query->path, &node)
-                    : 0;
-
-    *id = error == 0 ? node.id : 0;
+    if (error == 0 && r->node.owner != 0)
+        r->answer.text = tree_session(r->tree, r->node.owner)->host;
     return error;
 }
 
@@ -100,34 +115,90 @@ static void put_locks(struct buffer *out, const struct native *n, const struct c
         put_lock(&list, &blocker);
 }
 
+/* Where a removed node was is not known, so its queue is only for keys that see everything. */
+static int describe_lock(struct reading *r)
+{
+    bool finds = r->query->path.len > 0 || !key_reads_all(&r->rights);
+    int error = finds ? find(r, r->query->path, KEY_STAT) : 0;
+
+    if (error != 0)
+        return error;
+    r->locked = finds ? r->node.id : r->query->at;
+    if (!(r->query->lock_flags & COORD_RANGE))
+        tree_describe_lock(r->tree, r->locked, service_wall_ns(r->native->service), &r->text);
+    r->answer.text = buffer_bytes(&r->text);
+    return 0;
+}
+
+static void answer_quota(struct reading *r, struct tree_quota quota)
+{
+    r->answer.quota_bytes = quota.quota_bytes;
+    r->answer.used_bytes = quota.used_bytes;
+}
+
+static int find_room(struct reading *r)
+{
+    struct bytes directory = r->query->path;
+    int error = find(r, r->query->path, KEY_WAY);
+
+    if (error == -ENOENT && path_pop(&directory).len > 0)
+        error = find(r, directory, KEY_WAY);
+    if (error != 0)
+        return error;
+    r->answer.is_read_only =
+        key_check_write(r->tree, &r->rights, r->query->at, r->query->path) != 0;
+    if (r->level != KEY_WAY)
+        answer_quota(r, tree_tightest_quota(r->tree, r->node.id));
+    return 0;
+}
+
+static int find_quota(struct reading *r)
+{
+    int error = find(r, r->query->path, KEY_READ);
+
+    if (error == 0 && r->node.kind != COORD_DIRECTORY)
+        return -ENOTDIR;
+    if (error == 0)
+        answer_quota(r, tree_quota_of(r->tree, r->node.id));
+    return error;
+}
+
+static int run_query(struct reading *r)
+{
+    switch (r->query->kind) {
+    case COORD_QUERY_READ:
+    case COORD_QUERY_LIST:
+        return read_node(r);
+    case COORD_QUERY_OWNER:
+        return find_owner(r);
+    case COORD_QUERY_LOCK:
+        return describe_lock(r);
+    case COORD_QUERY_ROOM:
+        return find_room(r);
+    case COORD_QUERY_QUOTA:
+        return find_quota(r);
+    default:
+        return -EINVAL;
+    }
+}
+
 void native_answer(struct native *n, const struct coord_query *query)
 {
-    struct coord_answer answer = {.zxid = service_zxid(n->service)};
-    struct buffer text = {0};
-    uint64_t locked = 0;
+    struct reading r = {.native = n,
+                        .query = query,
+                        .tree = service_tree(n->service),
+                        .rights = connection_rights(n->connection),
+                        .answer.zxid = service_zxid(n->service)};
 
-    if (query->kind == COORD_QUERY_READ || query->kind == COORD_QUERY_LIST) {
-        answer.error = find_node(n, query, &answer);
-    } else if (query->kind == COORD_QUERY_OWNER) {
-        answer.error = find_owner(n, query, &answer.text);
-    } else if (query->kind == COORD_QUERY_LOCK) {
-        answer.error = find_locked(n, query, &locked);
-        if (locked != 0 && !(query->lock_flags & COORD_RANGE))
-            tree_describe_lock(service_tree(n->service), locked, service_wall_ns(n->service),
-                               &text);
-        answer.text = buffer_bytes(&text);
-    } else {
-        answer.error = -EINVAL;
-    }
+    r.answer.error = run_query(&r);
 
     struct buffer *out = native_writer(n);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_ANSWER});
-    wire_answer_put_head(out, &answer, n->version);
-    if (locked != 0 && n->version > WIRE_VERSION_FIRST)
-        put_locks(out, n, query, locked);
-    bool lists = query->kind == COORD_QUERY_LIST && answer.error == 0 && !answer.unchanged;
-    wire_answer_put_end(out, &answer, lists && put_page(out, n, answer.node.stat.id, query->cursor),
-                        n->version);
+    wire_answer_put_head(out, &r.answer, n->version);
+    if (r.locked != 0 && n->version > WIRE_VERSION_FIRST)
+        put_locks(out, n, query, r.locked);
+    bool lists = query->kind == COORD_QUERY_LIST && r.answer.error == 0 && !r.answer.unchanged;
+    wire_answer_put_end(out, &r.answer, lists && put_page(out, &r), n->version);
     buffer_close_sized(out, opened);
-    buffer_free(&text);
+    buffer_free(&r.text);
 }

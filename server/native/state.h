@@ -20,15 +20,18 @@ struct native {
     struct service_client *client;
     struct watcher *watcher;
     enum native_phase phase;
+    bool is_limited;           /* Its key's rights are. They last as long as the connection. */
     uint32_t version;          /* Of the wire, from its WIRE_HELLO. */
     uint64_t client_zxid;      /* The last that it had seen when it came. */
     uint64_t uncommitted_zxid; /* Of the last event, until a WIRE_COMMIT follows it. */
+    uint64_t told_parents[2];  /* If limited: where the last event's node is, and where it was. */
     size_t scanned;            /* Input that is not taken yet, but whose pings are. */
 
-    uint8_t job;       /* The administrative request being answered, or 0. */
-    bool job_ready;    /* Its sync has ended. */
-    uint64_t job_at;   /* The last session listed, or the zxid of the backup. */
-    uint64_t proposed; /* Entries without a WIRE_DONE. */
+    uint8_t job;            /* The administrative request being answered, or 0. */
+    bool job_ready;         /* Its sync has ended. */
+    uint64_t job_at;        /* The last session listed, or the zxid of the backup. */
+    struct buffer job_name; /* The key that was asked for. */
+    uint64_t proposed;      /* Entries without a WIRE_DONE. */
     struct tree_cut *cut;
 };
 

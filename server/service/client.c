@@ -1,4 +1,5 @@
 /* client.c: one connection's hold on a session. Its phases:
+ *   doubted   its key seems unfit; a quorum round, which renews nothing, will tell
  *   entering  an entry opens or moves the session; a native client that comes back skips this
  *   checking  a quorum round renews the lease, and brings this server up to date
  *   open      its requests are taken
@@ -20,6 +21,36 @@ static void check(struct service_client *c)
     rounds_wish(c, (struct wish){.renew = true}, true);
 }
 
+static void enter(struct service_client *c, const struct service_attachment *how)
+{
+    struct tree_entry entry = {.kind = how->session ? TREE_MOVE_SESSION : TREE_OPEN_SESSION,
+                               .session = how->session,
+                               .client = how->client,
+                               .timeout_ms = how->timeout_ms,
+                               .host = how->host,
+                               .password = how->password,
+                               .key = keys_to_record(c)};
+
+    if (entry.key.name.len > 0)
+        entry.kind = how->session ? TREE_MOVE_KEYED_SESSION : TREE_OPEN_KEYED_SESSION;
+    c->phase = CLIENT_ENTERING;
+    pending_add(c, PENDING_ENTER, 0, &entry, (struct bytes){0});
+}
+
+/* This server may trail the one that has just issued the key. */
+static void doubt(struct service_client *c)
+{
+    c->phase = CLIENT_DOUBTED;
+    rounds_wish(c, (struct wish){.sync = 1}, true);
+}
+
+void client_turn_away(struct service_client *c)
+{
+    int error = keys_check_client(c, false);
+
+    client_mark_ended(c, error != 0 ? error : -EAGAIN);
+}
+
 struct service_client *service_attach(struct service *s, const struct service_attachment *how)
 {
     struct service_client *c = allocated(malloc(sizeof *c));
@@ -37,18 +68,12 @@ struct service_client *service_attach(struct service *s, const struct service_at
 
     if (how->sessionless)
         c->phase = CLIENT_OPEN;
+    else if (keys_check_client(c, false) != 0)
+        doubt(c);
     else if (how->session != 0 && how->client != 0)
         check(c);
     else
-        pending_add(
-            c, PENDING_ENTER, 0,
-            &(struct tree_entry){.kind = how->session ? TREE_MOVE_SESSION : TREE_OPEN_SESSION,
-                                 .session = how->session,
-                                 .client = how->client,
-                                 .timeout_ms = how->timeout_ms,
-                                 .host = how->host,
-                                 .password = how->password},
-            (struct bytes){0});
+        enter(c, how);
     return c;
 }
 
@@ -112,10 +137,13 @@ void client_applied(const struct pending *p, const struct tree_outcome *outcome)
     } else if (p->kind == PENDING_ENTER && c->phase == CLIENT_ENTERING) {
         c->session = outcome->session;
         c->moved_zxid = outcome->result.zxid;
-        if (outcome->result.error != 0)
-            client_mark_ended(c, outcome->result.error);
+        int error = outcome->result.error ? outcome->result.error : keys_check_client(c, true);
+        if (error != 0)
+            client_mark_ended(c, error);
         else
             check(c);
+    } else if (p->kind == PENDING_BIND && c->phase == CLIENT_OPEN && outcome->result.error != 0) {
+        connection_drop(c->connection);
     }
     client_release(c, p->len);
 }
@@ -124,7 +152,10 @@ static int become_open(struct service_client *c)
 {
     struct service *s = c->service;
     const struct session_record *session = tree_session(service_tree(s), c->session);
+    int error = keys_check_client(c, false);
 
+    if (error != 0)
+        return error;
     if (!session || session->client != c->client)
         return -COORD_EEXPIRED;
     if (c->client == 0 && session->moved_zxid != c->moved_zxid)
@@ -135,6 +166,7 @@ static int become_open(struct service_client *c)
     g_hash_table_insert(s->by_session, &c->session, c);
     c->phase = CLIENT_OPEN;
     c->timeout_ms = (uint32_t)session->timeout_ms;
+    keys_bind_session(c);
     return 0;
 }
 

@@ -59,8 +59,7 @@ void connection_finish(struct connection *c)
     mark_changed(c);
 }
 
-/* Finishes c at once, without its output. */
-static void drop(struct connection *c)
+void connection_drop(struct connection *c)
 {
     connection_finish(c);
     mark_changed(c);
@@ -87,7 +86,7 @@ static void drop_for(struct connection *c, const char *reason)
 {
     connection_log(c, "dropped", reason);
     c->service->counters.dropped++;
-    drop(c);
+    connection_drop(c);
 }
 
 /* Those who hold the most go first. Making ample room keeps these scans rare. */
@@ -153,13 +152,17 @@ struct connection *connection_accept(struct service *s, const struct connection_
         s->counters.refused++;
         return NULL;
     }
-    struct connection *c = allocated(malloc(sizeof *c));
+    struct bytes name = options->key.name;
+    struct connection *c = allocated(malloc(sizeof *c + name.len));
     *c = (struct connection){.service = s,
                              .front_end = options->front_end,
                              .owner = options->owner,
                              .admin = options->admin,
                              .remote_port = options->remote_port,
                              .deadline_ms = replica_awake_ms(s->replica) + CONNECTION_GREETING_MS};
+    if (name.len > 0)
+        memcpy(c->key_name, name.at, name.len);
+    c->key = (struct key_id){bytes_of(c->key_name, name.len), options->key.lineage};
     g_strlcpy(c->remote, options->remote ? options->remote : "", sizeof c->remote);
     TAILQ_INSERT_TAIL(&s->connections, c, in_all);
     s->counters.connections++;
@@ -206,7 +209,7 @@ void connection_close(struct connection *c)
 {
     struct service *s = c->service;
 
-    drop(c);
+    connection_drop(c);
     close_front_end(c);
     if (c->woken)
         TAILQ_REMOVE(&s->woken, c, in_woken);
@@ -280,7 +283,7 @@ void connections_tidy(struct service *s)
 
     TAILQ_FOREACH (c, &s->connections, in_all) {
         if (awake_ms >= c->deadline_ms)
-            drop(c);
+            connection_drop(c);
         free_idle_buffers(c);
     }
 }

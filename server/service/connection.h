@@ -11,7 +11,7 @@
  * If service_has_work() after that, it flushes again. */
 #pragma once
 
-#include <coord/bytes.h>
+#include "server/tree/keys/keys.h"
 
 struct connection;
 struct service;
@@ -41,7 +41,8 @@ struct connection_options {
     bool admin;         /* It has the server key, or came where no key is asked for. */
     const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
     uint16_t remote_port;
-    void *owner; /* The driver's. */
+    struct key_id key; /* Its name is copied. */
+    void *owner;       /* The driver's. */
 };
 
 /* Returns NULL if there are too many connections. */
@@ -72,6 +73,16 @@ const char *connection_remote(const struct connection *c);
 uint16_t connection_remote_port(const struct connection *c);
 const struct front_end *connection_front_end(const struct connection *c);
 
+struct key_id connection_key(const struct connection *c);
+/* An established connection is dropped when these change. */
+struct key_rights connection_rights(const struct connection *c);
+/* Whether it may list all sessions and locks: an administrator may, and a key that has been
+ * granted the whole tree. The shared key has that by default, which is not enough. */
+bool connection_may_survey(const struct connection *c);
+/* Logs that the connection is refused for that error of its rights. Returns the cause in words,
+ * which last until the next call. */
+const char *connection_refuse_key(const struct connection *c, int error);
+
 /* Logs "VERB the client at ADDRESS: WHY", unless clients have earned many lines lately. */
 void connection_log(const struct connection *c, const char *verb, const char *why);
 
@@ -85,3 +96,5 @@ void connection_wake(struct connection *c);
 void connection_establish(struct connection *c);
 /* Takes no more input, and finishes once the output so far has been sent. Safe anywhere. */
 void connection_finish(struct connection *c);
+/* Finishes at once, without the output that waits. Safe anywhere. */
+void connection_drop(struct connection *c);

@@ -128,6 +128,8 @@ void rounds_finish(struct service *s)
 
         if (wish.sync != 0 && c->phase == CLIENT_OPEN && c->handlers.synced)
             c->handlers.synced(c->context, wish.sync);
+        if (c->phase == CLIENT_DOUBTED)
+            client_turn_away(c);
         if (!wish.renew || c->phase == CLIENT_OVER)
             continue;
         if (c->asked_index < r->refused.len && !r->refused.at[c->asked_index]) {

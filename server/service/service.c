@@ -48,6 +48,7 @@ static const struct tree_observer observer = {
     .session_opened = on_session_opened,
     .session_ended = on_session_ended,
     .setting_changed = on_setting,
+    .key_changed = keys_on_change,
 };
 
 void service_submit_own(struct service *s, const struct tree_entry *entry)
@@ -76,9 +77,13 @@ static void announce_rules(struct service *s)
     struct service_client *c;
 
     log_line("the cluster now follows rules %" PRIu32, tree_rules(service_tree(s)));
-    TAILQ_FOREACH (c, &s->clients, in_all)
-        if (c->phase == CLIENT_OPEN && c->handlers.rules_raised)
+    TAILQ_FOREACH (c, &s->clients, in_all) {
+        if (c->phase != CLIENT_OPEN)
+            continue;
+        keys_bind_session(c);
+        if (c->handlers.rules_raised)
             c->handlers.rules_raised(c->context);
+    }
     if (s->serving)
         propose_settings(s);
 }

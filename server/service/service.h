@@ -62,7 +62,8 @@ struct service_handlers {
     void (*opened)(void *context);
     /* The last handler, after which the service finishes the connection. The error is 0 after
      * service_close(), -COORD_EEXPIRED, -TREE_EMOVED (another connection has the session),
-     * -EACCES (a wrong password) or -EUSERS (too many sessions). */
+     * -EACCES (a wrong password) or -EUSERS (too many sessions). For its key it is that of
+     * struct key_rights, -EBUSY (its last session must first run out) or -EAGAIN (try again). */
     void (*ended)(void *context, int error);
     /* Runs right after the entry applied: the tree shows nothing later. */
     void (*result)(void *context, uint64_t number, const struct tree_outcome *outcome);

@@ -2,6 +2,7 @@
  *   service.c     the replica's hooks, and the work of each turn
  *   connection.c  buffers, backpressure and the memory budget
  *   client.c      a connection's hold on a session
+ *   keys.c        which key may have which session
  *   pending.c     entries on their way through the log
  *   rounds.c      renewals and syncs, batched towards the leader
  *   leader.c      the leader's side: leases, expiry and sweeps */
@@ -29,6 +30,8 @@ struct connection {
     struct buffer input, output, sending;
     size_t input_taken; /* The start of input, which the front end is done with. */
     size_t charged;     /* Its share of buffered_bytes. */
+    struct key_id key;
+    uint8_t key_name[];
 };
 
 /* What a client wants of a quorum round. Tokens are 0 if there is none. */
@@ -37,7 +40,7 @@ struct wish {
     bool renew; /* Also without a token, when nobody waits for the answer. */
 };
 
-enum client_phase { CLIENT_ENTERING, CLIENT_CHECKING, CLIENT_OPEN, CLIENT_OVER };
+enum client_phase { CLIENT_DOUBTED, CLIENT_ENTERING, CLIENT_CHECKING, CLIENT_OPEN, CLIENT_OVER };
 
 struct service_client {
     TAILQ_ENTRY(service_client) in_all, in_wishing, in_asked;
@@ -57,7 +60,7 @@ struct service_client {
     size_t asked_index; /* Among the sessions of the question in flight. */
 };
 
-enum pending_kind { PENDING_ENTER, PENDING_REQUEST, PENDING_CLOSE };
+enum pending_kind { PENDING_ENTER, PENDING_REQUEST, PENDING_CLOSE, PENDING_BIND };
 
 struct pending {
     struct service_client *client;
@@ -102,7 +105,8 @@ struct service {
 
     TAILQ_HEAD(, connection) connections, changed, woken;
     struct connection *reading, *writing; /* Whose input is in use; who last got a writer. */
-    int64_t logged_ms;  /* Each line about a client moves it on; it never passes the clock. */
+    int64_t logged_ms; /* Each line about a client moves it on; it never passes the clock. */
+    char key_refusal[KEY_NAME_BYTES_MAX + 64];
     struct buffer sink; /* For the output of dropped connections. */
 
     TAILQ_HEAD(, service_client) clients;
@@ -129,11 +133,24 @@ void connection_lease(struct connection *c, int64_t ms);
 void client_applied(const struct pending *p, const struct tree_outcome *outcome);
 /* A round has confirmed the lease, and this server has caught up with that round. */
 void client_renewed(struct service_client *c, uint64_t token);
+/* Likewise for a doubted client, whose verdict is now certain. */
+void client_turn_away(struct service_client *c);
 void client_release(struct service_client *c, size_t entry_bytes);
 /* Safe inside tree_apply(): clients_end() runs the handlers afterwards. */
 void client_mark_ended(struct service_client *c, int error);
 void clients_end(struct service *s);
 void clients_wake_starved(struct service *s);
+
+/* keys.c */
+
+void keys_on_change(void *service, struct bytes name);
+/* Returns 0 if the connection's key is good, and may use the client's session if that is live.
+ * Else the error for `ended`. The client `is_new` if it has asked to open a session. */
+int keys_check_client(const struct service_client *c, bool is_new);
+/* The key for the client's entries: none until the rules in force record keys. */
+struct key_id keys_to_record(const struct service_client *c);
+/* Gives a session that was opened without its key that key, ahead of its next transaction. */
+void keys_bind_session(struct service_client *c);
 
 /* pending.c */
 

@@ -17,6 +17,7 @@ enum {
     /* What a client keeps while live clients alone are over the budget. */
     CROWDED_RESULT_BYTES_MAX = 64 << 10,
     IDLE_CAPACITY_MAX = 256 << 10,
+    ID_BLOCKS_BYTES_MAX = 16 * sizeof(uint64_t),
 };
 
 _Static_assert(TREE_RESULT_BYTES_MAX >= WIRE_WINDOW_OPS * OP_RESULT_BYTES_MAX,
@@ -36,6 +37,7 @@ struct client {
     size_t registration_count;
     uint64_t charged; /* Its part of the tree's client_bytes. */
     struct buffer encoded_registrations;
+    struct buffer id_blocks; /* Oldest first. */
 };
 
 struct client *client_by_id(const struct tree *t, uint64_t id)
@@ -83,6 +85,7 @@ void client_free(void *client)
 
     buffer_free(&c->results);
     buffer_free(&c->encoded_registrations);
+    buffer_free(&c->id_blocks);
     pairs_free(&c->registrations);
     free(c);
 }
@@ -170,6 +173,26 @@ bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node)
 void client_note_restored(struct tree *t, uint64_t id, uint64_t node)
 {
     drop_registration(client_by_id(t, id), node);
+}
+
+void client_note_ids(struct tree *t, uint64_t id, uint64_t first_node)
+{
+    struct buffer *blocks = &client_by_id(t, id)->id_blocks;
+
+    if (blocks->len >= ID_BLOCKS_BYTES_MAX)
+        buffer_consume(blocks, sizeof first_node);
+    buffer_u64(blocks, first_node);
+}
+
+bool client_has_taken_id(const struct tree *t, uint64_t id, uint64_t node)
+{
+    const struct client *c = client_by_id(t, id);
+    struct reader blocks = reader_of(c ? buffer_bytes(&c->id_blocks) : (struct bytes){0});
+
+    while (reader_has_more(&blocks))
+        if (node - reader_u64(&blocks) < COORD_ID_BLOCK)
+            return true;
+    return false;
 }
 
 static struct bytes results_of(const struct client *c)
@@ -267,6 +290,7 @@ void client_read(const struct client *client, struct record *r)
     *r = (struct record){.table = RECORD_CLIENT, .client = client->numbers};
     r->client.results = results_of(client);
     r->client.registrations = buffer_bytes(encoded);
+    r->client.id_blocks = buffer_bytes(&client->id_blocks);
     r->client.digest = 0;
     r->client.digest = record_hash(r);
 }
@@ -279,6 +303,7 @@ int client_load(struct tree *t, const struct record *r)
     struct reader results = reader_of(r->client.results);
 
     buffer_put(&c->results, results.rest.at, results.rest.len);
+    buffer_put(&c->id_blocks, r->client.id_blocks.at, r->client.id_blocks.len);
     while (reader_has_more(&results)) {
         reader_varint(&results);
         reader_counted(&results);

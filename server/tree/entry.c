@@ -2,14 +2,43 @@
 
 #include "lib/codec/varint.h"
 
+static bool has_key(uint8_t kind)
+{
+    return kind >= TREE_OPEN_KEYED_SESSION && kind <= TREE_SET_KEY;
+}
+
+static void put_key_change(struct buffer *out, const struct tree_key_change *change)
+{
+    buffer_u8(out, change->action);
+    buffer_u8(out, change->binding);
+    buffer_varint(out, change->uid);
+    buffer_varint(out, change->gid);
+    buffer_counted(out, change->grants);
+}
+
+static void take_key_change(struct reader *r, struct tree_key_change *change)
+{
+    change->action = (uint8_t)reader_varint_up_to(r, TREE_KEY_REVOKE);
+    change->binding = (uint8_t)reader_varint_up_to(r, TREE_KEY_ONE_USER);
+    change->uid = reader_varint32(r);
+    change->gid = reader_varint32(r);
+    change->grants = reader_counted(r);
+}
+
 void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
 {
     buffer_u8(out, entry->kind);
     buffer_varint(out, entry->session);
     buffer_u64(out, entry->client);
+    if (has_key(entry->kind)) {
+        buffer_counted(out, entry->key.name);
+        buffer_varint(out, entry->key.lineage);
+    }
     switch (entry->kind) {
     case TREE_OPEN_SESSION:
     case TREE_MOVE_SESSION:
+    case TREE_OPEN_KEYED_SESSION:
+    case TREE_MOVE_KEYED_SESSION:
         buffer_varint(out, entry->timeout_ms);
         buffer_counted(out, entry->host);
         buffer_counted(out, entry->password);
@@ -27,6 +56,9 @@ void tree_entry_encode(struct buffer *out, const struct tree_entry *entry)
         break;
     case TREE_RESTORE:
         buffer_varint(out, entry->jump);
+        break;
+    case TREE_SET_KEY:
+        put_key_change(out, &entry->key_change);
         break;
     case TREE_RAISE_RULES:
         buffer_varint(out, entry->rules);
@@ -47,9 +79,15 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
         return -EPROTO;
     entry->session = reader_varint(&r);
     entry->client = reader_u64(&r);
+    if (has_key(entry->kind)) {
+        entry->key.name = reader_take(&r, reader_varint_up_to(&r, KEY_NAME_BYTES_MAX));
+        entry->key.lineage = reader_varint(&r);
+    }
     switch (entry->kind) {
     case TREE_OPEN_SESSION:
     case TREE_MOVE_SESSION:
+    case TREE_OPEN_KEYED_SESSION:
+    case TREE_MOVE_KEYED_SESSION:
         entry->timeout_ms = reader_varint32(&r);
         entry->host = reader_counted(&r);
         entry->password = reader_counted(&r);
@@ -68,6 +106,9 @@ int tree_entry_decode(struct bytes input, struct tree_entry *entry)
         break;
     case TREE_RESTORE:
         entry->jump = reader_varint(&r);
+        break;
+    case TREE_SET_KEY:
+        take_key_change(&r, &entry->key_change);
         break;
     case TREE_RAISE_RULES:
         entry->rules = reader_varint32(&r);

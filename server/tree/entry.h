@@ -5,6 +5,8 @@
 
 #include <coord/txn.h>
 
+#include "lib/key_id.h"
+
 enum {
     TREE_HOST_BYTES_MAX = 255,
     TREE_PASSWORD_BYTES = 16,
@@ -38,7 +40,24 @@ enum tree_entry_kind {
     /* rules. Puts them in force, unless newer ones are. The leader proposes it once every member
      * speaks them, since a server that does not would stop. */
     TREE_RAISE_RULES,
+    /* As TREE_OPEN_SESSION and TREE_MOVE_SESSION, and key: a session belongs to the key that opened
+     * it. Any other key gives -EACCES, and a move without a key -ENOKEY. */
+    TREE_OPEN_KEYED_SESSION,
+    TREE_MOVE_KEYED_SESSION,
+    TREE_BIND_SESSION, /* session, key. For one that was opened without its key. */
+    /* key.name, key_change. -ENOKEY if the name is unknown and gets no grants, -EKEYREVOKED for a
+     * grant to a revoked one, and -ENOSPC past TREE_KEYS_MAX. Makes missing writable subtrees. */
+    TREE_SET_KEY,
     TREE_ENTRY_KINDS,
+};
+
+enum tree_key_action { TREE_KEY_ISSUE, TREE_KEY_GRANT, TREE_KEY_REVOKE };
+enum tree_key_binding { TREE_KEY_SAME_USER, TREE_KEY_ANY_USER, TREE_KEY_ONE_USER };
+
+struct tree_key_change {
+    uint8_t action, binding;
+    uint32_t uid, gid;   /* TREE_KEY_ONE_USER. */
+    struct bytes grants; /* Empty keeps those that the key has. */
 };
 
 enum tree_setting {
@@ -79,6 +98,8 @@ struct tree_entry {
     bool check_only;
     uint64_t jump;
     uint32_t rules;
+    struct key_id key;
+    struct tree_key_change key_change;
 };
 
 /* Appends the entry to out. Its first byte is its kind. */

@@ -13,6 +13,12 @@ static inline struct path_walk path_walk_of(struct bytes path)
     return (struct path_walk){path, path.len == 0};
 }
 
+/* The path begins with a slash. */
+static inline struct path_walk path_walk_of_absolute(struct bytes path)
+{
+    return path_walk_of(bytes_of(path.at + 1, path.len - 1));
+}
+
 /* Gives the names in turn, empty ones too. */
 static inline bool path_walk_next(struct path_walk *walk, struct bytes *name)
 {

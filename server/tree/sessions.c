@@ -1,4 +1,5 @@
 /* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
+#include "server/tree/keys/keys.h"
 #include "server/tree/rows/edit.h"
 
 uint32_t tree_allowed_timeout(uint32_t timeout_ms)
@@ -21,6 +22,10 @@ static void put_session(struct tree *t, const struct session_record *session)
 
 int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session)
 {
+    int err = key_rights_of(t, entry->key).error;
+
+    if (err != 0)
+        return err;
     *session = client_session(client_by_id(t, entry->client));
     if (*session)
         return 0;
@@ -36,7 +41,35 @@ int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *sessi
                .opened_ns = t->now_ns,
                .host = bytes_of(entry->host.at, MIN(entry->host.len, (size_t)TREE_HOST_BYTES_MAX)),
                .password = entry->password,
+               .key = entry->key.name,
+               .lineage = entry->key.lineage,
            });
+    return 0;
+}
+
+/* A server that has not yet heard of the rules in force leaves the key out. */
+static int check_key(const struct tree *t, struct key_id key, const struct session_record *session)
+{
+    int err = key_rights_of(t, key).error;
+
+    if (err != 0 || key_may_use_session(t, key, session))
+        return err;
+    return key.name.len > 0 ? -EACCES : -ENOKEY;
+}
+
+int session_bind(struct tree *t, const struct tree_entry *entry)
+{
+    const struct session_record *present = tree_session(t, entry->session);
+
+    if (!present)
+        return -COORD_EEXPIRED;
+    if (present->key.len > 0)
+        return check_key(t, entry->key, present);
+
+    struct record bound = {.table = RECORD_SESSION, .session = *present};
+    bound.session.key = entry->key.name;
+    bound.session.lineage = entry->key.lineage;
+    journal_put(t, &bound);
     return 0;
 }
 
@@ -48,6 +81,9 @@ int session_move(struct tree *t, const struct tree_entry *entry)
         return -COORD_EEXPIRED;
     if (present->client || !bytes_equal(present->password, entry->password))
         return -EACCES;
+    int err = check_key(t, entry->key, present);
+    if (err != 0)
+        return err;
 
     struct session_record moved = *present;
     moved.moved_zxid = t->counters.zxid;

@@ -1,6 +1,5 @@
 /* The cluster's settings: its quota, and the root of the ZooKeeper subtree. */
 #include "server/tree/ops/ops.h"
-#include "server/tree/zk/acl.h"
 
 struct bytes tree_setting(const struct tree *t, enum tree_setting setting)
 {
@@ -31,47 +30,17 @@ static void mark_subtree(struct tree *t, struct node_record *node, uint64_t flag
         mark_subtree(t, &child, flag);
 }
 
-/* A new root is open to all of ZooKeeper's clients, as theirs is. */
-static int descend_or_make(struct tree *t, struct node_record *at, struct bytes name, bool is_root)
-{
-    const struct znode *z = node_by_name(t, at->id, name);
-    struct buffer acl = {0};
-
-    if (z) {
-        znode_unpack(z, at);
-        return at->kind == COORD_DIRECTORY && at->life == COORD_PERSISTENT ? 0 : -ENOTDIR;
-    }
-    int err = check_new_name(t, at, name);
-    if (err != 0 || reservation_by_name(t, at->id, name))
-        return err != 0 ? err : -EEXIST;
-    if (is_root)
-        acl_put_anyone(&acl, ACL_ALL);
-    struct node_record node = edit_blank(t, at, name);
-    node.kind = COORD_DIRECTORY;
-    node.mode = 0755;
-    node.acl = buffer_bytes(&acl);
-    edit_add(t, &node);
-    buffer_free(&acl);
-    tree_node(t, node.id, at);
-    return 0;
-}
-
 static int set_zk_root(struct tree *t, struct bytes path)
 {
     struct node_record node;
-    struct bytes name;
 
     if (path.len == 0 || path.at[0] != '/')
         return -EINVAL;
     if (tree_node(t, t->counters.zk_root, &node))
         mark_subtree(t, &node, 0);
-    tree_node(t, COORD_ROOT_ID, &node);
-    for (struct path_walk walk = path_walk_of(bytes_of(path.at + 1, path.len - 1));
-         path_walk_next(&walk, &name);) {
-        int err = descend_or_make(t, &node, name, walk.done);
-        if (err != 0)
-            return err;
-    }
+    int err = make_directories(t, path, &(struct node_record){.flags = NODE_IN_ZK}, &node);
+    if (err != 0)
+        return err;
     t->counters.zk_root = node.id;
     mark_subtree(t, &node, NODE_IN_ZK);
     return 0;

@@ -2,6 +2,7 @@
  *   ops/      judges a transaction's operations, as a local disk would
  *   zk/       the same by ZooKeeper's rules, and what its clients may see
  *   locks/    the locks of whole files and of byte ranges
+ *   keys/     what each host's key may see and change
  *   rows/     the state in memory
  *   records/  the state as it is saved and loaded
  *
@@ -44,6 +45,11 @@ struct tree {
     struct pairs directory_reservations; /* (node, serial) */
     struct pairs session_reservations;   /* (session, serial) */
     struct lock_index locks;
+    struct names key_names; /* To serial numbers. */
+    struct map quota_uses;  /* By directory. */
+    /* Of this entry: how many directories it has taken further past their quotas, and how often a
+     * change has added to one of those. */
+    uint64_t overrun_quotas, quota_overruns;
 
     struct buffer journal;
     uint32_t journal_op; /* The operation that is being journalled. */
@@ -90,6 +96,16 @@ uint64_t record_hash(const struct record *r);
 void *row_swap(struct tree *t, int table, uint64_t key, void *row);
 void rows_free(struct tree *t);
 
+/* rows/quotas.c */
+
+/* What quotas count for the node itself. */
+uint64_t node_cost(const struct znode *z);
+/* A directory has its quota only while it exists, except during a load. */
+void quotas_index_quota(struct tree *t, const struct quota_record *quota, int sign);
+void quotas_index_node(struct tree *t, const struct znode *before, const struct znode *after);
+/* For a tree whose directories are sound. False if a quota is not. */
+bool quotas_finish_load(struct tree *t);
+
 /* rows/journal.c */
 
 /* What the observer is told of a new version of a node: an enum coord_event_kind, and these. */
@@ -133,6 +149,9 @@ void client_remember(struct tree *t, const struct tree_entry *entry, struct byte
 bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node);
 /* After client_admit(). */
 void client_note_restored(struct tree *t, uint64_t id, uint64_t node);
+/* After client_admit(). */
+void client_note_ids(struct tree *t, uint64_t id, uint64_t first_node);
+bool client_has_taken_id(const struct tree *t, uint64_t id, uint64_t node);
 void client_read(const struct client *c, struct record *r);
 int client_load(struct tree *t, const struct record *r);
 void client_free(void *c);
@@ -141,6 +160,7 @@ void client_free(void *c);
 
 int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session);
 int session_move(struct tree *t, const struct tree_entry *entry);
+int session_bind(struct tree *t, const struct tree_entry *entry);
 int session_end(struct tree *t, uint64_t id, bool expired);
 
 /* locks/locks.c */

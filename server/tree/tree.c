@@ -1,4 +1,5 @@
 /* A tree's life, and the way in for entries. */
+#include "server/tree/keys/private.h"
 #include "server/tree/state.h"
 
 #include <stdlib.h>
@@ -64,12 +65,18 @@ static int apply_other(struct tree *t, const struct tree_entry *entry, struct tr
 {
     switch (entry->kind) {
     case TREE_OPEN_SESSION:
+    case TREE_OPEN_KEYED_SESSION:
         return session_open(t, entry, &outcome->session);
     case TREE_CLOSE_SESSION:
     case TREE_EXPIRE_SESSION:
         return session_end(t, entry->session, entry->kind == TREE_EXPIRE_SESSION);
     case TREE_MOVE_SESSION:
+    case TREE_MOVE_KEYED_SESSION:
         return session_move(t, entry);
+    case TREE_BIND_SESSION:
+        return session_bind(t, entry);
+    case TREE_SET_KEY:
+        return key_put(t, entry);
     case TREE_SWEEP:
         upkeep_sweep(t);
         return 0;
@@ -102,6 +109,7 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
     INVARIANT(zxid > t->counters.zxid && !t->loading);
     t->counters.zxid = t->committed_counters.zxid = zxid;
     t->now_ns = wall_ns;
+    t->overrun_quotas = 0;
     clients_keep_budget(t);
     if (is_first && t->row_count[RECORD_NODE] == 1)
         put_root(t); /* Only now is there a time to give it. */

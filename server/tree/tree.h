@@ -42,6 +42,7 @@ struct tree_change {
     /* Its entry always has data: all of it, or the tail of a COORD_APPENDED. */
     struct coord_event event;
     const struct node_record *node; /* What event.entry was made from; NULL for COORD_GRANTED. */
+    const struct znode *before;     /* Its last version, or NULL. Only the tree can read it. */
     uint64_t session;               /* COORD_GRANTED: the new holder's. */
     uint64_t replaced;              /* COORD_MOVED: the node that had the new name, or 0. */
     struct coord_entry replaced_entry;
@@ -59,6 +60,8 @@ struct tree_observer {
     /* Comes before the changes that the end causes. */
     void (*session_ended)(void *context, const struct session_record *session);
     void (*setting_changed)(void *context, enum tree_setting setting, struct bytes value);
+    /* The key of that name has other rights. Comes before the changes that this causes. */
+    void (*key_changed)(void *context, struct bytes name);
 };
 
 struct tree_outcome {
@@ -93,7 +96,7 @@ int64_t tree_sweep_due_ns(const struct tree *t);
 
 struct tree_usage {
     uint64_t used_bytes, quota_bytes;
-    uint64_t nodes, ephemerals, sessions, locks, clients;
+    uint64_t nodes, ephemerals, sessions, locks, clients, directory_quotas;
 };
 
 struct tree_usage tree_usage(const struct tree *t);

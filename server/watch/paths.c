@@ -182,7 +182,7 @@ static struct bytes parent_of(struct bytes path)
 }
 
 static void announce(struct watch_table *table, const struct tree *t, enum watch_event event,
-                     const struct node_record *node)
+                     const struct node_record *node, const struct node_record *child)
 {
     static const unsigned hearers[] = {
         [WATCH_CREATED] = ALL_MODES & ~WATCH_CHILDREN,
@@ -197,7 +197,8 @@ static void announce(struct watch_table *table, const struct tree *t, enum watch
     table->path.len = 0;
     tree_path(t, node, zk_view_root(t), &table->path);
 
-    struct path_notice n = {.event = event, .path = buffer_bytes(&table->path), .node = node};
+    struct path_notice n = {
+        .event = event, .path = buffer_bytes(&table->path), .node = node, .child = child};
     deliver(table, &n, n.path, hearers[event]);
     if (table->recursive_count == 0 || event == WATCH_CHILDREN_CHANGED)
         return;
@@ -208,12 +209,13 @@ static void announce(struct watch_table *table, const struct tree *t, enum watch
     }
 }
 
-static void announce_children(struct watch_table *table, const struct tree *t, uint64_t id)
+static void announce_children(struct watch_table *table, const struct tree *t,
+                              const struct node_record *child)
 {
     struct node_record parent;
 
-    if (tree_node(t, id, &parent))
-        announce(table, t, WATCH_CHILDREN_CHANGED, &parent);
+    if (tree_node(t, child->parent, &parent))
+        announce(table, t, WATCH_CHILDREN_CHANGED, &parent, child);
 }
 
 /* A file that is renamed over another is how a shell replaces a value: to a path it is a write. */
@@ -227,11 +229,11 @@ static void announce_move(struct watch_table *table, const struct tree *t,
     old.parent = old_parent.id;
     old.name = change->event.from_name;
     old.flags = old_parent.flags;
-    announce(table, t, WATCH_DELETED, &old);
-    announce(table, t, change->replaced ? WATCH_WRITTEN : WATCH_CREATED, change->node);
-    announce(table, t, WATCH_CHILDREN_CHANGED, &old_parent);
+    announce(table, t, WATCH_DELETED, &old, NULL);
+    announce(table, t, change->replaced ? WATCH_WRITTEN : WATCH_CREATED, change->node, NULL);
+    announce(table, t, WATCH_CHILDREN_CHANGED, &old_parent, &old);
     if (!change->replaced && old.parent != change->node->parent)
-        announce_children(table, t, change->node->parent);
+        announce_children(table, t, change->node);
 }
 
 void paths_notify(struct watch_table *table, const struct tree *t, const struct tree_change *change)
@@ -239,11 +241,12 @@ void paths_notify(struct watch_table *table, const struct tree *t, const struct 
     uint8_t kind = change->event.kind;
 
     if (kind == COORD_WRITTEN || kind == COORD_APPENDED || change->rewritten) {
-        announce(table, t, WATCH_WRITTEN, change->node);
+        announce(table, t, WATCH_WRITTEN, change->node, NULL);
     } else if (kind == COORD_MOVED) {
         announce_move(table, t, change);
     } else if ((kind == COORD_CREATED || kind == COORD_REMOVED) && !change->reshaped) {
-        announce(table, t, kind == COORD_CREATED ? WATCH_CREATED : WATCH_DELETED, change->node);
-        announce_children(table, t, change->node->parent);
+        announce(table, t, kind == COORD_CREATED ? WATCH_CREATED : WATCH_DELETED, change->node,
+                 NULL);
+        announce_children(table, t, change->node);
     }
 }

@@ -81,11 +81,11 @@ static struct watcher *next_watcher(const struct watch_table *table, const struc
 
 /* To those under the key who have not had this notice. */
 static void deliver(const struct watch_table *table, const struct pairs *index, uint64_t key,
-                    const struct coord_event *event)
+                    const struct tree_change *cause, const struct coord_event *event)
 {
     for (struct watcher *w = NULL; (w = next_watcher(table, index, key, w));) {
         if (w->last_notice != table->last_notice)
-            w->handlers->node_event(w->context, event);
+            w->handlers->node_event(w->context, cause, event);
         w->last_notice = table->last_notice;
     }
 }
@@ -98,7 +98,7 @@ static void end_replaced(struct watch_table *table, const struct tree_change *ch
 
     for (struct watcher *w; (w = next_watcher(table, &table->nodes, change->replaced, NULL));) {
         if (!set_has(&w->nodes, removed.entry.stat.parent))
-            w->handlers->node_event(w->context, &removed);
+            w->handlers->node_event(w->context, change, &removed);
         unwatch_node(w, change->replaced);
     }
 }
@@ -120,11 +120,11 @@ static void nodes_notify(struct watch_table *table, const struct tree_change *ch
         end_replaced(table, change);
     /* Its own subscribers have a large value already, and each new child would send it again. */
     bool keeps_data = event->kind == COORD_TOUCHED || event->kind == COORD_ATTRIBUTED;
-    deliver(table, &table->nodes, stat->id, keeps_data ? brief : event);
+    deliver(table, &table->nodes, stat->id, change, keeps_data ? brief : event);
     if (event->kind != COORD_TOUCHED)
-        deliver(table, &table->nodes, stat->parent, brief);
+        deliver(table, &table->nodes, stat->parent, change, brief);
     if (event->kind == COORD_MOVED)
-        deliver(table, &table->nodes, event->from_parent, brief);
+        deliver(table, &table->nodes, event->from_parent, change, brief);
     if (event->kind == COORD_REMOVED)
         for (struct watcher *w; (w = next_watcher(table, &table->nodes, stat->id, NULL));)
             unwatch_node(w, stat->id);
@@ -135,7 +135,7 @@ void watch_table_notify(struct watch_table *table, const struct tree *t,
 {
     table->last_notice++;
     if (change->event.kind == COORD_GRANTED) {
-        deliver(table, &table->sessions, change->session, &change->event);
+        deliver(table, &table->sessions, change->session, change, &change->event);
         return;
     }
     if (!pairs_are_empty(&table->nodes))

@@ -23,15 +23,17 @@ enum watch_event { WATCH_CREATED = 1, WATCH_DELETED, WATCH_WRITTEN, WATCH_CHILDR
 struct path_notice {
     enum watch_event event;
     struct bytes path;
-    const struct node_record *node; /* The one at path. */
-    int levels;                     /* How far that is below the path that is watched. */
-    bool once;                      /* The watch is a one-shot one. */
+    const struct node_record *node;  /* The one at path. */
+    const struct node_record *child; /* WATCH_CHILDREN_CHANGED: the one that came or went. */
+    int levels;                      /* How far that is below the path that is watched. */
+    bool once;                       /* The watch is a one-shot one. */
 };
 
 /* A watcher needs only the handler for what it subscribes to. Handlers must not call into the
  * table: one that wants to drop its connection marks it, and frees the watcher later. */
 struct watch_handlers {
-    void (*node_event)(void *context, const struct coord_event *event);
+    void (*node_event)(void *context, const struct tree_change *cause,
+                       const struct coord_event *event);
     /* The node may be hidden from this watcher: that is for it to check. It returns false to keep
      * a one-shot watch for a later change. */
     bool (*path_event)(void *context, const struct path_notice *notice);

@@ -102,7 +102,10 @@ void zk_reply_stat(const struct zk_link *l, struct buffer *out, const struct coo
 
 /* Returns false unless the path is absolute. ZooKeeper reads an empty one as the root. */
 bool zk_path_below_root(struct bytes path, struct bytes *below);
-/* Finds a node of the tree, or one of the made-up ones. Checks `perms` unless that is 0. */
+/* What the connection's key may do with a node of the tree. */
+enum key_level zk_key_level(const struct zk_link *l, const struct node_record *node);
+/* Finds a node of the tree, as its key may see that, or one of the made-up ones. Checks `perms`
+ * unless that is 0. */
 enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms,
                       struct node_record *node);
 bool zk_may(const struct zk_link *l, const struct node_record *node, uint32_t perms);

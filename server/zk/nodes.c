@@ -41,17 +41,36 @@ bool zk_may(const struct zk_link *l, const struct node_record *node, uint32_t pe
     return zk_view_allows(service_tree(l->service), node, buffer_bytes(&l->identities), perms);
 }
 
+static struct key_rights rights_of(const struct zk_link *l)
+{
+    return key_rights_for_zk(connection_rights(l->connection));
+}
+
+enum key_level zk_key_level(const struct zk_link *l, const struct node_record *node)
+{
+    struct key_rights rights = rights_of(l);
+
+    return node->id == SYSTEM_ID ? KEY_READ
+                                 : key_level_of_node(service_tree(l->service), &rights, node);
+}
+
 enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms,
                       struct node_record *node)
 {
+    const struct tree *t = service_tree(l->service);
+    struct key_rights rights = rights_of(l);
     struct bytes below;
 
     if (zk_path_is_system(path))
         return find_system_node(path, node) ? ZK_OK : ZK_NO_NODE;
     if (!zk_path_below_root(path, &below))
         return ZK_NO_NODE;
-    return zk_error_of(
-        zk_view_find(service_tree(l->service), below, buffer_bytes(&l->identities), perms, node));
+    if (key_level_below(t, &rights, zk_view_root(t), below) == KEY_HIDDEN)
+        return ZK_NO_AUTH;
+    int error = zk_view_find(t, below, buffer_bytes(&l->identities), perms, node);
+    if (error == 0 && key_mask_node(t, &rights, node) == KEY_HIDDEN)
+        return ZK_NO_NODE;
+    return zk_error_of(error);
 }
 
 struct listing {
@@ -76,13 +95,27 @@ static void put_child(void *context, struct bytes name)
         put_name(listing, name);
 }
 
+static bool next_child_of_way(const struct zk_link *l, const struct node_record *way,
+                              struct node_record *child)
+{
+    struct key_rights rights = rights_of(l);
+
+    return key_next_child(service_tree(l->service), &rights, way->id, KEY_WAY, child->name,
+                          child) != KEY_HIDDEN;
+}
+
 void zk_put_children(const struct zk_link *l, const struct node_record *node, struct buffer *out)
 {
     const struct tree *t = service_tree(l->service);
     struct listing listing = {out, node->id == zk_view_root(t), 0};
     size_t count = buffer_open_sized(out);
 
-    tree_each_child_name(t, node->id, put_child, &listing);
+    if (zk_key_level(l, node) == KEY_WAY) {
+        for (struct node_record child = {0}; next_child_of_way(l, node, &child);)
+            put_child(&listing, child.name);
+    } else {
+        tree_each_child_name(t, node->id, put_child, &listing);
+    }
     for (size_t i = 0; node->id == SYSTEM_ID && i < node->children; i++)
         put_name(&listing, bytes_of_text(system_children[i]));
     if (listing.of_root)
@@ -93,6 +126,11 @@ void zk_put_children(const struct zk_link *l, const struct node_record *node, st
 uint64_t zk_count_below(const struct zk_link *l, const struct node_record *node)
 {
     const struct tree *t = service_tree(l->service);
-    return zk_view_count_below(t, node, buffer_bytes(&l->identities)) +
-           (node->id == zk_view_root(t) ? 1 + COUNT(system_children) : 0);
+    uint64_t count = node->id == zk_view_root(t) ? 1 + COUNT(system_children) : 0;
+
+    if (zk_key_level(l, node) != KEY_WAY)
+        return count + zk_view_count_below(t, node, buffer_bytes(&l->identities));
+    for (struct node_record child = {0}; next_child_of_way(l, node, &child);)
+        count += 1 + (zk_may(l, &child, ACL_READ) ? zk_count_below(l, &child) : 0);
+    return count;
 }

@@ -138,6 +138,7 @@ enum zk_error zk_error_of(int error)
     case ENOENT:
         return ZK_NO_NODE;
     case EACCES:
+    case EKEYREVOKED:
         return ZK_NO_AUTH;
     case COORD_ECHANGED:
         return ZK_BAD_VERSION;
@@ -150,6 +151,7 @@ enum zk_error zk_error_of(int error)
     case EBADE:
         return ZK_INVALID_ACL;
     case ENOSPC:
+    case EDQUOT:
         return ZK_QUOTA_EXCEEDED;
     case COORD_EEXPIRED:
         return ZK_SESSION_EXPIRED;

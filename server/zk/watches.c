@@ -13,6 +13,14 @@ static void send_event(struct zk_link *l, enum watch_event event, struct bytes p
     zk_reply_end(reply, ZK_OK);
 }
 
+/* Of a way, a key hears only that it comes or goes, and of the children that it may see. */
+static bool key_may_hear(const struct zk_link *l, const struct path_notice *n)
+{
+    enum key_level level = zk_key_level(l, n->child ? n->child : n->node);
+
+    return level > KEY_WAY || (level == KEY_WAY && n->event != WATCH_WRITTEN);
+}
+
 /* Even a name can be a secret, so only those who may read a node hear of it. But a shell often
  * makes a file private and opens it later, which is no event. So a one-shot watch on a mount's node
  * hears what `exists` would show, and is kept while that is nothing. */
@@ -21,6 +29,8 @@ static bool on_event(void *context, const struct path_notice *n)
     struct zk_link *l = context;
     uint32_t needs = n->once && n->node->acl.len == 0 ? 0 : ACL_READ;
 
+    if (!key_may_hear(l, n))
+        return false;
     if (!zk_may(l, n->node, needs))
         return zk_may(l, n->node, 0); /* An ACL that hides the event uses it up, as in ZooKeeper. */
     if (l->state != ZK_LINK_OVER && zk_view_is_listed(service_tree(l->service), n->node, n->levels))

@@ -122,6 +122,8 @@ static void on_ended(void *context, int error)
 {
     struct zk_link *l = context;
 
+    if (error == -EKEYREVOKED || error == -ENOKEY)
+        connection_refuse_key(l->connection, error);
     if (l->state == ZK_LINK_OPENING && (error == -COORD_EEXPIRED || error == -EACCES))
         answer_connect(l, (struct zk_connect){0});
     if (l->state == ZK_LINK_CLOSING && error == 0 && next_is(l, QUEUED_BARRIER)) {
@@ -177,8 +179,10 @@ static void connect_read_only(struct zk_link *l, struct zk_connect connect, uint
     if (connect.session == 0)
         connect.session = READ_ONLY_SESSION | random >> 8;
     bool is_made_up = (connect.session & READ_ONLY_SESSION) == READ_ONLY_SESSION;
-    bool is_known = known && known->client == 0 && bytes_equal(known->password, connect.password);
-    if (connect.last_zxid > tree_zxid(t) || zk_view_root(t) == 0 || !(is_made_up || is_known)) {
+    bool is_known = known && known->client == 0 && bytes_equal(known->password, connect.password) &&
+                    key_may_use_session(t, connection_key(l->connection), known);
+    if (connect.last_zxid > tree_zxid(t) || zk_view_root(t) == 0 || !(is_made_up || is_known) ||
+        connection_rights(l->connection).error != 0) {
         finish(l);
         return;
     }

@@ -273,19 +273,24 @@ void rig_free(struct rig *rig)
     g_free(rig);
 }
 
-struct rig_pipe *rig_connect(struct rig_server *server, const struct front_end *front_end,
-                             bool admin)
+struct rig_pipe *rig_connect_as(struct rig_server *server, struct connection_options options)
 {
     struct rig_pipe *pipe = g_new0(struct rig_pipe, 1);
 
     pipe->server = server;
+    options.remote = "127.0.0.1";
+    options.owner = pipe;
     if (server->core)
-        pipe->connection = connection_accept(
-            rig_service(server),
-            &(struct connection_options){
-                .front_end = front_end, .admin = admin, .remote = "127.0.0.1", .owner = pipe});
+        pipe->connection = connection_accept(rig_service(server), &options);
     g_ptr_array_add(server->rig->pipes, pipe);
     return pipe;
+}
+
+struct rig_pipe *rig_connect(struct rig_server *server, const struct front_end *front_end,
+                             bool admin)
+{
+    return rig_connect_as(server,
+                          (struct connection_options){.front_end = front_end, .admin = admin});
 }
 
 void rig_break(struct rig_pipe *pipe)

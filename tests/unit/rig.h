@@ -56,9 +56,10 @@ struct rig_server *rig_leader(struct rig *rig);
 struct rig_server *rig_follower(struct rig *rig);
 void rig_kill(struct rig_server *server);
 
-/* The rig owns both. A client is given one server, and learns of the others. */
+/* The rig owns these. A client is given one server, and learns of the others. */
 struct rig_pipe *rig_connect(struct rig_server *server, const struct front_end *front_end,
                              bool admin);
+struct rig_pipe *rig_connect_as(struct rig_server *server, struct connection_options options);
 struct rig_client *rig_client(struct rig_server *server, uint32_t timeout_ms,
                               const struct coord_handlers *handlers, void *context);
 /* What is on its way is lost. */

@@ -16,8 +16,9 @@ static void note(struct listener *l, const char *what, struct bytes name, const 
     buffer_put(&l->heard, end, strlen(end));
 }
 
-static void on_node(void *context, const struct coord_event *e)
+static void on_node(void *context, const struct tree_change *cause, const struct coord_event *e)
 {
+    (void)cause;
     static const char *const kinds[] = {"created", "written", "appended", "attributed",
                                         "removed", "moved",   "touched",  "granted"};
     note(context, kinds[e->kind], e->entry.name, e->entry.has_data ? " " : "(bare) ");

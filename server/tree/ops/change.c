@@ -1,4 +1,4 @@
-/* The operations on a node that exists: SET, SET_ATTRIBUTES, REMOVE and RENAME. */
+/* The operations on a node that exists: SET, SET_ATTRIBUTES, SET_QUOTA, REMOVE and RENAME. */
 #include <coord/permissions.h>
 
 #include "server/tree/ops/ops.h"
@@ -29,7 +29,9 @@ int write_data(struct op_context *c, struct node_record *node, uint32_t flags)
         node->data = op->data;
     edit_mark_written(c->t, node, appends);
     if (must_check(c) && node->kind == COORD_FILE)
-        node->mode = coord_mode_after_write((uint32_t)node->mode, c->caller->uid, true);
+        node->mode = coord_mode_after_write((uint32_t)node->mode, c->caller->uid,
+                                            tree_rules(c->t) == COORD_RULES_FIRST ||
+                                                caller_is_in_group(c->caller, node->gid));
     int err = apply_attributes(c, node, flags);
     if (err == 0)
         journal_put_node(c->t, node, appends ? op->data : (struct bytes){0},
@@ -41,7 +43,9 @@ int write_data(struct op_context *c, struct node_record *node, uint32_t flags)
 static int check_may_write(const struct op_context *c, const struct node_record *node)
 {
     int needs = node->kind == COORD_DIRECTORY ? W_OK | X_OK : W_OK;
-    return must_check(c) && !caller_may(c->caller, node, needs) ? -EACCES : 0;
+    bool may_have_opened = c->was_vouched && c->caller->uid == node->uid;
+
+    return must_check(c) && !may_have_opened && !caller_may(c->caller, node, needs) ? -EACCES : 0;
 }
 
 int op_set(struct op_context *c)
@@ -62,6 +66,25 @@ int op_set_attributes(struct op_context *c)
     struct node_record node;
     int err = path_find_subject(c, &node);
     return err != 0 ? err : put_attributes(c, &node, c->op->flags);
+}
+
+int op_set_quota(struct op_context *c)
+{
+    struct node_record node;
+    int err = path_find_subject(c, &node);
+
+    if (err != 0)
+        return err;
+    if (node.kind != COORD_DIRECTORY)
+        return -ENOTDIR;
+    if (c->caller->uid != 0)
+        return -EPERM;
+    if (c->op->quota_bytes == 0)
+        edit_lift_quota(c->t, &node);
+    else
+        journal_put(
+            c->t, &(struct record){.table = RECORD_QUOTA, .quota = {node.id, c->op->quota_bytes}});
+    return 0;
 }
 
 static bool is_empty(const struct tree *t, const struct node_record *node)

@@ -2,6 +2,7 @@
  * may leave changes in the journal: its transaction undoes them. */
 #pragma once
 
+#include "server/tree/keys/keys.h"
 #include "server/tree/path.h"
 #include "server/tree/rows/edit.h"
 
@@ -12,6 +13,10 @@ struct op_context {
     const struct coord_op *op;
     /* What the result reports. */
     uint64_t subject, fence;
+    const struct key_rights *rights; /* Of the session's key. */
+    /* The mount's kernel has checked the call, but the key is bound to a user and is checked again.
+     * As on NFS, what an open descriptor may do is then allowed too. */
+    bool was_vouched;
 };
 
 static inline bool op_is_admitted(const struct coord_op *op)
@@ -94,9 +99,18 @@ int op_set(struct op_context *c);
 int op_set_attributes(struct op_context *c);
 int op_remove(struct op_context *c);
 int op_rename(struct op_context *c);
+int op_set_quota(struct op_context *c);
 /* Gives the node the operation's data, and the attributes that `flags` names. */
 int write_data(struct op_context *c, struct node_record *node, uint32_t flags);
 int remove_if_empty(struct tree *t, const struct node_record *node);
+
+/* directories.c */
+
+/* Makes the directories of an absolute path that are missing. They are root's, but for the last,
+ * which gets the model's owner. If that one is in the ZooKeeper subtree, or the model says that it
+ * will be, it is open to all of ZooKeeper's clients, as their root is. */
+int make_directories(struct tree *t, struct bytes path, const struct node_record *model,
+                     struct node_record *last);
 
 /* zk/ops.c */
 

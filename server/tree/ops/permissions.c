@@ -48,6 +48,8 @@ static bool may_set_attributes(const struct op_context *c, const struct node_rec
 
     if (!must_check(c) || c->caller->uid == 0 || !(flags & (SET_OWNER_AND_MODE | SET_TIMES)))
         return true;
+    if (c->was_vouched && !(flags & SET_OWNER_AND_MODE) && caller_may(c->caller, node, W_OK))
+        return true;
     return c->caller->uid == node->uid && !(flags & COORD_SET_UID && op->uid != node->uid) &&
            !(flags & COORD_SET_GID && op->gid != node->gid &&
              !caller_is_in_group(c->caller, op->gid));

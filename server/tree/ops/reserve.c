@@ -1,6 +1,7 @@
 /* RESERVE and UNRESERVE. A reservation lets open() report what would otherwise fail at close(),
  * where no shell would notice. Each is a row of its own, however many a session has of one name. */
 #include "server/tree/ops/ops.h"
+#include "server/tree/quotas.h"
 
 enum reservation_kind reservation_kind_of(const struct op_context *c)
 {
@@ -87,6 +88,10 @@ int op_reserve(struct op_context *c)
     if (t->row_count[RECORD_RESERVATION] >= TREE_RESERVATIONS_MAX ||
         (!p.taken && t->used_bytes + TREE_ROW_BYTES + p.name.len > t->quota_bytes))
         return -ENOSPC;
+    struct tree_quota quota = tree_tightest_quota(t, p.parent.id);
+    if (!p.taken && quota.quota_bytes != 0 &&
+        quota.used_bytes + TREE_ROW_BYTES + p.name.len > quota.quota_bytes)
+        return -EDQUOT;
 
     struct record row = {.table = RECORD_RESERVATION, .reservation = reservation_of(c, &p, kind)};
     row.key = t->counters.next_serial++;

@@ -1,4 +1,5 @@
 /* A transaction: its operations in order, then a commit or an undo. */
+#include "server/tree/keys/private.h"
 #include "server/tree/ops/ops.h"
 
 #include <unistd.h>
@@ -59,13 +60,16 @@ static int run_op(struct op_context *c)
         [COORD_OP_REMOVE] = op_remove,     [COORD_OP_RENAME] = op_rename,
         [COORD_OP_RESERVE] = op_reserve,   [COORD_OP_UNRESERVE] = op_unreserve,
         [COORD_OP_LOCK] = op_lock,         [COORD_OP_UNLOCK] = op_unlock,
-        [COORD_OP_TAKE_IDS] = op_take_ids,
+        [COORD_OP_TAKE_IDS] = op_take_ids, [COORD_OP_SET_QUOTA] = op_set_quota,
     };
 
     if (c->t->counters.next_id > NODE_ID_END - COORD_ID_BLOCK)
         return -ENOSPC;
     if (c->op->flags & COORD_OP_FLAGS & ~coord_op_flags_under(tree_rules(c->t)))
         return -EINVAL;
+    int verdict = key_check_op(c);
+    if (verdict != 0)
+        return verdict == KEY_OP_DONE ? 0 : verdict;
     if (c->caller->kind == COORD_CALLER_ZK)
         return op_zk(c);
     if (!ops[c->op->kind] || c->op->flags & ~(uint32_t)COORD_OP_FLAGS || c->op->acl.len > 0)
@@ -80,7 +84,7 @@ static void report(const struct op_context *c, struct coord_op_result *result)
     *result = (struct coord_op_result){.fence = c->fence};
     if (c->op->kind == COORD_OP_TAKE_IDS)
         result->stat.id = c->subject;
-    if (!tree_node(c->t, c->subject, &node))
+    if (!tree_node(c->t, c->subject, &node) || key_mask_node(c->t, c->rights, &node) == KEY_HIDDEN)
         return;
     result->stat = tree_entry_of(&node, false).stat;
     if (c->op->kind == COORD_OP_CREATE)
@@ -91,18 +95,35 @@ static void report(const struct op_context *c, struct coord_op_result *result)
     }
 }
 
-/* The quota is judged on the whole, so that a full tree takes a transaction that frees as much as
+/* What a key that is bound to a user makes is that user's, whoever asked on its host. */
+static const struct coord_op *as_bound_user(const struct key_rights *rights,
+                                            const struct coord_op *op, struct coord_op *copy)
+{
+    if (!rights->is_bound || op->kind != COORD_OP_CREATE)
+        return op;
+    *copy = *op;
+    copy->uid = rights->uid;
+    copy->gid = rights->gid;
+    copy->flags &= ~(uint32_t)COORD_SET_GID;
+    return copy;
+}
+
+/* Quotas are judged on the whole, so that a full tree takes a transaction that frees as much as
  * it adds. The operation that is blamed is the last one that added. */
-static int run_ops(struct tree *t, const struct tree_entry *entry, const struct coord_txn *txn,
+static int run_ops(const struct op_context *common, const struct coord_txn *txn,
                    struct coord_op_result *results, uint32_t *failed)
 {
+    struct tree *t = common->t;
     uint64_t used_at_start = t->used_bytes;
     uint64_t most = UINT64_MAX;
+    uint32_t overran = UINT32_MAX;
 
     for (uint32_t i = 0; i < txn->op_count; i++) {
-        struct op_context c = {t, &txn->caller, entry->session, entry->client, &txn->ops[i], 0, 0};
-        uint64_t used = t->used_bytes;
+        struct op_context c = *common;
+        uint64_t used = t->used_bytes, overruns = t->quota_overruns;
+        struct coord_op copy;
 
+        c.op = as_bound_user(c.rights, &txn->ops[i], &copy);
         t->journal_op = i;
         int err = run_op(&c);
         if (err != 0 || (t->used_bytes > used && c.op->kind != COORD_OP_RENAME)) {
@@ -111,16 +132,48 @@ static int run_ops(struct tree *t, const struct tree_entry *entry, const struct 
         }
         if (err != 0)
             return err;
+        if (t->quota_overruns != overruns && !op_is_admitted(c.op))
+            overran = i;
         report(&c, &results[i]);
+    }
+    if (overran != UINT32_MAX && t->overrun_quotas > 0) {
+        *failed = overran;
+        return -EDQUOT;
     }
     return t->used_bytes > MAX(used_at_start, most) ? -ENOSPC : 0;
 }
 
-static void note_restores(struct tree *t, uint64_t client, const struct coord_txn *txn)
+/* As the session's key lets it be judged. */
+static int run_txn(struct tree *t, const struct tree_entry *entry, const struct coord_txn *txn,
+                   struct coord_op_result *results, uint32_t *failed)
 {
-    for (uint32_t i = 0; client && i < txn->op_count; i++)
-        if (txn->ops[i].kind == COORD_OP_CREATE && txn->ops[i].flags & COORD_RESTORE)
-            client_note_restored(t, client, txn->ops[i].restores);
+    struct key_rights rights = key_rights_of_session(t, tree_session(t, entry->session));
+    struct coord_caller user = {
+        .kind = COORD_CALLER_USER, .uid = rights.uid, .group_count = 1, .groups = &rights.gid};
+    struct op_context common = {
+        .t = t,
+        .caller = rights.is_bound ? &user : &txn->caller,
+        .session = entry->session,
+        .client = entry->client,
+        .rights = &rights,
+        .was_vouched = rights.is_bound && txn->caller.kind == COORD_CALLER_VOUCHED,
+    };
+
+    return rights.error != 0 ? rights.error : run_ops(&common, txn, results, failed);
+}
+
+/* A client's record is outside the journal, so this waits until all has succeeded. */
+static void note_in_client(struct tree *t, const struct tree_entry *entry,
+                           const struct coord_txn *txn, const struct coord_result *result)
+{
+    for (uint32_t i = 0; entry->client && i < txn->op_count; i++) {
+        const struct coord_op *op = &txn->ops[i];
+
+        if (op->kind == COORD_OP_CREATE && op->flags & COORD_RESTORE)
+            client_note_restored(t, entry->client, op->restores);
+        else if (op->kind == COORD_OP_TAKE_IDS && tree_session(t, entry->session)->key.len > 0)
+            client_note_ids(t, entry->client, result->ops[i].stat.id);
+    }
 }
 
 void txn_apply(struct tree *t, const struct tree_entry *entry)
@@ -134,7 +187,7 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
         t->result_scratch.len = 0;
         buffer_reserve(&t->result_scratch, txn.op_count * sizeof *result.ops);
         struct coord_op_result *results = (void *)t->result_scratch.at;
-        result.error = run_ops(t, entry, &txn, results, &failed);
+        result.error = run_txn(t, entry, &txn, results, &failed);
         result.ops = results;
     }
     result.op_count = result.error == 0 ? txn.op_count : 0;
@@ -145,6 +198,6 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
         journal_undo(t);
         return;
     }
-    note_restores(t, entry->client, &txn);
+    note_in_client(t, entry, &txn, &result);
     journal_commit(t);
 }

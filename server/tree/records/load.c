@@ -1,4 +1,5 @@
 /* Builds a tree from rows that may be damaged. Whatever passes is safe to apply entries to. */
+#include "server/tree/keys/private.h"
 #include "server/tree/rows/edit.h"
 
 static void begin(struct tree *t)
@@ -34,6 +35,8 @@ static bool is_sound(const struct tree *t, const struct record *r)
         return r->lock.kind <= LOCK_OF_OPEN_FILE_RANGE && r->lock.range_start <= r->lock.range_end;
     case RECORD_SETTING:
         return r->key < TREE_SETTING_END;
+    case RECORD_KEY:
+        return key_record_is_sound(t, &r->host_key);
     default:
         return true;
     }
@@ -122,6 +125,7 @@ static bool has_sound_counters(const struct tree *t)
            has_keys_below(t, RECORD_SESSION, c->zxid + 1) &&
            has_keys_below(t, RECORD_LOCK, c->next_serial) &&
            has_keys_below(t, RECORD_RESERVATION, c->next_serial) &&
+           has_keys_below(t, RECORD_KEY, c->next_serial) &&
            (c->zk_root == 0 || (zk_root && znode_is_directory(zk_root)));
 }
 
@@ -138,6 +142,8 @@ int tree_load_finish(struct tree *t)
     for (uint64_t id = 0; (d = map_seek(&t->directories, &id)); id++)
         if (!is_sound_directory(t, id, d))
             return -EBADMSG;
+    if (!quotas_finish_load(t))
+        return -EBADMSG;
     t->loading = false;
     t->committed_counters = t->counters;
     return 0;

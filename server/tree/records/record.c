@@ -38,7 +38,8 @@ static const struct record_column nodes[] = {
 static const struct record_column sessions[] = {
     NUMBER(session, id),         NUMBER(session, client),    NUMBER(session, timeout_ms),
     NUMBER(session, moved_zxid), NUMBER(session, opened_ns), TEXT(session, host),
-    BLOB(session, password),
+    BLOB(session, password),     TEXT(session, key),         NUMBER(session, lineage),
+    NUMBER(session, ousted),
 };
 
 static const struct record_column locks[] = {
@@ -69,6 +70,7 @@ static const struct record_column clients[] = {
     NUMBER(client, digest),
     BLOB(client, results),
     BLOB(client, registrations),
+    BLOB(client, id_blocks),
 };
 
 static const struct record_column counters[] = {
@@ -77,6 +79,14 @@ static const struct record_column counters[] = {
     NUMBER(counters, clients), NUMBER(counters, jump_zxid),   NUMBER(counters, jump),
     NUMBER(counters, rules),   NUMBER(counters, last_fence),
 };
+
+static const struct record_column keys[] = {
+    NUMBER(host_key, serial),       TEXT(host_key, name),           NUMBER(host_key, lineage),
+    NUMBER(host_key, revoked_zxid), NUMBER(host_key, changed_zxid), NUMBER(host_key, is_bound),
+    NUMBER(host_key, uid),          NUMBER(host_key, gid),          BLOB(host_key, grants),
+};
+
+static const struct record_column quotas[] = {NUMBER(quota, node), NUMBER(quota, bytes)};
 
 _Static_assert(COUNT(nodes) <= RECORD_COLUMNS_MAX, "the widest table fits");
 
@@ -88,6 +98,8 @@ const struct record_schema record_schema[RECORD_TABLES] = {
     [RECORD_SETTING] = {"settings", COUNT(settings), 3, settings},
     [RECORD_CLIENT] = {"clients", COUNT(clients), 9, clients},
     [RECORD_COUNTERS] = {"counters", COUNT(counters), 9, counters},
+    [RECORD_KEY] = {"keys", COUNT(keys), 9, keys},
+    [RECORD_QUOTA] = {"quotas", COUNT(quotas), 2, quotas},
 };
 
 uint64_t record_number(const struct record *r, const struct record_column *column)

@@ -19,6 +19,8 @@ enum record_table {
     RECORD_SETTING,     /* Key: an enum tree_setting. */
     RECORD_CLIENT,      /* Key: its incarnation, which may use all 64 bits. */
     RECORD_COUNTERS,    /* Key: 1. Every cut has this row. */
+    RECORD_KEY,         /* A host's key. Key: a serial number. */
+    RECORD_QUOTA,       /* Key: the directory's id. */
     RECORD_TABLES,
     RECORD_ORIGINAL_TABLES = RECORD_COUNTERS + 1, /* Only newer rules put rows in the rest. */
 };
@@ -48,6 +50,9 @@ struct session_record {
     uint64_t moved_zxid; /* Its id, until TREE_MOVE_SESSION. */
     int64_t opened_ns;
     struct bytes host, password;
+    struct bytes key; /* With the lineage, whose it is. Empty without TLS, or until it is bound. */
+    uint64_t lineage;
+    uint64_t ousted; /* It holds a lock that its key may no longer hold, and is left to run out. */
 };
 
 /* The numbers of these two are stored: never change one. */
@@ -80,6 +85,7 @@ struct client_record {
     struct bytes results;
     struct bytes registrations; /* Those that it may restore. */
     uint64_t digest;            /* Of the rest. */
+    struct bytes id_blocks;     /* The first ids of the last blocks that it took with a key. */
 };
 
 struct counters_record {
@@ -91,6 +97,20 @@ struct counters_record {
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
     uint64_t rules;           /* In force. 0 until the first raise. */
     uint64_t last_fence;
+};
+
+struct host_key_record {
+    uint64_t serial;
+    struct bytes name;
+    uint64_t lineage;      /* The zxid at which it was issued first, or first after a revocation. */
+    uint64_t revoked_zxid; /* The last revocation, which ended all lineages before it. */
+    uint64_t changed_zxid; /* The last change of its rights. */
+    uint64_t is_bound, uid, gid;
+    struct bytes grants; /* As server/tree/keys/grants.h stores them. */
+};
+
+struct quota_record {
+    uint64_t node, bytes;
 };
 
 struct record {
@@ -105,6 +125,8 @@ struct record {
         struct setting_record setting;
         struct client_record client;
         struct counters_record counters;
+        struct host_key_record host_key;
+        struct quota_record quota;
     };
 };
 

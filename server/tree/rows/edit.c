@@ -58,8 +58,20 @@ void edit_add(struct tree *t, struct node_record *node)
     touch_parent(t, node->parent, node, 1, 0);
 }
 
+static bool has_quota(const struct tree *t, const struct node_record *node)
+{
+    return node->kind == COORD_DIRECTORY && row_by_key(t, RECORD_QUOTA, node->id);
+}
+
+void edit_lift_quota(struct tree *t, const struct node_record *node)
+{
+    if (has_quota(t, node))
+        journal_remove(t, RECORD_QUOTA, node->id);
+}
+
 void edit_remove(struct tree *t, const struct node_record *node)
 {
+    edit_lift_quota(t, node);
     journal_remove_node(t, node->id, COORD_REMOVED);
     touch_parent(t, node->parent, node, 0, 1);
 }
@@ -70,8 +82,10 @@ void edit_move(struct tree *t, struct node_record *node, const struct node_recor
     uint64_t from = node->parent;
     uint64_t displaced = replaced != NULL; /* A directory if and only if the node is. */
 
-    if (replaced)
+    if (replaced) {
+        edit_lift_quota(t, replaced);
         journal_remove_node(t, replaced->id, TELL_NOTHING);
+    }
     node->parent = parent->id;
     node->name = name;
     node->flags = (node->flags & ~(uint64_t)NODE_IN_ZK) | (parent->flags & NODE_IN_ZK);
@@ -104,7 +118,8 @@ void edit_shape_zk(const struct tree *t, struct node_record *node, bool gets_chi
                      (node->data.len == 0 && !node->owner);
 
     if (!directory && node->id && node->kind == COORD_DIRECTORY)
-        directory = node->id == t->counters.zk_root || edit_has_reservations(t, node->id);
+        directory = node->id == t->counters.zk_root || edit_has_reservations(t, node->id) ||
+                    has_quota(t, node);
     node->kind = directory ? COORD_DIRECTORY : COORD_FILE;
     node->mode = directory ? 0755 : 0644;
     if (!acl_allows(node->acl, (struct bytes){0}, ACL_READ))

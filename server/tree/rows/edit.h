@@ -22,6 +22,7 @@ struct node_record edit_blank(const struct tree *t, const struct node_record *pa
 
 /* Gives the node an id if it has none. */
 void edit_add(struct tree *t, struct node_record *node);
+void edit_lift_quota(struct tree *t, const struct node_record *node);
 void edit_remove(struct tree *t, const struct node_record *node);
 /* `replaced` may be NULL. */
 void edit_move(struct tree *t, struct node_record *node, const struct node_record *parent,

@@ -81,6 +81,7 @@ static void tell_node(const struct tree *t, const struct swap *s, const struct s
                   .zxid = t->counters.zxid,
                   .entry = tree_entry_of(&node, true)},
         .node = &node,
+        .before = before,
         .reshaped = s->tell & TELL_RESHAPED,
         .rewritten = s->tell & TELL_REWRITTEN,
     };

@@ -165,8 +165,7 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
 
     if (!z)
         return;
-    size_t bytes = (size_t)TREE_ROW_BYTES + z->name_len + z->size + z->attributes->acl_len;
-    t->used_bytes += (uint64_t)sign * bytes;
+    t->used_bytes += (uint64_t)sign * node_cost(z);
     if (z->attributes->life == COORD_PERSISTENT)
         return;
     znode_unpack(z, &n);
@@ -190,6 +189,7 @@ static void index_node(struct tree *t, const struct znode *before, const struct 
     }
     index_life(t, before, -1);
     index_life(t, after, 1);
+    quotas_index_node(t, before, after);
     if (after && znode_parent(after)) {
         struct directory *d = map_get(&t->directories, znode_parent(after));
         uint64_t zxid = t->counters.zxid;
@@ -222,6 +222,10 @@ static void index_record(struct tree *t, const struct record *r, int sign)
         lock_index_note(&t->locks, &r->lock, sign);
     else if (r->table == RECORD_RESERVATION)
         index_reservation(t, &r->reservation, sign);
+    else if (r->table == RECORD_KEY)
+        names_put(&t->key_names, r->host_key.name, sign > 0 ? r->key : 0);
+    else if (r->table == RECORD_QUOTA)
+        quotas_index_quota(t, &r->quota, sign);
     else if (r->table == RECORD_SETTING && r->key == TREE_QUOTA)
         t->quota_bytes = sign > 0 ? quota_from_text(r->setting.value) : TREE_QUOTA_BYTES_DEFAULT;
 }
@@ -260,6 +264,8 @@ void rows_free(struct tree *t)
     }
     map_free(&t->directories, directory_free);
     lock_index_free(&t->locks);
+    map_free(&t->quota_uses, free);
+    names_free(&t->key_names);
     for (size_t i = 0; i < COUNT(indexes); i++)
         pairs_free(indexes[i]);
 }

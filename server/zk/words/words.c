@@ -55,12 +55,16 @@ bool zk_answer_word(struct zk_link *l, struct bytes word)
         const char *word;
         void (*answer)(struct zk_link *l);
         bool needs_leader;
+        bool is_public; /* It tells nothing of other keys' clients, and changes nothing. */
     } words[] = {
-        {"ruok", word_ruok, false}, {"isro", word_isro, false}, {"envi", word_envi, false},
-        {"conf", word_conf, false}, {"srvr", word_srvr, true},  {"stat", word_stat, true},
-        {"mntr", word_mntr, true},  {"cons", word_cons, true},  {"wchs", word_wchs, true},
-        {"dump", word_dump, true},  {"srst", word_srst, true},  {"crst", word_crst, true},
+        {"ruok", word_ruok, false, true},  {"isro", word_isro, false, true},
+        {"envi", word_envi, false, false}, {"conf", word_conf, false, false},
+        {"srvr", word_srvr, true, true},   {"stat", word_stat, true, false},
+        {"mntr", word_mntr, true, true},   {"cons", word_cons, true, false},
+        {"wchs", word_wchs, true, false},  {"dump", word_dump, true, false},
+        {"srst", word_srst, true, false},  {"crst", word_crst, true, false},
     };
+    struct key_rights rights = connection_rights(l->connection);
 
     for (size_t i = 0; i < word.len; i++)
         if (word.at[i] < 'a' || word.at[i] > 'z')
@@ -69,7 +73,9 @@ bool zk_answer_word(struct zk_link *l, struct bytes word)
     for (size_t i = 0; i < COUNT(words); i++) {
         if (!bytes_equal(word, bytes_of_text(words[i].word)))
             continue;
-        if (words[i].needs_leader && !service_is_serving(l->service))
+        if (words[i].is_public ? rights.error != 0 : !key_reads_all(&rights))
+            word_say(l, "This key may not ask for %s\n", words[i].word);
+        else if (words[i].needs_leader && !service_is_serving(l->service))
             word_say(l, "This ZooKeeper instance is not currently serving requests\n");
         else
             words[i].answer(l);

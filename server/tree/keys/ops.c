@@ -1,0 +1,235 @@
+/* What a limited key needs for each operation, from either port. The checks come before the
+ * operation's own and look at paths alone, so that no error tells what is outside the grants. */
+#include "server/tree/keys/private.h"
+#include "server/tree/locks/locks.h"
+#include "server/tree/zk/view.h"
+
+#include <unistd.h>
+
+/* The conditions that say nothing of a way but where it leads. */
+enum { WAY_FLAGS = COORD_IF_ID | COORD_IF_ABSENT };
+
+/* What a key may do at a path, and in the directory that holds its last name. */
+struct reach {
+    enum key_level node, parent;
+    bool writes_all_below;
+};
+
+static struct reach reach_of(const struct tree *t, const struct key_rights *rights, uint64_t at,
+                             struct bytes path)
+{
+    struct buffer spelled = {0};
+
+    if (!key_spell_path(t, rights, at, path, &spelled))
+        return (struct reach){0};
+    struct bytes whole = buffer_bytes(&spelled), parent = whole;
+    path_pop(&parent);
+    parent.len = MAX(parent.len, 1);
+    struct reach reach = {key_reach(t, rights, whole), key_reach(t, rights, parent),
+                          key_grants_write_all_below(rights->grants, whole)};
+    buffer_free(&spelled);
+    return reach;
+}
+
+static int need(enum key_level level, enum key_level needed)
+{
+    return level >= needed ? 0 : level == KEY_HIDDEN ? -ENOENT : -EACCES;
+}
+
+/* A name belongs to its directory, so a key can neither remove nor replace its own subtree. */
+static int need_new_name(struct reach reach)
+{
+    return reach.parent != KEY_WRITE ? need(reach.parent, KEY_WRITE)
+                                     : (reach.node == KEY_WRITE ? 0 : -EACCES);
+}
+
+static int need_old_name(struct reach reach)
+{
+    return reach.node == KEY_HIDDEN ? -ENOENT : need_new_name(reach);
+}
+
+static int check_rename(const struct op_context *c, struct reach from)
+{
+    struct reach to = reach_of(c->t, c->rights, c->op->to, c->op->to_path);
+    int err = need_old_name(from);
+
+    if (err != 0 || (err = need_new_name(to)) != 0)
+        return err;
+    return from.writes_all_below && to.writes_all_below ? 0 : -EACCES;
+}
+
+/* The number is not known yet, so "0" stands in for a sequential name that has no prefix. */
+static int check_new_name_at(const struct op_context *c, uint64_t at, struct reach reach)
+{
+    if (c->op->flags & COORD_SEQUENTIAL && c->op->path.len == 0)
+        reach = reach_of(c->t, c->rights, at, bytes_of_text("0"));
+    return need_new_name(reach);
+}
+
+static int check_create(const struct op_context *c, uint64_t at, struct reach reach)
+{
+    const struct coord_op *op = c->op;
+    struct node_record node;
+    enum key_level level;
+    int err = check_new_name_at(c, at, reach);
+
+    /* Programs make each directory on the way to theirs, and pass over those that exist. */
+    if (err != 0 && !(op->flags & (COORD_SEQUENTIAL | COORD_OPEN_EXISTING)) &&
+        key_resolve(c->t, c->rights, at, op->path, &node, &level) == 0)
+        return -EEXIST;
+    /* Another host may be about to use the id, or still know a removed file by it. */
+    return err == 0 && op->id != 0 && !client_has_taken_id(c->t, c->client, op->id) ? -EINVAL : err;
+}
+
+static enum key_level needed_to_lock(bool shared)
+{
+    return shared ? KEY_READ : KEY_WRITE;
+}
+
+/* Where a removed node was is not known. A key may lock one that it made, or keep its place. */
+static int check_lock(const struct op_context *c, struct reach reach)
+{
+    const struct coord_op *op = c->op;
+    bool shared = op->flags & COORD_SHARED;
+
+    if (op->path.len > 0 || node_by_id(c->t, op->at))
+        return need(reach.node, needed_to_lock(shared));
+    struct lock_record request = lock_request(c->t, c->session, op->at, op);
+    const struct lock_record *place = lock_by_name(c->t, &request);
+    return (place && (shared || !place->shared)) || client_has_taken_id(c->t, c->client, op->at)
+               ? 0
+               : -ENOENT;
+}
+
+/* A session can always let go, also of a node that has been moved out of its sight. */
+static int check_unlock(struct op_context *c, struct reach reach)
+{
+    if (reach.node >= KEY_READ || c->op->path.len > 0)
+        return need(reach.node, KEY_READ);
+    int err = lock_leave(c->t, c->session, c->op->at, c->op, &c->fence);
+    return err != 0 ? err : KEY_OP_DONE;
+}
+
+static int check_check(const struct op_context *c, struct reach reach)
+{
+    if (reach.node == KEY_HIDDEN && c->op->flags & COORD_IF_ABSENT)
+        return KEY_OP_DONE;
+    return need(reach.node, c->op->flags & ~(uint32_t)WAY_FLAGS ? KEY_READ : KEY_WAY);
+}
+
+static int check_at(struct op_context *c, uint64_t at)
+{
+    struct reach reach = reach_of(c->t, c->rights, at, c->op->path);
+
+    switch (c->op->kind) {
+    case COORD_OP_TAKE_IDS:
+        return 0;
+    case COORD_OP_CHECK:
+        return check_check(c, reach);
+    case COORD_OP_CREATE:
+        return check_create(c, at, reach);
+    case COORD_OP_RESERVE:
+    case COORD_OP_UNRESERVE:
+        return check_new_name_at(c, at, reach);
+    case COORD_OP_SET:
+    case COORD_OP_SET_ATTRIBUTES:
+    case COORD_OP_SET_ACL:
+        return need(reach.node, KEY_WRITE);
+    case COORD_OP_REMOVE:
+    case COORD_OP_SET_QUOTA:
+        return need_old_name(reach);
+    case COORD_OP_RENAME:
+        return check_rename(c, reach);
+    case COORD_OP_LOCK:
+        return check_lock(c, reach);
+    case COORD_OP_UNLOCK:
+        return check_unlock(c, reach);
+    default:
+        return -EACCES;
+    }
+}
+
+int key_check_op(struct op_context *c)
+{
+    if (!c->rights->is_limited)
+        return 0;
+    if (c->caller->kind != COORD_CALLER_ZK)
+        return check_at(c, c->op->at);
+    if (c->op->flags & ZK_OP_REFUSED)
+        return 0;
+    /* ZooKeeper's clients take a missing node for one that they should make, and try for ever. */
+    int err = check_at(c, c->t->counters.zk_root);
+    return err == -ENOENT || err == KEY_OP_DONE ? -EACCES : err;
+}
+
+int key_check_write(const struct tree *t, const struct key_rights *rights, uint64_t at,
+                    struct bytes path)
+{
+    struct node_record node;
+
+    if (!rights->is_limited)
+        return 0;
+    struct reach reach = reach_of(t, rights, at, path);
+    bool exists = reach.node != KEY_HIDDEN && tree_resolve(t, at, path, &node) == 0;
+    int err = exists ? need(reach.node, KEY_WRITE) : need_new_name(reach);
+    if (err != 0)
+        return err;
+    if (!exists) {
+        path_pop(&path);
+        if (tree_resolve(t, at, path, &node) != 0)
+            return -ENOENT;
+    }
+    return key_user_may(rights, &node, W_OK) ? 0 : -EACCES;
+}
+
+static bool may_keep(const struct tree *t, const struct key_rights *rights, uint64_t node,
+                     struct bytes path, enum key_level needed)
+{
+    return !node_by_id(t, node) || key_level_below(t, rights, node, path) >= needed;
+}
+
+/* Returns whether it holds one that it may not. */
+static bool leave_queues(struct tree *t, uint64_t session, const struct key_rights *rights)
+{
+    const struct lock_record *lock;
+    bool holds = false;
+
+    for (uint64_t serial = 0; (lock = tree_next_session_lock(t, session, serial));) {
+        serial = lock->serial;
+        if (may_keep(t, rights, lock->node, (struct bytes){0}, needed_to_lock(lock->shared)))
+            continue;
+        if (lock->fence)
+            holds = true;
+        else if (lock->kind == LOCK_OF_FILE)
+            queue_leave(t, lock);
+        else
+            journal_remove(t, RECORD_LOCK, serial);
+    }
+    return holds;
+}
+
+bool key_trim_session(struct tree *t, const struct session_record *session)
+{
+    uint64_t id = session->id;
+    struct key_rights rights = key_rights_of_session(t, session);
+    struct node_record node = {0};
+
+    for (uint64_t serial = 0; (serial = pairs_next(&t->session_reservations, id, serial));) {
+        const struct reservation_record *r =
+            &row_by_key(t, RECORD_RESERVATION, serial)->reservation;
+        if (!may_keep(t, &rights, r->parent, r->name, KEY_WRITE))
+            journal_remove(t, RECORD_RESERVATION, serial);
+    }
+    bool holds = leave_queues(t, id, &rights);
+    journal_commit(t);
+    /* An ephemeral may stand for a lock, as in ZooKeeper's recipes, so a claim counts as one. */
+    while (tree_next_ephemeral(t, id, node.id, &node)) {
+        if (may_keep(t, &rights, node.id, (struct bytes){0}, KEY_WRITE))
+            continue;
+        holds |= node.life == COORD_CLAIM;
+        if (node.life == COORD_REGISTRATION)
+            edit_remove(t, &node);
+        journal_commit(t);
+    }
+    return holds;
+}
