@@ -87,6 +87,10 @@ static bool on_result(struct coord_session *s, const struct wire_frame *frame)
 
     if (coord_result_decode(frame->payload, &s->decoded, &result) != 0)
         return false;
+    /* Later transactions overtake one that is still wanted only if it was refused for the rules, on
+     * a link that broke before it could say so. */
+    if (result.error == -ECANCELED)
+        result.error = -COORD_ERULES;
     session_saw(s, result.zxid);
     return calls_give_result(s, frame->number, &result);
 }

@@ -112,6 +112,8 @@ uint32_t zab_rules_spoken_by_all(const struct zab *z, bool without_absent_observ
     const struct members *members = &z->roster.latest;
     uint32_t rules = z->speaks;
 
+    if (z->roster.latest_zxid > z->applied) /* A server that is being removed is still fed. */
+        return COORD_RULES_FIRST;
     for (const struct member *m = members->at; m < members->at + members->count; m++) {
         const struct zab_link *peer = links_find(z, m->id);
 

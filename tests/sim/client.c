@@ -74,6 +74,7 @@ static void on_settled(void *context)
     CHECK(c->host.sim, status->zxid >= c->p.zxid, "%s went back", c->host.name);
     oracle_on_lease(c->host.sim->oracle, &c->host, status->session, status->lease_until_ms);
     user_check_lock(c);
+    ranges_check(c);
     if (c->p.mirror.state == MIRROR_IN_STEP)
         check_cache(c, status->zxid);
     c->p.zxid = status->zxid;
@@ -87,6 +88,8 @@ static void on_connected(void *context)
               coord_session_status(c->p.session)->session,
               coord_session_status(c->p.session)->server);
     mirror_connected(&c->p.mirror);
+    c->p.must_ask_again = true;
+    ranges_on_connected(c);
 }
 
 static void on_disconnected(void *context)
@@ -101,6 +104,7 @@ static void on_expired(void *context)
     struct client *c = context;
 
     c->p.lock = UNLOCKED;
+    ranges_on_expired(c);
 }
 
 static void on_event(void *context, const struct coord_event *event)
@@ -111,7 +115,7 @@ static void on_event(void *context, const struct coord_event *event)
           "%s heard an event out of order", c->host.name);
     c->p.event_zxid = event->zxid;
     if (event->kind == COORD_GRANTED)
-        user_on_granted(c, event->fence);
+        user_on_granted(c, event->lock_token, event->fence);
     mirror_event(&c->p.mirror, event);
 }
 

@@ -4,6 +4,7 @@
 
 #include "fs/mount/cache/mirror.h"
 #include "tests/sim/oracle.h"
+#include "tests/sim/ranges.h"
 
 enum { CALLS_MAX = 8, HELD_DIRECTORIES = 3 };
 
@@ -43,7 +44,9 @@ struct process {
     uint64_t sequential_node; /* Its last, until it removes that. */
     enum { UNLOCKED, WAITING, HOLDING } lock;
     bool shares_lock;
+    bool must_ask_again; /* It has reconnected since it last asked. */
     uint64_t fence;
+    struct ranges ranges;
 };
 
 struct client {
@@ -52,11 +55,16 @@ struct client {
     enum { WORKING, FINISHING, FINISHED } phase;
 };
 
+static inline bool client_has_lease(const struct client *c)
+{
+    return host_now_ms(&c->host) < coord_session_status(c->p.session)->lease_until_ms;
+}
+
 /* user.c */
 
 /* Does the next few things. */
 void user_think(struct client *c);
-void user_on_granted(struct client *c, uint64_t fence);
+void user_on_granted(struct client *c, uint64_t token, uint64_t fence);
 /* Fails if another client holds the lock against this one. */
 void user_check_lock(struct client *c);
 /* Lets go of its nodes. */

@@ -420,6 +420,26 @@ static bool is_change_done(struct sim *sim)
     return !sim->faults->subject;
 }
 
+static void upgrade(void *server, uint64_t unused)
+{
+    (void)unused;
+    server_upgrade(server);
+}
+
+/* The founders begin as an old release, and each is upgraded while the faults go on. */
+static void plan_upgrade(struct sim *sim)
+{
+    for (unsigned i = 0; i < sim->server_count; i++) {
+        sim->servers[i].is_old = true;
+        later(sim, (int64_t)sim_below(sim, TORMENT_US * 3 / 4), upgrade, &sim->servers[i], 0);
+    }
+}
+
+static bool has_newest_rules(struct sim *sim)
+{
+    return oracle_rules(sim->oracle) == COORD_RULES_NEWEST;
+}
+
 static void repair_all(struct sim *sim)
 {
     sim_trace(sim, "repair everything");
@@ -435,6 +455,7 @@ static void repair_all(struct sim *sim)
         host_resume(client_host(sim->clients[i]));
     CHECK(sim, sim_run_until(sim, is_change_done, 60 * SECONDS),
           "a membership change or a shutdown does not end");
+    CHECK(sim, sim_run_until(sim, has_newest_rules, 60 * SECONDS), "the rules are never raised");
 }
 
 void faults_run(struct sim *sim)
@@ -454,6 +475,8 @@ void faults_run(struct sim *sim)
     f->odds[MOMENT_NEW_MEMBERS] = (uint64_t)pick(sim, 0, 1, 2);
     for (uint64_t left = sim_one_in(sim, 4) ? 1 + sim_below(sim, 3) : 0; left > 0; left--)
         disk_restore(any_server(sim), WALL_ORIGIN_NS - (int64_t)sim_below(sim, UINT32_MAX));
+    if (sim_one_in(sim, 3))
+        plan_upgrade(sim);
     for (unsigned i = 0; i < sim->server_count; i++)
         later(sim, sim_delay(sim, 5 * MS), repair, &sim->servers[i], REPAIR_START);
     while (sim->now_us < TORMENT_US) {

@@ -1,6 +1,7 @@
 #include "tests/sim/oracle.h"
 
 #include "server/service/service.h"
+#include "server/tree/maps.h"
 #include "server/zab/batch.h"
 
 #include <xxhash.h>
@@ -30,8 +31,11 @@ struct oracle {
     struct tree *tree;
     struct timeline *timeline;
     GArray *history, *writes, *endings;
-    GHashTable *leaders;       /* By epoch. */
-    GHashTable *last_tags;     /* By writer. */
+    GHashTable *leaders;   /* By epoch. */
+    GHashTable *last_tags; /* By writer. */
+    struct set fences;
+    uint64_t raised_zxid; /* Of the entry that put the newest rules in force, or 0. */
+    struct buffer scratch;
     uint32_t committing_epoch; /* Of the leader under which the last entry committed. */
     struct lease leases[CLIENTS_MAX];
     const struct host *to_corrupt;
@@ -136,13 +140,27 @@ static void check_committed(struct sim *sim, uint64_t zxid)
     }
 }
 
+static void check_rules(struct oracle *o, struct bytes encoded)
+{
+    struct tree_entry entry;
+    uint32_t rules = oracle_rules(o);
+
+    CHECK(o->sim,
+          tree_entry_decode(encoded, &entry) == 0 && tree_entry_rules(&entry) <= rules &&
+              !coord_txn_needs_newer_rules(rules, entry.txn, &o->scratch),
+          "the log has an entry that rules %u do not know", rules);
+}
+
 static void extend_history(struct oracle *o, struct step step, int64_t wall_ns, struct bytes entry)
 {
     struct tree_outcome outcome;
     unsigned endings = o->endings->len;
 
     check_committed(o->sim, step.zxid);
+    check_rules(o, entry);
     __real_tree_apply(o->tree, step.zxid, wall_ns, entry, &outcome);
+    if (o->raised_zxid == 0 && oracle_rules(o) == COORD_RULES_NEWEST)
+        o->raised_zxid = step.zxid;
     step.digest = tree_digest(o->tree);
     g_array_append_val(o->history, step);
     if (o->endings->len > endings)
@@ -172,12 +190,14 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
     const struct host *host = o ? o->sim->running : NULL;
     struct step step = {zxid, XXH3_64bits_withSeed(entry.at, entry.len, (uint64_t)wall_ns), 0};
 
-    if (!host || host == o->to_corrupt)
-        return __real_tree_apply(t, zxid, wall_ns + (host != NULL), entry, outcome);
+    if (!host)
+        return __real_tree_apply(t, zxid, wall_ns, entry, outcome);
     if (tree_zxid(t) == oracle_zxid(o) && zxid > tree_zxid(t)) {
         extend_history(o, step, wall_ns, entry);
         o->committing_epoch = core_status(o->sim->servers[host->index].core).epoch;
     }
+    if (host == o->to_corrupt)
+        return __real_tree_apply(t, zxid, wall_ns + 1, entry, outcome);
 
     const struct step *expected = first_step_after(o, tree_zxid(t));
     CHECK(o->sim, expected && expected->zxid == zxid && expected->entry_hash == step.entry_hash,
@@ -186,6 +206,8 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
     int error = __real_tree_apply(t, zxid, wall_ns, entry, outcome);
     CHECK(o->sim, tree_digest(t) == expected->digest, "the tree of %s differs at %" PRIu64,
           host->name, zxid);
+    CHECK(o->sim, tree_rules(t) == COORD_RULES_FIRST || !o->sim->servers[host->index].is_old,
+          "%s was given rules that it does not speak", host->name);
     return error;
 }
 
@@ -218,6 +240,8 @@ void oracle_free(struct oracle *o)
     g_array_unref(o->endings);
     g_hash_table_unref(o->leaders);
     g_hash_table_unref(o->last_tags);
+    set_free(&o->fences);
+    buffer_free(&o->scratch);
     g_free(o);
     the_oracle = NULL;
 }
@@ -225,6 +249,11 @@ void oracle_free(struct oracle *o)
 uint64_t oracle_zxid(const struct oracle *o)
 {
     return tree_zxid(o->tree);
+}
+
+uint32_t oracle_rules(const struct oracle *o)
+{
+    return tree_rules(o->tree);
 }
 
 uint64_t oracle_session_count(const struct oracle *o)
@@ -264,6 +293,13 @@ void oracle_on_result(struct oracle *o, uint32_t tag, const struct coord_result 
           "write %u was answered %d at %" PRIu64 ", but applied at %" PRIu64, tag, result->error,
           result->zxid, write->zxid);
     o->sim->tallies[TALLY_WRITES] += !write->refused;
+}
+
+/* Under the first rules, the grants of one entry share its zxid. */
+void oracle_on_fence(struct oracle *o, uint64_t fence)
+{
+    CHECK(o->sim, set_add(&o->fences, fence) || o->raised_zxid == 0 || fence < o->raised_zxid,
+          "two grants have the fence %" PRIu64, fence);
 }
 
 void oracle_on_leader(struct oracle *o, const struct server *server)

@@ -9,6 +9,7 @@ void oracle_free(struct oracle *o);
 
 /* The last entry that any server has applied. */
 uint64_t oracle_zxid(const struct oracle *o);
+uint32_t oracle_rules(const struct oracle *o);
 uint64_t oracle_session_count(const struct oracle *o);
 uint64_t oracle_directory_count(const struct oracle *o);
 const struct timeline *oracle_timeline(const struct oracle *o);
@@ -19,6 +20,8 @@ void oracle_on_result(struct oracle *o, uint32_t tag, const struct coord_result 
 /* A client believes that its session is alive until this time of its own. */
 void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t session,
                      int64_t until_ms);
+/* A client has been granted a lock with this fence. */
+void oracle_on_fence(struct oracle *o, uint64_t fence);
 void oracle_on_leader(struct oracle *o, const struct server *server);
 
 /* Gives the true tree as a run of records. A history that has not begun gets one entry first. */

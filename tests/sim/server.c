@@ -210,6 +210,7 @@ void server_start(struct server *server)
         .id = server->id,
         .members = &server->flags,
         .joins_only = server->joins_only,
+        .speaks = server->is_old ? COORD_RULES_FIRST : COORD_RULES_NEWEST,
         .seed = sim_below(sim, UINT64_MAX),
         .driver = {server, dial, send_to_peer, close_peer, disk_write_log, disk_run_tree_job},
         .tuning = &sim->options.tuning,
@@ -222,6 +223,17 @@ void server_start(struct server *server)
     server->core = core_new(&options);
     disk_load(server);
     server_end_turn(server);
+}
+
+void server_upgrade(struct server *server)
+{
+    if (!server->is_old)
+        return;
+    sim_trace(server->host.sim, "upgrade %s", server->host.name);
+    server->host.sim->tallies[TALLY_UPGRADES]++;
+    server_crash(server, false);
+    server->is_old = false;
+    server_start(server);
 }
 
 void server_retire(struct server *server)

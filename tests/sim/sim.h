@@ -24,6 +24,10 @@ enum tally {
     TALLY_DIRECTORY_MOVES,
     TALLY_SYNCS,
     TALLY_GRANTS,
+    TALLY_RANGE_GRANTS,
+    TALLY_DEADLOCKS,
+    TALLY_UPGRADES,
+    TALLY_REFUSALS_FOR_RULES,
     TALLY_CACHE_CHECKS,
     TALLY_EXPIRIES,
     TALLY_LEADERS,
@@ -128,6 +132,7 @@ struct server {
     struct zab_status status; /* As of its last turn. */
     bool is_deployed;         /* It should be running. */
     bool joins_only, is_retiring;
+    bool is_old; /* It speaks only the first rules. */
     bool may_be_removed, may_diverge;
 };
 
@@ -242,6 +247,8 @@ void server_set_flags(struct server *server, const struct members *others);
 /* As on SIGTERM. */
 void server_retire(struct server *server);
 struct member server_member(unsigned index);
+/* Restarts it with the newest rules. */
+void server_upgrade(struct server *server);
 void server_start(struct server *server);
 void server_crash(struct server *server, bool power_cut);
 void server_on_moment(struct server *server, enum moment moment);

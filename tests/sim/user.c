@@ -1,6 +1,6 @@
 /* user.c: the random work of one client: writes, ephemeral and sequential files, renames of files
- * and directories, syncs, and one contended lock. Like a process on a mount, it names a file by a
- * directory that its cache shows, which may since have moved or gone. */
+ * and directories, syncs, and the locks of one file. Like a process on a mount, it names a file by
+ * a directory that its cache shows, which may since have moved or gone. */
 #include "tests/sim/client.h"
 
 enum { LARGE_VALUE_BYTES = 300, LOCK_TOKEN = 1, FILE_MODE = 0644, DIRECTORIES_MAX = 3 };
@@ -15,8 +15,7 @@ static const char *const directory_names[] = {"a", "b", "c"};
 
 static bool holds_lock(const struct client *c)
 {
-    return c->p.lock == HOLDING &&
-           host_now_ms(&c->host) < coord_session_status(c->p.session)->lease_until_ms;
+    return c->p.lock == HOLDING && client_has_lease(c);
 }
 
 void user_check_lock(struct client *c)
@@ -31,11 +30,13 @@ void user_check_lock(struct client *c)
     }
 }
 
-void user_on_granted(struct client *c, uint64_t fence)
+void user_on_granted(struct client *c, uint64_t token, uint64_t fence)
 {
-    if (c->p.lock != WAITING)
+    ranges_on_granted(c, token, fence);
+    if (token != LOCK_TOKEN || c->p.lock != WAITING)
         return;
     CHECK(c->host.sim, fence > c->p.fence, "a fence went back");
+    oracle_on_fence(c->host.sim->oracle, fence);
     c->p.fence = fence;
     c->p.lock = HOLDING;
     c->host.sim->tallies[TALLY_GRANTS]++;
@@ -76,7 +77,7 @@ static void on_result(void *context, const struct coord_result *result)
               "%s has seen only %" PRIu64 " after a call that began at %" PRIu64, c->host.name,
               zxid, call->committed_before);
     if (call->kind == CALL_LOCK && result->error == 0 && result->ops[0].fence != 0)
-        user_on_granted(c, result->ops[0].fence);
+        user_on_granted(c, LOCK_TOKEN, result->ops[0].fence);
     if ((call->kind == CALL_SEQUENTIAL || call->kind == CALL_RENAME) && result->error == 0)
         check_landing(call, result);
     if (call->kind == CALL_SEQUENTIAL && result->error == 0)
@@ -239,7 +240,17 @@ static void use_lock(struct client *c)
     else
         op.flags = c->p.shares_lock ? COORD_SHARED : 0;
     c->p.lock = c->p.lock == HOLDING ? UNLOCKED : WAITING;
+    c->p.must_ask_again = false;
+    coord_session_renew_often(c->p.session, c->p.lock != UNLOCKED);
     submit(c, CALL_LOCK, NO_TAG, &op, 1);
+}
+
+/* Holders let go, and waiters only wait: so the client finishes only if each of them is granted. */
+static bool wind_up_locks(struct client *c)
+{
+    if (c->p.lock == HOLDING || (c->p.lock == WAITING && c->p.must_ask_again))
+        use_lock(c);
+    return ranges_wind_up(c) && c->p.lock == UNLOCKED;
 }
 
 static void release(struct client *c, struct node **node)
@@ -283,7 +294,7 @@ static void act(struct client *c)
 {
     /* The first client may only read. No write of its own then holds it back from a stale view. */
     bool only_reads = c->host.sim->options.has_reader && c == c->host.sim->clients[0];
-    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 23);
+    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 29);
 
     if (choice == 0)
         abandon_a_write(c);
@@ -301,6 +312,8 @@ static void act(struct client *c)
         make_or_remove_sequential(c);
     else if (choice < 15)
         move_or_make_directory(c);
+    else if (choice < 21)
+        ranges_act(c, node_child(c->p.mirror.cache.root, LOCK_NAME)->stat.id);
     else
         write_file(c, CALL_WRITE);
 }
@@ -317,7 +330,7 @@ void user_think(struct client *c)
         do
             act(c);
         while (sim_one_in(sim, 3));
-    } else if (c->phase == FINISHING && is_idle) {
+    } else if (c->phase == FINISHING && is_idle && wind_up_locks(c)) {
         c->phase = FINISHED;
         move_or_remove_file(c);
         write_file(c, CALL_LAST_WRITE);

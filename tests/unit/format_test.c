@@ -134,6 +134,77 @@ TEST(a_log_builds_the_tree_that_it_always_did)
     assert_int_equal(tree_usage(f.tree).used_bytes, 3902);
 }
 
+TEST(a_log_of_the_second_rules_builds_the_tree_that_it_always_did)
+{
+    struct buffer records = {0};
+
+    f.applied = note_entry;
+    tree_observe(f.tree, &(struct tree_observer){.changed = note_event}, NULL);
+    assert_int_equal(apply((struct tree_entry){.kind = TREE_RAISE_RULES, .rules = 2}), 0);
+    OK(&f.a, MKFILE("f", .flags = COORD_ADMITTED),
+       OP(RESERVE, "shared", .flags = COORD_OPEN_EXISTING),
+       OP(RESERVE, "job-", .flags = COORD_SEQUENTIAL),
+       OP(LOCK, "f", .flags = COORD_RANGE, .lock_token = 1, .lock_owner = 2, .range_start = 3,
+          .range_end = 9));
+    OK(&f.b, OP(LOCK, "f", .flags = COORD_RANGE | COORD_OPEN_FILE_LOCK, .lock_token = 1,
+                .range_start = 5, .range_end = 5));
+    OK(&f.a,
+       OP(UNLOCK, "f", .flags = COORD_RANGE, .lock_owner = 2, .range_start = 4, .range_end = 6));
+    cut_into(&records);
+
+    assert_fingerprint(entries, 0x96753f86f496baa1);
+    assert_fingerprint(results, 0x7897a219316dfd83);
+    assert_fingerprint(events, 0x1d8a4bc48bf1a740);
+    assert_fingerprint(records, 0xf86721229b3eabcc);
+}
+
+TEST(frames_of_the_second_version_keep_their_bytes)
+{
+    const struct coord_lock lock = {1, 2, 3, 4, true, true, 5, 6, 7, 8, TEXT("host")};
+    struct buffer out = {0};
+
+    wire_put(&out, &(struct wire_frame){WIRE_RULES, .number = 2});
+    wire_put(&out, &(struct wire_frame){WIRE_STATUS, .status = {.rules = 1, .speaks = 2}});
+    wire_put(&out,
+             &(struct wire_frame){
+                 WIRE_QUERY,
+                 .query = {.lock_flags = 1, .lock_owner = 2, .range_start = 3, .range_end = 4}});
+    wire_answer_put_lock(&out, &lock, 2);
+    coord_event_encode(&out, &(struct coord_event){COORD_GRANTED, 1, .fence = 2}, 2);
+    assert_fingerprint(out, 0x7c1edd65d393fdb9);
+}
+
+static int take_with_unknown_extras(uint8_t type, struct wire_frame *frame)
+{
+    static const uint8_t extras[] = {60 << 1, 7, 61 << 1 | 1, 2, 'h', 'i', 0};
+    struct buffer out = {0};
+    size_t opened = wire_begin(&out, &(struct wire_frame){type, .number = 3});
+
+    buffer_put(&out, extras, sizeof extras);
+    buffer_close_sized(&out, opened);
+    int error = wire_take(&(struct bytes){out.at, out.len}, frame);
+    buffer_free(&out);
+    return error;
+}
+
+TEST(clients_pass_over_unknown_extras_and_servers_refuse_them)
+{
+    struct wire_frame frame;
+
+    assert_int_equal(take_with_unknown_extras(WIRE_SYNCED, &frame), 0);
+    assert_int_equal(frame.number, 3);
+    assert_int_equal(take_with_unknown_extras(WIRE_SYNC, &frame), -EBADMSG);
+}
+
+TEST(rules_that_this_version_does_not_speak_stop_it)
+{
+    f.entry.len = 0;
+    tree_entry_encode(
+        &f.entry, &(struct tree_entry){.kind = TREE_RAISE_RULES, .rules = COORD_RULES_NEWEST + 1});
+    assert_int_equal(tree_apply(f.tree, f.zxid + 1, 0, buffer_bytes(&f.entry), &f.outcome),
+                     -EPROTO);
+}
+
 TEST(columns_keep_their_names)
 {
     struct buffer names = {0};
@@ -258,6 +329,10 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         FIRST_RULES_CASE(a_log_builds_the_tree_that_it_always_did),
+        FIRST_RULES_CASE(a_log_of_the_second_rules_builds_the_tree_that_it_always_did),
+        FIRST_RULES_CASE(frames_of_the_second_version_keep_their_bytes),
+        FIRST_RULES_CASE(clients_pass_over_unknown_extras_and_servers_refuse_them),
+        FIRST_RULES_CASE(rules_that_this_version_does_not_speak_stop_it),
         FIRST_RULES_CASE(columns_keep_their_names),
         FIRST_RULES_CASE(frames_keep_their_bytes),
         FIRST_RULES_CASE(batches_and_messages_keep_their_bytes),

@@ -217,7 +217,7 @@ struct rig_server *rig_follower(struct rig *rig)
     return find_role(rig, ZAB_FOLLOWER);
 }
 
-struct rig *rig_new(size_t servers, struct service_options options)
+static struct rig *form(size_t servers, struct service_options options, uint32_t last_speaks)
 {
     struct rig *rig = g_new0(struct rig, 1);
     struct members members = {.count = (uint32_t)servers};
@@ -236,6 +236,7 @@ struct rig *rig_new(size_t servers, struct service_options options)
         server->core = core_new(&(struct core_options){
             .id = i + 1,
             .members = &members,
+            .speaks = i == servers - 1 ? last_speaks : COORD_RULES_NEWEST,
             .seed = i + 1,
             .driver = {server, dial, send_bytes, close_end, write_log, run_tree_job},
             .service = &options});
@@ -245,6 +246,16 @@ struct rig *rig_new(size_t servers, struct service_options options)
     for (rig_run(rig, 0); !rig_leader(rig) || find_role(rig, ZAB_ELECTING); rig_run(rig, 1))
         INVARIANT(rig->now_ms < FORMING_MS_MAX);
     return rig;
+}
+
+struct rig *rig_new(size_t servers, struct service_options options)
+{
+    return form(servers, options, COORD_RULES_NEWEST);
+}
+
+struct rig *rig_new_with_old_server(size_t servers)
+{
+    return form(servers, (struct service_options){0}, COORD_RULES_FIRST);
 }
 
 void rig_kill(struct rig_server *server)
@@ -299,22 +310,40 @@ void rig_break(struct rig_pipe *pipe)
     pipe->from_server.len = 0;
 }
 
+static void start_session(struct rig_client *c, struct rig_server *server,
+                          const struct coord_identity *identity)
+{
+    char address[] = {(char)('0' + (server - server->rig->servers)), '\0'};
+    struct coord_session_options options = c->options;
+
+    options.servers = (const char *[]){address};
+    options.resume = identity;
+    c->session = coord_session_new(&options, server->rig->now_ms);
+}
+
 struct rig_client *rig_client(struct rig_server *server, uint32_t timeout_ms,
                               const struct coord_handlers *handlers, void *context)
 {
-    struct rig *rig = server->rig;
     struct rig_client *c = g_new0(struct rig_client, 1);
-    char address[] = {(char)('0' + (server - rig->servers)), '\0'};
 
-    c->session =
-        coord_session_new(&(struct coord_session_options){.servers = (const char *[]){address},
-                                                          .server_count = 1,
-                                                          .host = "rig",
-                                                          .timeout_ms = timeout_ms,
-                                                          .seed = rig->clients->len,
-                                                          .handlers = handlers,
-                                                          .context = context},
-                          rig->now_ms);
-    g_ptr_array_add(rig->clients, c);
+    c->options = (struct coord_session_options){.server_count = 1,
+                                                .host = "rig",
+                                                .timeout_ms = timeout_ms,
+                                                .seed = server->rig->clients->len,
+                                                .handlers = handlers,
+                                                .context = context};
+    start_session(c, server, NULL);
+    g_ptr_array_add(server->rig->clients, c);
     return c;
+}
+
+void rig_hand_over(struct rig_client *c, struct rig_server *server,
+                   const struct coord_identity *identity)
+{
+    rig_break(c->pipe);
+    coord_session_free(c->session);
+    *c = (struct rig_client){.options = c->options};
+    c->options.seed = ~c->options.seed;
+    c->options.timeout_ms = 0;
+    start_session(c, server, identity);
 }

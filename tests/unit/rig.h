@@ -32,6 +32,7 @@ struct rig_pipe {
 
 struct rig_client {
     struct coord_session *session;
+    struct coord_session_options options;
     struct rig_pipe *pipe;
     uint64_t link;
     bool frozen;
@@ -46,6 +47,8 @@ struct rig {
 
 /* Returns once all of the servers serve. Server i has the address "i". */
 struct rig *rig_new(size_t servers, struct service_options options);
+/* The same, but the last server speaks only the first rules. */
+struct rig *rig_new_with_old_server(size_t servers);
 void rig_free(struct rig *rig);
 
 /* Does all that can be done without time passing; then again after each millisecond. */
@@ -62,5 +65,8 @@ struct rig_pipe *rig_connect(struct rig_server *server, const struct front_end *
 struct rig_pipe *rig_connect_as(struct rig_server *server, struct connection_options options);
 struct rig_client *rig_client(struct rig_server *server, uint32_t timeout_ms,
                               const struct coord_handlers *handlers, void *context);
+/* The client becomes a new process image, which has only this identity and the given server. */
+void rig_hand_over(struct rig_client *c, struct rig_server *server,
+                   const struct coord_identity *identity);
 /* What is on its way is lost. */
 void rig_break(struct rig_pipe *pipe);

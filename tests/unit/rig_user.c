@@ -31,7 +31,7 @@ static void on_expired(void *context)
 
 static void on_event(void *context, const struct coord_event *event)
 {
-    (void)event;
+    ((struct user *)context)->fence = event->fence;
     note(context, 'e', 0);
 }
 
@@ -55,6 +55,9 @@ static void on_answer(void *context, const struct coord_answer *answer)
 
     u->children += answer->child_count;
     u->pages++;
+    u->lock_count = answer->lock_count;
+    if (answer->lock_count > 0)
+        u->lock = answer->locks[answer->lock_count - 1];
     u->stat = answer->node.stat;
     u->unchanged = answer->unchanged;
     if (answer->cursor.len > 0)
@@ -74,6 +77,12 @@ struct rig *users_rig(void **state, size_t servers, struct service_options optio
 {
     log_sink = keep_quiet;
     return *state = rig_new(servers, options);
+}
+
+struct rig *users_rig_with_old_server(void **state, size_t servers)
+{
+    log_sink = keep_quiet;
+    return *state = rig_new_with_old_server(servers);
 }
 
 int users_tear_down(void **state)

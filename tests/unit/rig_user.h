@@ -21,6 +21,9 @@ struct user {
     size_t children, pages;
     bool unchanged;
     struct coord_stat stat; /* Of the last result or answer. */
+    struct coord_lock lock; /* The last of the last answer, without its host. */
+    uint32_t lock_count;
+    uint64_t fence; /* Of the last event. */
 };
 
 /* Returns once it is connected, with its story empty. It lasts until users_tear_down(). */
@@ -28,6 +31,7 @@ struct user *user_new(struct rig_server *server, uint32_t timeout_ms);
 
 /* For cmocka: the state is a rig, which the test makes with users_rig(). */
 struct rig *users_rig(void **state, size_t servers, struct service_options options);
+struct rig *users_rig_with_old_server(void **state, size_t servers);
 int users_tear_down(void **state);
 
 struct coord_call *user_submit(struct user *u, struct coord_op op);

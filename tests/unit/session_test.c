@@ -415,6 +415,74 @@ static void a_client_never_goes_back_to_an_earlier_history(void **state)
     rig_free(wiped);
 }
 
+/* The guard stops a holder an eighth of the timeout before the lease ends. */
+static void hold_through_outage(struct user *u, unsigned frozen, unsigned thawed)
+{
+    struct rig *rig = u->rig;
+
+    for (int ms = 0; ms < 9000; ms++) {
+        for (unsigned i = 0; i < rig->server_count; i++)
+            rig->servers[i].frozen = (ms < 7000 ? frozen : frozen & ~thawed) >> i & 1;
+        rig_run(rig, 1);
+        assert_true(u->status->lease_until_ms - LONG_MS / 8 > rig->now_ms);
+    }
+    for (unsigned i = 0; i < rig->server_count; i++)
+        rig->servers[i].frozen = false;
+}
+
+static void a_holder_outlasts_seven_seconds_without_a_quorum(void **state)
+{
+    struct user *u = user_new(rig_leader(three_servers(state)), LONG_MS);
+
+    coord_session_renew_often(u->session, true);
+    for (unsigned round = 0; round < 27; round++) {
+        unsigned spared = round % 3;
+        unsigned thawed = round / 3 % 3; /* One of the two, or both. */
+
+        rig_run(u->rig, 1000 + 37 * round);
+        hold_through_outage(u, 7 & ~(1U << spared), thawed == spared ? 7 : 1U << thawed);
+    }
+}
+
+static void hand_over(struct user *u, struct rig_server *server)
+{
+    struct coord_identity identity;
+
+    assert_true(coord_session_identity(u->session, &identity));
+    rig_hand_over(u->client, server, &identity);
+    u->session = u->client->session;
+    u->status = coord_session_status(u->session);
+}
+
+static void a_new_process_image_continues_the_session(void **state)
+{
+    struct rig *rig = three_servers(state);
+    struct rig_server *lost = rig_follower(rig);
+    struct user *u = user_new(lost, SHORT_MS);
+
+    user_create(u, "f", COORD_CLAIM);
+    assert_false(coord_session_identity(u->session, &(struct coord_identity){0}));
+    rig_run(rig, 0);
+    struct coord_status before = *u->status;
+    hand_over(u, lost);
+    rig_kill(lost);
+    assert_int_equal(u->status->lease_until_ms, before.lease_until_ms);
+    assert_int_equal(u->status->zxid, before.zxid);
+    assert_int_equal(u->status->timeout_ms, SHORT_MS);
+    user_set(u, "f", 1);
+    run_under_lease(u, 3 * SHORT_MS);
+    assert_story(u, "rCr");
+    assert_int_equal(u->stat.owner, before.session);
+    assert_int_equal(version_on(rig_leader(rig), "f"), 1);
+
+    hand_over(u, rig_leader(rig));
+    u->client->frozen = true;
+    rig_run(rig, 2 * SHORT_MS);
+    u->client->frozen = false;
+    rig_run(rig, 100);
+    assert_story(u, "XC");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -436,6 +504,8 @@ int main(void)
         RIG_TEST(the_leader_removes_a_timed_node),
         RIG_TEST(a_huge_session_is_listed_in_pages_and_ends_in_one_run),
         RIG_TEST(heartbeats_reach_the_leader_in_batches),
+        RIG_TEST(a_holder_outlasts_seven_seconds_without_a_quorum),
+        RIG_TEST(a_new_process_image_continues_the_session),
         RIG_TEST(a_client_never_goes_back_to_an_earlier_history),
     };
 

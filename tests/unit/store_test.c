@@ -110,6 +110,9 @@ static int write_checkpoint(const struct step *step)
         record.setting = (struct setting_record){.setting = key, .value = value_of(step, key)};
         if (step->rows[key] != ' ')
             record_encode(&run, &record);
+        if (step->rows[key] == 'X') /* So that the faults also meet a file that gains columns. */
+            record_encode(&run,
+                          &(struct record){RECORD_COUNTERS, .counters = {.one = 1, .rules = 2}});
         error = tree_store_write(&tree_store, &(struct disk_tree_job){
                                                   .begins = key == 0,
                                                   .replaces = step->replaces,
@@ -148,7 +151,8 @@ static int note_record(void *model, struct bytes run)
     struct record record;
 
     assert_true(record_decode(&reader, &record));
-    note_row(((struct model *)model)->tree, record.setting.value);
+    if (record.table == RECORD_SETTING)
+        note_row(((struct model *)model)->tree, record.setting.value);
     return 0;
 }
 
@@ -376,6 +380,45 @@ static void keys_and_bytes_come_back_unchanged(void **unused)
     buffer_free(&read);
 }
 
+static uint64_t format_of_tree_file(void)
+{
+    sqlite3_stmt *statement = database_prepare(&tree_store.db, "PRAGMA user_version");
+
+    assert_true(database_next(&tree_store.db, statement));
+    uint64_t format = database_number(statement, 0);
+    sqlite3_finalize(statement);
+    return format;
+}
+
+static void a_file_gains_columns_with_the_first_checkpoint_that_fills_one(void **unused)
+{
+    struct buffer written = {0}, read = {0};
+    struct tree_store_reader reader = {&read, gather, ignore_position};
+    struct model found;
+
+    (void)unused;
+    assert_int_equal(start(&found), 0);
+    record_encode(&written, &(struct record){RECORD_LOCK, .lock = {.serial = 1, .fence = 2}});
+    size_t narrow_len = written.len;
+    record_encode(&written, &(struct record){RECORD_LOCK, .lock = {.serial = 2, .owner = 3}});
+    struct disk_tree_job narrow = {
+        .begins = true, .records = {written.at, narrow_len}, .commits = true};
+    struct disk_tree_job wide = {.begins = true,
+                                 .records = {written.at + narrow_len, written.len - narrow_len}};
+
+    assert_int_equal(tree_store_write(&tree_store, &wide), 0); /* It is abandoned. */
+    assert_int_equal(tree_store_write(&tree_store, &narrow), 0);
+    assert_int_equal(format_of_tree_file(), DATABASE_VERSION_FIRST);
+    wide.commits = true;
+    assert_int_equal(tree_store_write(&tree_store, &wide), 0);
+    assert_int_equal(format_of_tree_file(), DATABASE_VERSION);
+    assert_int_equal(tree_store_load(&tree_store, &reader), 0);
+    assert_true(bytes_equal(buffer_bytes(&read), buffer_bytes(&written)));
+    stop();
+    buffer_free(&written);
+    buffer_free(&read);
+}
+
 static void moving_damage_aside_is_completed_after_a_crash(void **unused)
 {
     g_autofree char *moving = text_format("%s/damaged.moving", directory);
@@ -409,6 +452,7 @@ int main(void)
         cmocka_unit_test(a_changed_byte_is_damage),
         cmocka_unit_test_setup(commits_lost_to_a_damaged_wal_are_noticed, wipe),
         cmocka_unit_test_setup(keys_and_bytes_come_back_unchanged, wipe),
+        cmocka_unit_test_setup(a_file_gains_columns_with_the_first_checkpoint_that_fills_one, wipe),
         cmocka_unit_test_setup(moving_damage_aside_is_completed_after_a_crash, wipe),
     };
     char template[] = "/dev/shm/store_test.XXXXXX"; /* The VFS, not a disk, says what is durable. */

@@ -7,11 +7,6 @@ static uint8_t filler[3000];
 static struct party zk;
 static struct buffer open_acl;
 
-static unsigned below(unsigned n)
-{
-    return (unsigned)mrand48() % n;
-}
-
 static struct coord_op random_op(bool for_zk)
 {
     static const char *const paths[] = {"a",   "b",     "c",    "a/a",   "a/b",
@@ -24,6 +19,9 @@ static struct coord_op random_op(bool for_zk)
                                      COORD_OPEN_EXISTING,
                                      COORD_RESERVED,
                                      COORD_SHARED,
+                                     COORD_RANGE,
+                                     COORD_RANGE | COORD_SHARED,
+                                     COORD_RESERVED | COORD_OPEN_EXISTING,
                                      COORD_SET_MODE,
                                      COORD_SET_MTIME};
     static const uint8_t kinds[] = {COORD_OP_CREATE,  COORD_OP_CREATE,         COORD_OP_SET,
@@ -46,6 +44,9 @@ static struct coord_op random_op(bool for_zk)
         .to = COORD_ROOT_ID,
         .to_path = TEXT(paths[below(COUNT(paths))]),
         .lock_token = below(3),
+        .lock_owner = below(2),
+        .range_start = below(3),
+        .range_end = 2 + below(3),
     };
 }
 

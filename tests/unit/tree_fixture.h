@@ -33,6 +33,11 @@ static struct {
     void *applied_context;
 } f;
 
+static inline unsigned below(unsigned n)
+{
+    return (unsigned)mrand48() % n;
+}
+
 static inline int apply_encoded(void)
 {
     f.now_ns++;
@@ -128,6 +133,24 @@ static inline void assert_text(struct bytes actual, const char *expected)
 static inline int set_setting(uint8_t setting, const char *value)
 {
     return apply((struct tree_entry){.kind = TREE_SET, .setting = setting, .value = TEXT(value)});
+}
+
+/* Goes on with a tree that is loaded from the records of this one, as after a restart. */
+static inline void reload_tree(const struct tree_observer *observer)
+{
+    struct tree *loaded = tree_new();
+    struct tree_cut *cut = tree_cut_all(f.tree);
+    struct buffer run = {0};
+
+    assert_true(tree_cut_step(cut, &run, SIZE_MAX));
+    tree_cut_end(cut, false);
+    assert_int_equal(tree_load_run(loaded, buffer_bytes(&run)), 0);
+    assert_int_equal(tree_load_finish(loaded), 0);
+    assert_int_equal(tree_digest(loaded), tree_digest(f.tree));
+    tree_free(f.tree);
+    f.tree = loaded;
+    tree_observe(f.tree, observer, NULL);
+    buffer_free(&run);
 }
 
 static inline void on_change(void *context, const struct tree_change *change)

@@ -97,12 +97,35 @@ static void a_wiped_founder_of_a_grown_cluster_founds_nothing(void **state)
     finish(sim);
 }
 
+static void a_server_that_speaks_older_rules_gets_no_place(void **state)
+{
+    struct sim *sim = cluster(3, 1);
+    struct server *old = server_deploy(sim, core_members(sim_leader(sim)->core));
+
+    (void)state;
+    old->is_old = true;
+    server_start(old);
+    sim_run(sim, SECONDS);
+    assert_int_equal(change_members(sim, server_member(3), false), -EPROTO);
+
+    server_crash(old, false); /* One that has yet to start is taken on trust, and then not fed. */
+    sim_run(sim, SECONDS);
+    assert_int_equal(change_members(sim, server_member(3), false), 0);
+    server_start(old);
+    assert_writes_go_on(sim);
+    assert_int_equal(old->status.last_zxid, 0);
+    server_upgrade(old);
+    await(sim, sim_is_in_step);
+    finish(sim);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_founder_can_be_replaced_under_load),
         cmocka_unit_test(observers_and_learners_make_no_quorum),
         cmocka_unit_test(a_restarted_observer_never_leads),
+        cmocka_unit_test(a_server_that_speaks_older_rules_gets_no_place),
         cmocka_unit_test(unsound_changes_are_refused),
         cmocka_unit_test(a_wiped_founder_of_a_grown_cluster_founds_nothing),
     };

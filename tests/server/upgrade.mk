@@ -1,0 +1,14 @@
+# A rolling upgrade from the last release, which is built from this repository's history.
+
+RELEASE_COMMIT := d26d44c
+RELEASE := build/release-$(RELEASE_COMMIT)
+
+.PHONY: test-upgrade
+
+$(RELEASE)/Makefile:
+	@mkdir -p $(@D)
+	git archive $(RELEASE_COMMIT) | tar --extract --directory $(@D)
+
+test-upgrade: all $(RELEASE)/Makefile ## Upgrade three servers from 0.1.0 under load, through 0.1.0's mounts.
+	+@$(SUBMAKE) --directory $(RELEASE) BUILD=build SANITIZE= all
+	@BUILD=$(BUILD) OLD_BIN=$(RELEASE)/build/bin tests/run tests/server/upgrade/rolling.bats
