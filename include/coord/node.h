@@ -24,6 +24,7 @@ struct coord_stat {
     uint64_t pzxid;        /* The last change of its list of children. */
     uint64_t rewrite_zxid; /* The last change of its data that was not an append. */
     uint64_t owner;        /* An ephemeral's session. */
+    uint64_t ttl_ms;       /* A timed node's. 0 in a result under the first rules. */
     int64_t birth_ns, atime_ns, mtime_ns, ctime_ns; /* Reading does not move atime. */
     uint32_t version, cversion;
     uint32_t size, children, subdirectories;

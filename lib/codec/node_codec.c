@@ -6,7 +6,7 @@
 
 #include <coord/wire.h>
 
-static const struct extra stat_extras[] = {{0}};
+static const struct extra stat_extras[] = {EXTRA(1, struct coord_stat, ttl_ms), {0}};
 static const struct extra entry_extras[] = {{0}};
 static const struct extra event_extras[] = {EXTRA(1, struct coord_event, fence), {0}};
 

@@ -66,6 +66,7 @@ struct coord_entry tree_entry_of(const struct node_record *n, bool with_data)
                  .pzxid = n->pzxid,
                  .rewrite_zxid = n->rewrite_zxid,
                  .owner = n->owner,
+                 .ttl_ms = n->ttl_ms,
                  .birth_ns = n->birth_ns,
                  .atime_ns = n->atime_ns,
                  .mtime_ns = n->mtime_ns,

@@ -35,6 +35,20 @@ static void a_new_cluster_starts_with_the_newest_rules(void **state)
     assert_int_equal(u->status->rules, COORD_RULES_NEWEST);
 }
 
+static void a_stat_has_its_extras_in_results_and_answers(void **state)
+{
+    struct user *u = user_new(users_rig(state, 1, (struct service_options){0})->servers, 0);
+
+    user_submit(u, (struct coord_op){COORD_OP_CREATE, .path = bytes_of_text("f"),
+                                     .life = COORD_TIMED, .ttl_ms = 5000});
+    rig_run(u->rig, 0);
+    assert_int_equal(u->stat.ttl_ms, 5000);
+    u->stat.ttl_ms = 0;
+    user_query(u, (struct coord_query){.path = bytes_of_text("f")});
+    rig_run(u->rig, 0);
+    assert_int_equal(u->stat.ttl_ms, 5000);
+}
+
 static void what_needs_newer_rules_is_refused_in_order_and_not_logged(void **state)
 {
     struct rig *rig = users_rig_with_old_server(state, 3);
@@ -191,6 +205,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         RIG_TEST(a_new_cluster_starts_with_the_newest_rules),
+        RIG_TEST(a_stat_has_its_extras_in_results_and_answers),
         RIG_TEST(what_needs_newer_rules_is_refused_in_order_and_not_logged),
         RIG_TEST(a_refusal_that_was_lost_is_given_again),
         RIG_TEST(locks_are_answered_as_fields),

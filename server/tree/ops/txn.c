@@ -2,6 +2,7 @@
 #include "server/tree/keys/private.h"
 #include "server/tree/ops/ops.h"
 
+#include <coord/wire.h>
 #include <unistd.h>
 
 static int op_check(struct op_context *c)
@@ -181,6 +182,8 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
     struct coord_txn txn;
     struct coord_result result = {.zxid = t->counters.zxid};
     uint32_t failed = 0;
+    /* Results are stored, so they have no extras while an old server may have to read them. */
+    uint32_t version = tree_rules(t) == COORD_RULES_FIRST ? WIRE_VERSION_FIRST : WIRE_VERSION;
 
     result.error = coord_txn_decode_under(tree_rules(t), entry->txn, &t->txn_scratch, &txn);
     if (result.error == 0) {
@@ -193,7 +196,7 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
     result.op_count = result.error == 0 ? txn.op_count : 0;
     result.failed_op = result.error == 0 ? 0 : failed;
     /* Now, since the names in it belong to versions that a commit may free. */
-    coord_result_encode(&t->encoded_result, &result);
+    wire_result_put(&t->encoded_result, &result, version);
     if (result.error != 0) {
         journal_undo(t);
         return;
