@@ -294,8 +294,10 @@ static void act(struct client *c)
 {
     /* The first client may only read. No write of its own then holds it back from a stale view. */
     bool only_reads = c->host.sim->options.has_reader && c == c->host.sim->clients[0];
-    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 29);
+    uint64_t choice = sim_below(c->host.sim, only_reads ? 6 : 23);
 
+    if (!only_reads && sim_one_in(c->host.sim, 4))
+        ranges_act(c, node_child(c->p.mirror.cache.root, LOCK_NAME)->stat.id);
     if (choice == 0)
         abandon_a_write(c);
     else if (choice < 4)
@@ -312,8 +314,6 @@ static void act(struct client *c)
         make_or_remove_sequential(c);
     else if (choice < 15)
         move_or_make_directory(c);
-    else if (choice < 21)
-        ranges_act(c, node_child(c->p.mirror.cache.root, LOCK_NAME)->stat.id);
     else
         write_file(c, CALL_WRITE);
 }
