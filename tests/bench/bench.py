@@ -23,7 +23,7 @@ from systems import PROJECT, run
 HEADLINE: list[Group] = [
     compare.throughput, compare.latency, compare.shell, compare.failover, compare.footprint,
 ]  # fmt: skip
-EXTRA: list[Group] = [compare.verbs, compare.tls, compare.fleet]
+EXTRA: list[Group] = [compare.verbs, compare.tls, compare.keys, compare.fleet]
 WIDE: list[Group] = [wide.values, wide.tools, wide.recipes, wide.bulk, wide.writers, wide.clusters]
 ALL = HEADLINE + EXTRA + WIDE
 CHOICES: dict[str, list[Group]] = {"headline": HEADLINE, "extra": EXTRA, "wide": WIDE}
@@ -36,7 +36,7 @@ def parse_arguments() -> argparse.Namespace:
     listing = "".join(f"  {group.__name__:12}{group.__doc__}\n" for group in ALL)
     parser = argparse.ArgumentParser(
         prog="make bench BENCH_FLAGS=",
-        epilog=f"groups:\n{listing}The first five are `headline`, the default; the next three are "
+        epilog=f"groups:\n{listing}The first five are `headline`, the default; the next four are "
         "`extra`, and the rest `wide`.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from harness import Bench, Client, Figures, Program, Row, usual_client
-from systems import Coordfs, Etcd, System, Word, ZooKeeper, run
+from systems import Coordfs, Etcd, System, Word, ZooKeeper, run, words
 
 PIPELINED = ("-c", 3, "-w", 256)
 WARM_UP_RUNS_MAX = 10
@@ -249,6 +249,31 @@ def tls(bench: Bench) -> Iterator[Row]:
                 f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], {"plain": 1 / 1.5}
             )
         yield Row("Pipelined sets with TLS", "/s", measure("set", *PIPELINED)["ops_per_s"])
+
+
+def keys(bench: Bench) -> Iterator[Row]:
+    """One of 1,000 narrow keys, against the shared key in a cluster that has one other"""
+
+    def issue(system: Coordfs, name: str, *grants: Word) -> Path:
+        directory = system.directory / "keys"
+        where = words("--authority", directory / "authority", "--out", directory / name)
+        admin = words("--keys", directory / "server")
+        run("coordd", "key", "issue", system.address(1, "native"), name, *where, *grants, *admin)
+        return directory / name
+
+    with (
+        Coordfs(bench.scratch, tls=True).running() as many,
+        Coordfs(bench.scratch, tls=True).running() as few,
+    ):
+        issue(few, "host", "--rw", "/web")
+        for host in range(bench.scaled(1000)):
+            grants = words("--rw", "/web", "--ro", "/shared", "--rw", f"/hosts/{host}")
+            many.client_keys = issue(many, f"host{host}", *grants)
+        clients = {"coordfs": Client(many, "native"), "shared": Client(few, "native")}
+        for workload in ("set", "get"):
+            timed = (workload, *PIPELINED, "-p", f"/web/{workload}", "-t", bench.seconds)
+            figures = bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
+            yield Row(f"Pipelined {workload}s", "/s", figures["ops_per_s"], {"shared": 0.95})
 
 
 def sessions_of(mounts: list[Path]) -> set[str]:

@@ -6,13 +6,21 @@ MUTANT_PATCHES = $(MUTANTS:%=tests/mutants/%.patch)
 HUNT = COMPILE='$(COMPILE)' LINK='$(LINK) $(SIM_LDFLAGS)' OBJECTS='$(SIM_INPUTS)' \
        LIBRARIES='$(LDLIBS)' BUILD=$(BUILD) SEEDS=$(MUTANT_SEEDS) tests/mutants/hunt
 
+KEY_MUTANTS ?= $(wildcard tests/mutants/keys/*.patch)
+KEY_TEST_INPUTS = $(addprefix $(BUILD)/obj/tests/unit/,keyed.o rig.o rig_user.o) $(LIBSERVER) $(LIBCOORD)
+
 TEST_STEPS += mutants-fit
 
-.PHONY: mutants mutants-fit
+.PHONY: mutants key-mutants mutants-fit
 
 mutants: ## Plant each of MUTANTS in turn, and check that the simulator catches it.
 	@$(MAKE) --silent $(SIM)
 	@$(HUNT) $(MUTANT_PATCHES)
 
+key-mutants: ## Plant each of KEY_MUTANTS in the checks of keys, and check that their tests catch it.
+	@$(MAKE) --silent $(KEY_TESTS)
+	@COMPILE='$(COMPILE)' LINK='$(LINK)' OBJECTS='$(KEY_TEST_INPUTS)' LIBRARIES='-lcmocka $(LDLIBS)' \
+	    BUILD=$(BUILD) TESTS='$(notdir $(KEY_TESTS))' tests/mutants/hunt --tests $(KEY_MUTANTS)
+
 mutants-fit: ## Check only that each of MUTANTS still applies and compiles.
-	@$(HUNT) --check $(MUTANT_PATCHES)
+	@$(HUNT) --check $(MUTANT_PATCHES) $(KEY_MUTANTS)
