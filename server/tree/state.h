@@ -45,8 +45,8 @@ struct tree {
     struct pairs directory_reservations; /* (node, serial) */
     struct pairs session_reservations;   /* (session, serial) */
     struct lock_index locks;
-    struct names key_names; /* To serial numbers. */
-    struct map quota_uses;  /* By directory. */
+    struct map key_names;  /* From a hash of the name to the struct host_key_record. */
+    struct map quota_uses; /* By directory. */
     /* Of this entry: how many directories it has taken further past their quotas, and how often a
      * change has added to one of those. */
     uint64_t overrun_quotas, quota_overruns;
@@ -61,7 +61,7 @@ struct tree {
 
     struct tree_observer observer;
     void *observer_context;
-    struct buffer txn_scratch, result_scratch, encoded_result;
+    struct buffer txn_scratch, result_scratch, path_scratch, encoded_result;
 };
 
 /* rows/rows.c */
@@ -83,6 +83,8 @@ const struct reservation_record *reservation_by_name(const struct tree *t, uint6
 /* One that has the parent, name, session and kind of `like`. */
 const struct reservation_record *reservation_like(const struct tree *t,
                                                   const struct reservation_record *like);
+/* No two keys have the same: the second would be refused. */
+uint64_t key_name_hash(struct bytes name);
 /* The time that is after_ms past from_ns, kept within 0 to INT64_MAX so that it sorts as a key. */
 uint64_t due_key(int64_t from_ns, uint64_t after_ms);
 

@@ -32,6 +32,7 @@ void tree_free(struct tree *t)
     rows_free(t);
     buffer_free(&t->journal);
     buffer_free(&t->txn_scratch);
+    buffer_free(&t->path_scratch);
     buffer_free(&t->result_scratch);
     buffer_free(&t->encoded_result);
     free(t);

@@ -60,8 +60,8 @@ bool key_grants_are_valid(struct bytes grants)
 
 static bool is_within(struct bytes path, struct bytes top)
 {
-    return top.len == 1 || (path.len >= top.len && memcmp(path.at, top.at, top.len) == 0 &&
-                            (path.len == top.len || path.at[top.len] == '/'));
+    bool ends_at_a_name = path.len == top.len || (path.len > top.len && path.at[top.len] == '/');
+    return top.len == 1 || (ends_at_a_name && memcmp(path.at, top.at, top.len) == 0);
 }
 
 enum key_level key_grants_level(struct bytes grants, struct bytes path)

@@ -1,10 +1,15 @@
 /* The records of keys, which are never removed: a revocation must be remembered. */
 #include "server/tree/keys/private.h"
 
+static const struct host_key_record *key_by_hash(const struct tree *t, struct bytes name)
+{
+    return map_is_empty(&t->key_names) ? NULL : map_get(&t->key_names, key_name_hash(name));
+}
+
 const struct host_key_record *tree_key(const struct tree *t, struct bytes name)
 {
-    uint64_t serial = names_are_empty(&t->key_names) ? 0 : names_get(&t->key_names, name);
-    return serial ? &row_by_key(t, RECORD_KEY, serial)->host_key : NULL;
+    const struct host_key_record *key = key_by_hash(t, name);
+    return key && bytes_equal(key->name, name) ? key : NULL;
 }
 
 const struct host_key_record *tree_next_key(const struct tree *t, uint64_t after)
@@ -95,7 +100,8 @@ static bool is_valid_name(struct bytes name)
 
 bool key_record_is_sound(const struct tree *t, const struct host_key_record *key)
 {
-    return is_valid_name(key->name) && key_grants_are_valid(key->grants) && !tree_key(t, key->name);
+    return is_valid_name(key->name) && key_grants_are_valid(key->grants) &&
+           !key_by_hash(t, key->name);
 }
 
 static bool has_session(const struct tree *t, struct bytes name)
@@ -181,6 +187,8 @@ int key_put(struct tree *t, const struct tree_entry *entry)
     if (!is_valid_name(name) || !key_grants_are_valid(change->grants))
         return -EINVAL;
     const struct host_key_record *known = tree_key(t, name);
+    if (!known && key_by_hash(t, name))
+        return -EEXIST;
     if (!known && t->row_count[RECORD_KEY] >= TREE_KEYS_MAX && change->action != TREE_KEY_REVOKE)
         return -ENOSPC;
     struct host_key_record before =

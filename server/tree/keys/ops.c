@@ -9,26 +9,29 @@
 /* The conditions that say nothing of a way but where it leads. */
 enum { WAY_FLAGS = COORD_IF_ID | COORD_IF_ABSENT };
 
-/* What a key may do at a path, and in the directory that holds its last name. */
+/* What a key may do at a path. That lasts only as long as key_spell_path() says. */
 struct reach {
-    enum key_level node, parent;
-    bool writes_all_below;
+    const struct tree *t;
+    const struct key_rights *rights;
+    struct bytes path;
+    enum key_level node;
 };
 
 static struct reach reach_of(const struct tree *t, const struct key_rights *rights, uint64_t at,
                              struct bytes path)
 {
-    struct buffer spelled = {0};
+    path = key_spell_path(t, rights, at, path);
+    return (struct reach){t, rights, path, key_reach(t, rights, path)};
+}
 
-    if (!key_spell_path(t, rights, at, path, &spelled))
-        return (struct reach){0};
-    struct bytes whole = buffer_bytes(&spelled), parent = whole;
+/* In the directory that holds the path's last name. */
+static enum key_level level_above(struct reach reach)
+{
+    struct bytes parent = reach.path;
+
     path_pop(&parent);
-    parent.len = MAX(parent.len, 1);
-    struct reach reach = {key_reach(t, rights, whole), key_reach(t, rights, parent),
-                          key_grants_write_all_below(rights->grants, whole)};
-    buffer_free(&spelled);
-    return reach;
+    parent.len = MAX(parent.len, MIN(reach.path.len, 1));
+    return key_reach(reach.t, reach.rights, parent);
 }
 
 static int need(enum key_level level, enum key_level needed)
@@ -39,8 +42,8 @@ static int need(enum key_level level, enum key_level needed)
 /* A name belongs to its directory, so a key can neither remove nor replace its own subtree. */
 static int need_new_name(struct reach reach)
 {
-    return reach.parent != KEY_WRITE ? need(reach.parent, KEY_WRITE)
-                                     : (reach.node == KEY_WRITE ? 0 : -EACCES);
+    int err = need(level_above(reach), KEY_WRITE);
+    return err == 0 && reach.node != KEY_WRITE ? -EACCES : err;
 }
 
 static int need_old_name(struct reach reach)
@@ -48,14 +51,19 @@ static int need_old_name(struct reach reach)
     return reach.node == KEY_HIDDEN ? -ENOENT : need_new_name(reach);
 }
 
+static int need_all_below(struct reach reach)
+{
+    return key_grants_write_all_below(reach.rights->grants, reach.path) ? 0 : -EACCES;
+}
+
 static int check_rename(const struct op_context *c, struct reach from)
 {
-    struct reach to = reach_of(c->t, c->rights, c->op->to, c->op->to_path);
     int err = need_old_name(from);
 
-    if (err != 0 || (err = need_new_name(to)) != 0)
+    if (err != 0 || (err = need_all_below(from)) != 0)
         return err;
-    return from.writes_all_below && to.writes_all_below ? 0 : -EACCES;
+    struct reach to = reach_of(c->t, c->rights, c->op->to, c->op->to_path);
+    return (err = need_new_name(to)) != 0 ? err : need_all_below(to);
 }
 
 /* The number is not known yet, so "0" stands in for a sequential name that has no prefix. */

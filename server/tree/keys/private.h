@@ -13,10 +13,10 @@ struct key_rights key_rights_of_session(const struct tree *t, const struct sessi
 
 /* sight.c */
 
-/* Fills the empty buffer with the absolute path of `path` below node `at`. False, and nothing is
- * filled in, if that node is missing or hidden. */
-bool key_spell_path(const struct tree *t, const struct key_rights *rights, uint64_t at,
-                    struct bytes path, struct buffer *out);
+/* The absolute path of `path` below node `at`, or nothing if that node is missing or hidden. It
+ * lasts until the next call to this folder that takes a node or its id. */
+struct bytes key_spell_path(const struct tree *t, const struct key_rights *rights, uint64_t at,
+                            struct bytes path);
 /* By the grants, and by the modes of the directories on the way. Never KEY_STAT. */
 enum key_level key_reach(const struct tree *t, const struct key_rights *rights, struct bytes path);
 bool key_user_may(const struct key_rights *rights, const struct node_record *node, int want);

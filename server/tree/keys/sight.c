@@ -5,7 +5,7 @@
 
 enum key_level key_level_of_path(const struct key_rights *rights, struct bytes path)
 {
-    if (rights->error != 0)
+    if (rights->error != 0 || path.len == 0)
         return KEY_HIDDEN;
     return rights->is_limited ? key_grants_level(rights->grants, path) : KEY_WRITE;
 }
@@ -59,66 +59,61 @@ static enum key_level level_at(const struct tree *t, const struct key_rights *ri
     return level >= KEY_READ && !is_open_to_user(rights, node, level) ? KEY_STAT : level;
 }
 
+/* The buffer is only a scratch, so a tree that is read can lend it. */
+static struct buffer *spell_node(const struct tree *t, const struct node_record *node)
+{
+    struct buffer *path = (struct buffer *)&t->path_scratch;
+
+    path->len = 0;
+    if (node)
+        tree_path(t, node, COORD_ROOT_ID, path);
+    return path;
+}
+
 enum key_level key_level_of_node(const struct tree *t, const struct key_rights *rights,
                                  const struct node_record *node)
 {
-    struct buffer path = {0};
-
-    if (!rights->is_limited)
-        return KEY_WRITE;
-    tree_path(t, node, COORD_ROOT_ID, &path);
-    enum key_level level = level_at(t, rights, node, buffer_bytes(&path));
-    buffer_free(&path);
-    return level;
+    return rights->is_limited ? level_at(t, rights, node, buffer_bytes(spell_node(t, node)))
+                              : KEY_WRITE;
 }
 
-bool key_spell_path(const struct tree *t, const struct key_rights *rights, uint64_t at,
-                    struct bytes path, struct buffer *out)
+struct bytes key_spell_path(const struct tree *t, const struct key_rights *rights, uint64_t at,
+                            struct bytes path)
 {
+    bool is_root = at == COORD_ROOT_ID;
     struct node_record node;
 
-    if (!tree_node(t, at, &node))
-        return false;
-    tree_path(t, &node, COORD_ROOT_ID, out);
-    if (level_at(t, rights, &node, buffer_bytes(out)) == KEY_HIDDEN) {
-        buffer_free(out);
-        return false;
-    }
-    if (path.len > 0 && at != COORD_ROOT_ID)
-        buffer_u8(out, '/');
-    buffer_put(out, path.at, path.len);
-    return true;
+    if (!is_root && !tree_node(t, at, &node))
+        return (struct bytes){0};
+    struct buffer *whole = spell_node(t, is_root ? NULL : &node);
+    if (!is_root && level_at(t, rights, &node, buffer_bytes(whole)) == KEY_HIDDEN)
+        return (struct bytes){0};
+    if (is_root || path.len > 0)
+        buffer_u8(whole, '/');
+    buffer_put(whole, path.at, path.len);
+    return buffer_bytes(whole);
 }
 
 enum key_level key_level_below(const struct tree *t, const struct key_rights *rights, uint64_t at,
                                struct bytes path)
 {
-    struct buffer whole = {0};
-
-    if (!rights->is_limited)
-        return KEY_WRITE;
-    if (!key_spell_path(t, rights, at, path, &whole))
-        return KEY_HIDDEN;
-    enum key_level level = key_reach(t, rights, buffer_bytes(&whole));
-    buffer_free(&whole);
-    return level;
+    return rights->is_limited ? key_reach(t, rights, key_spell_path(t, rights, at, path))
+                              : KEY_WRITE;
 }
 
 /* Looks only at the names that grants give, however many children the way has. */
 static bool next_child_of_way(const struct tree *t, const struct key_rights *rights,
                               uint64_t directory, struct bytes after, struct node_record *child)
 {
-    struct buffer path = {0};
-    bool found = false;
+    for (;;) {
+        struct bytes path = key_spell_path(t, rights, directory, (struct bytes){0});
 
-    if (!key_spell_path(t, rights, directory, (struct bytes){0}, &path))
-        return false;
-    while (!found &&
-           (after = key_grants_next_name(rights->grants, buffer_bytes(&path), after)).len > 0)
-        found = tree_resolve(t, directory, after, child) == 0 &&
-                key_level_of_node(t, rights, child) != KEY_HIDDEN;
-    buffer_free(&path);
-    return found;
+        if (path.len == 0 || (after = key_grants_next_name(rights->grants, path, after)).len == 0)
+            return false;
+        if (tree_resolve(t, directory, after, child) == 0 &&
+            key_level_of_node(t, rights, child) != KEY_HIDDEN)
+            return true;
+    }
 }
 
 /* Its times, versions and counts would tell of hidden children, and its data is not granted. */
@@ -175,12 +170,14 @@ struct coord_entry key_entry_of(const struct node_record *masked, enum key_level
 int key_resolve(const struct tree *t, const struct key_rights *rights, uint64_t at,
                 struct bytes path, struct node_record *node, enum key_level *level)
 {
-    if (key_level_below(t, rights, at, path) == KEY_HIDDEN)
+    *level = key_level_below(t, rights, at, path);
+    if (*level == KEY_HIDDEN)
         return -ENOENT;
     int err = tree_resolve(t, at, path, node);
     if (err != 0)
         return err;
-    *level = key_mask_node(t, rights, node);
+    if (*level == KEY_WAY || rights->is_bound)
+        *level = key_mask_node(t, rights, node);
     return *level == KEY_HIDDEN ? -ENOENT : 0;
 }
 

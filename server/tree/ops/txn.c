@@ -85,7 +85,10 @@ static void report(const struct op_context *c, struct coord_op_result *result)
     *result = (struct coord_op_result){.fence = c->fence};
     if (c->op->kind == COORD_OP_TAKE_IDS)
         result->stat.id = c->subject;
-    if (!tree_node(c->t, c->subject, &node) || key_mask_node(c->t, c->rights, &node) == KEY_HIDDEN)
+    if (!tree_node(c->t, c->subject, &node))
+        return;
+    /* No other operation succeeds outside the key's grants. */
+    if (c->op->kind == COORD_OP_CHECK && key_mask_node(c->t, c->rights, &node) == KEY_HIDDEN)
         return;
     result->stat = tree_entry_of(&node, false).stat;
     if (c->op->kind == COORD_OP_CREATE)

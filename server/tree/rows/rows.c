@@ -44,6 +44,11 @@ const struct reservation_record *reservation_by_name(const struct tree *t, uint6
                : NULL;
 }
 
+uint64_t key_name_hash(struct bytes name)
+{
+    return XXH3_64bits(name.at, name.len);
+}
+
 uint64_t due_key(int64_t from_ns, uint64_t after_ms)
 {
     uint64_t from = (uint64_t)MAX(from_ns, 0);
@@ -223,7 +228,8 @@ static void index_record(struct tree *t, const struct record *r, int sign)
     else if (r->table == RECORD_RESERVATION)
         index_reservation(t, &r->reservation, sign);
     else if (r->table == RECORD_KEY)
-        names_put(&t->key_names, r->host_key.name, sign > 0 ? r->key : 0);
+        map_put(&t->key_names, key_name_hash(r->host_key.name),
+                sign > 0 ? (void *)&r->host_key : NULL);
     else if (r->table == RECORD_QUOTA)
         quotas_index_quota(t, &r->quota, sign);
     else if (r->table == RECORD_SETTING && r->key == TREE_QUOTA)
@@ -265,7 +271,7 @@ void rows_free(struct tree *t)
     map_free(&t->directories, directory_free);
     lock_index_free(&t->locks);
     map_free(&t->quota_uses, free);
-    names_free(&t->key_names);
+    map_free(&t->key_names, NULL);
     for (size_t i = 0; i < COUNT(indexes); i++)
         pairs_free(indexes[i]);
 }
