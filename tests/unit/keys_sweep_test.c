@@ -157,9 +157,9 @@ static void ask_everything(struct world *w)
 {
     for (uint64_t at = 0; at < IDS; at++)
         for (size_t i = 0; i < COUNT(paths); i++)
-            for (uint8_t kind = 0; kind < KINDS_TRIED; kind++)
+            for (unsigned kind = 0; kind < KINDS_TRIED; kind++)
                 keyed_ask(w->host,
-                          (struct coord_query){.kind = kind,
+                          (struct coord_query){.kind = (uint8_t)kind,
                                                .at = at,
                                                .path = TEXT(paths[i]),
                                                .subscribe = true,
@@ -268,7 +268,7 @@ static struct verdict sweep_native(void **state, bool is_second, const char *gra
         locked |= keyed_run(w.host, OP(CREATE, "web/", .flags = COORD_SEQUENTIAL, .id = id)) == 0;
     rename_everything(&w);
     try_kind(&w, COORD_OP_REMOVE);
-    for (uint8_t kind = 0; kind < COORD_OP_KINDS; kind++)
+    for (unsigned kind = 0; kind < COORD_OP_KINDS; kind++)
         assert_true(w.successes[kind] > 0 || kind == COORD_OP_SET_ACL);
 
     bool is_whole = keyed_read(w.root, COORD_QUERY_READ, "web") == 0;
