@@ -101,6 +101,14 @@ bool address_list_parse(const char *text, struct address_list *list, char **erro
     return parsed && (list->count > 0 || text_fail(error, "no server is named"));
 }
 
+void address_host(const struct address *address, char host[ADDRESS_TEXT_BYTES])
+{
+    const char *start = address->text + (address->text[0] == '[');
+
+    snprintf(host, ADDRESS_TEXT_BYTES, "%.*s",
+             (int)strcspn(start, start == address->text ? ":" : "]"), start);
+}
+
 struct address address_for_peers(const char *host_and_port)
 {
     const char *colon = strrchr(host_and_port, ':');

@@ -29,6 +29,9 @@ bool address_parse(const char *text, struct address *address, char **error);
 /* "HOST:PORT,...", or one path, which is made absolute. */
 bool address_list_parse(const char *text, struct address_list *list, char **error);
 
+/* The HOST of a HOST:PORT, without brackets. */
+void address_host(const struct address *address, char host[ADDRESS_TEXT_BYTES]);
+
 /* The port after a server's client port, on which it meets other servers. Bad text gives
  * an address that cannot be dialled. */
 struct address address_for_peers(const char *host_and_port);

@@ -10,13 +10,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { KEYS_REREAD_MS = 1000, EXPIRY_WARNING_MS = 24 * 60 * 60 * 1000 };
+enum { KEYS_REREAD_MS = 1000, NAMES_CHECK_MS = 1000, EXPIRY_WARNING_MS = 24 * 60 * 60 * 1000 };
 
 struct coord_client {
     struct hub *hub;
     struct coord_session *session;
     struct link *link;
     uint64_t link_number;
+
+    size_t named_count;
+    int64_t names_check_ms;
 
     struct tls_keys *keys;
     int64_t reread_ms, warning_ms;
@@ -71,12 +74,26 @@ static void dial(struct coord_client *c, const char *address, int64_t now_ms)
     c->link = link_dial(c->hub, address, c->keys, &link_handlers, c);
 }
 
+/* DNS may be down by the time that another server is needed. */
+static void resolve_servers(struct coord_client *c, int64_t now_ms)
+{
+    size_t count = coord_session_server_count(c->session);
+
+    if (count == c->named_count && now_ms < c->names_check_ms)
+        return;
+    c->named_count = count;
+    c->names_check_ms = now_ms + NAMES_CHECK_MS;
+    for (size_t i = 0; i < count; i++)
+        hub_resolve(c->hub, coord_session_server(c->session, i));
+}
+
 static int64_t settle(void *context)
 {
     struct coord_client *c = context;
     int64_t now_ms = clock_now_ms();
 
     coord_session_advance(c->session, now_ms);
+    resolve_servers(c, now_ms);
     struct coord_link wanted = coord_session_link(c->session);
     if (wanted.number != c->link_number) {
         if (c->link)
@@ -149,6 +166,8 @@ struct coord_client *coord_client_new(const struct coord_client_options *options
     c->session = new_session(options, &servers);
     sem_init(&c->has_closed, 0, 0);
     c->hub = hub_new(&hub_handlers, c);
+    if (options->saved_names)
+        hub_restore_names(c->hub, options->saved_names);
     return c;
 }
 
@@ -165,6 +184,16 @@ void coord_client_unlock(struct coord_client *c)
 struct coord_session *coord_client_session(struct coord_client *c)
 {
     return c->session;
+}
+
+bool coord_client_is_resolving(const struct coord_client *c)
+{
+    return hub_is_resolving(c->hub);
+}
+
+char *coord_client_save_names(const struct coord_client *c)
+{
+    return hub_save_names(c->hub);
 }
 
 bool coord_client_close(struct coord_client *c, uint32_t wait_ms)

@@ -42,6 +42,28 @@ project_make() {
     eventually is_absent "$A/web1"
 }
 
+@test "prune-updatedb adds the mount's type once to each updatedb, and takes it out again" {
+    prune() {
+        unshare --mount sh -c 'mount --bind etc /etc && exec "$0" "$1"' \
+            "$PREFIX/share/coordfs/prune-updatedb" "$1"
+    }
+    mkdir -p etc/cron.daily
+    prune add
+    assert_equal "$(find etc -type f)" ''
+    printf '# PRUNEFS="old"\nPRUNEFS = "nfs proc" # Ours.\n' | tee before >etc/updatedb.conf
+    touch etc/cron.daily/locate
+    prune add && prune add
+    assert_holds etc/updatedb.conf $'# PRUNEFS="old"\nPRUNEFS = "fuse.coordfs nfs proc" # Ours.'
+    assert_equal "$(PRUNEFS=nfs sh -c '. etc/updatedb.*.local; echo "$PRUNEFS"')" 'nfs fuse.coordfs'
+    prune remove
+    cmp before etc/updatedb.conf
+    assert_lists etc cron.daily updatedb.conf
+
+    printf 'PRUNEPATHS="/tmp"' >etc/updatedb.conf
+    prune add
+    assert_holds etc/updatedb.conf $'PRUNEPATHS="/tmp"\nPRUNEFS="fuse.coordfs "'
+}
+
 @test "DESTDIR stages it, and uninstall leaves no file" {
     project_make install DESTDIR="$PWD/a stage" PREFIX=/opt/c
     grep -q '^ExecStart=/opt/c/bin/coordd' 'a stage/opt/c/lib/systemd/system/coordd.service'

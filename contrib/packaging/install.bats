@@ -77,6 +77,7 @@ use_what_is_in() {
 }
 
 @test "from the package" {
+    echo 'PRUNEFS="nfs"' >/etc/updatedb.conf
     dpkg --install "$BATS_FILE_TMPDIR"/built/build/coordfs_*.deb
     systemd-analyze verify coordd.service coordfs@coord.service
     use_what_is_in /usr
@@ -85,7 +86,9 @@ use_what_is_in() {
     background setpriv --reuid=coordfs --regid=coordfs --clear-groups \
         coordd serve --config /etc/coordfs/coordfs.conf
     eventually coordd status
+    grep -q '^PRUNEFS="fuse.coordfs ' /etc/updatedb.conf
     dpkg --purge coordfs
+    assert_holds /etc/updatedb.conf 'PRUNEFS="nfs"'
     [[ ! -e /usr/bin/coordd && -e /var/lib/coordd/tree.db ]]
 }
 

@@ -7,6 +7,7 @@ PUBLIC_LIBCOORD := $(BUILD)/public/libcoord.a
 # Each word is SOURCE:TARGET, with TARGET below PREFIX. A source that ends in .in is filled in.
 into = $(foreach file,$(wildcard $(2)),$(file):$(1)/$(notdir $(file:.in=)))
 INSTALLED_PROGRAMS = $(foreach file,$(PROGRAMS),$(file):bin/$(notdir $(file))) \
+    $(call into,share/coordfs,contrib/packaging/prune-updatedb) \
     $(call into,share/coordfs/recipes,contrib/recipes/*)
 INSTALLED_FILES = $(PUBLIC_LIBCOORD):lib/libcoord.a \
     $(call into,include/coord,include/coord/*.h) \

@@ -45,11 +45,17 @@ static void announce_usable(void)
     close(waiting_parent);
 }
 
+static bool has_heard_from_dns(const struct mount *m)
+{
+    return mount_is_ready(m) || !coord_client_is_resolving(m->client);
+}
+
 /* It also waits for a socket that is missing, since its server may be starting. */
 static void await_cluster(struct mount *m)
 {
     int64_t wait_ms = CLAMP(m->options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
 
+    loop_await(m, has_heard_from_dns, INT64_MAX);
     if (loop_await(m, mount_is_ready, clock_now_ms() + wait_ms))
         return;
     coord_client_lock(m->client);

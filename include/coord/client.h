@@ -17,6 +17,7 @@ struct coord_client_options {
     const struct coord_identity *resume;
     const struct coord_handlers *handlers;
     void *context;
+    const char *saved_names; /* NULL, or from coord_client_save_names(). */
 };
 
 /* Returns a client that is locked, and starts to connect when it is unlocked. For bad options it
@@ -29,6 +30,13 @@ void coord_client_unlock(struct coord_client *c);
 
 /* Use it only under the lock. */
 struct coord_session *coord_client_session(struct coord_client *c);
+
+/* Whether DNS has yet to answer or fail for a server's name. Call it with the lock held. */
+bool coord_client_is_resolving(const struct coord_client *c);
+
+/* The servers' last good IP addresses, with which a client in another process can resume while DNS
+ * is down. Call it with the lock held, and free the text. */
+char *coord_client_save_names(const struct coord_client *c);
 
 /* Call without the lock. Ends the session after the transactions already submitted, which removes
  * its ephemerals and locks at once, and frees c. Waits for the servers up to wait_ms. No handler

@@ -130,6 +130,7 @@ static void sweep(struct hub *h, int64_t now_ms)
     h->sweep_ms = INT64_MAX;
     while (l) {
         if (now_ms < l->deadline_ms) {
+            dial_advance(l);
             hub_sweep_at(h, roundup(l->deadline_ms, SWEEP_GRAIN_MS));
             l = TAILQ_NEXT(l, in_hub);
         } else {
@@ -169,6 +170,12 @@ static void *keep_time(void *context)
     return NULL;
 }
 
+void hub_blocked_signals(sigset_t *signals)
+{
+    sigfillset(signals);
+    sigdelset(signals, SIGSEGV); /* Blocked, a fault would kill without its handler's report. */
+}
+
 struct hub *hub_new(const struct hub_handlers *handlers, void *context)
 {
     struct hub *h = allocated(malloc(sizeof *h));
@@ -176,8 +183,7 @@ struct hub *hub_new(const struct hub_handlers *handlers, void *context)
 
     /* Threads inherit the mask, and nng starts its own in its first call. Signals stay with the
      * program's threads. */
-    sigfillset(&all);
-    sigdelset(&all, SIGSEGV); /* Blocked, a fault would kill without its handler's report. */
+    hub_blocked_signals(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     *h = (struct hub){
         .mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
@@ -188,6 +194,7 @@ struct hub *hub_new(const struct hub_handlers *handlers, void *context)
         .closed = TAILQ_HEAD_INITIALIZER(h->closed),
         .unused = TAILQ_HEAD_INITIALIZER(h->unused),
         .due = TAILQ_HEAD_INITIALIZER(h->due),
+        .resolver = resolver_new(h, dials_take_answer),
         .timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC),
         .armed_ms = INT64_MAX,
         .sweep_ms = INT64_MAX,
@@ -223,6 +230,7 @@ void hub_free(struct hub *h)
     hub_sweep_at(h, 0);
     hub_unlock(h);
     pthread_join(h->timer_thread, NULL);
+    resolver_free(h->resolver);
     if (h->has_handshake_thread) {
         pthread_cond_signal(&h->has_handshakes);
         pthread_join(h->handshake_thread, NULL);

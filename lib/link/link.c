@@ -2,9 +2,9 @@
 #include "lib/link/private.h"
 
 #include "lib/base.h"
+#include "lib/text.h"
 
 #include <arpa/inet.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 enum {
@@ -59,12 +59,11 @@ void link_release(struct link *l)
 
 void link_free(struct link *l)
 {
-    nng_aio_free(l->dial_aio);
+    if (l->dial)
+        dial_free(l->dial);
     nng_aio_free(l->receive_aio);
     nng_aio_free(l->send_aio);
     nng_aio_free(l->quick_send_aio);
-    if (l->dialer)
-        nng_stream_dialer_free(l->dialer);
     if (l->stream)
         nng_stream_free(l->stream);
     tls_channel_free(l->tls);
@@ -81,8 +80,8 @@ void link_shut(struct link *l)
 {
     if (l->stream)
         nng_stream_close(l->stream);
-    else if (l->dialer)
-        nng_stream_dialer_close(l->dialer);
+    else if (l->dial)
+        dial_cancel(l->dial);
     set_state(l, LINK_CLOSED);
     link_make_due(l); /* So that it has a last user. */
 }
@@ -130,31 +129,14 @@ void link_open(struct link *l)
         l->handlers->opened(l->context, l);
 }
 
-static const char *dial_trouble(const struct link *l, int nng_error)
+void link_connected(struct link *l)
 {
-    const char *trouble = address_path_trouble(l->peer);
-
-    if (trouble)
-        return trouble;
-    return nng_error == NNG_EADDRINVAL ? "its name does not resolve" : nng_strerror(nng_error);
-}
-
-static void on_dial(void *context)
-{
-    struct link *l = context;
-    int error = nng_aio_result(l->dial_aio);
-
-    hub_resume(l->hub);
-    l->stream = error == 0 ? nng_aio_get_output(l->dial_aio, 0) : NULL;
-    if (error != 0) {
-        link_fail(l, dial_trouble(l, error));
-    } else if (l->state == LINK_DIALLING && l->tls) {
-        set_state(l, LINK_HANDSHAKING);
-        link_queue_handshake(l);
-    } else if (l->state == LINK_DIALLING) {
+    if (!l->tls) {
         link_open(l);
+        return;
     }
-    link_end_callback(l);
+    set_state(l, LINK_HANDSHAKING);
+    link_queue_handshake(l);
 }
 
 static struct link *link_new(struct hub *h, enum link_state state, const char *peer)
@@ -171,44 +153,20 @@ static struct link *link_new(struct hub *h, enum link_state state, const char *p
     return l;
 }
 
-void link_url(const struct address *address, char *url, size_t size)
+char *link_socket_url(const struct address *address)
 {
-    snprintf(url, size, "%s://%s", address_is_socket(address) ? "ipc" : "tcp", address->text);
-}
-
-static int new_dialer(struct link *l)
-{
-    char url[LINK_URL_BYTES], *error;
-    struct address to;
-
-    if (!address_parse(l->peer, &to, &error)) {
-        free(error);
-        return NNG_EADDRINVAL;
-    }
-    link_url(&to, url, sizeof url);
-    int result = nng_stream_dialer_alloc(&l->dialer, url);
-    if (result != 0 || address_is_socket(&to))
-        return result;
-    return nng_stream_dialer_set_bool(l->dialer, NNG_OPT_TCP_NODELAY, true);
+    return text_format("ipc://%s", address->text);
 }
 
 struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys,
                        const struct link_handlers *handlers, void *context)
 {
     struct link *l = link_new(h, LINK_DIALLING, address);
-    int error = new_dialer(l);
 
     l->handlers = handlers;
     l->context = context;
     l->tls = keys ? tls_channel_new(keys, TLS_DIAL) : NULL;
-    if (error != 0) {
-        l->failure = nng_strerror(error);
-        link_make_due(l);
-        return l;
-    }
-    l->dial_aio = hub_new_aio(on_dial, l);
-    l->users++;
-    nng_stream_dialer_dial(l->dialer, l->dial_aio);
+    dial_begin(l);
     return l;
 }
 

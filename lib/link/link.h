@@ -13,6 +13,8 @@
 #include "lib/address.h"
 #include "lib/tls/tls.h"
 
+#include <signal.h>
+
 struct hub;
 struct link;
 struct listener;
@@ -25,6 +27,8 @@ struct hub_handlers {
      * between hub_suspend() and hub_resume(). Another `settle` follows it. */
     bool (*has_work)(void *context);
     void (*work)(void *context);
+    /* Dials of a name go back to the address that last connected, instead of on to the next. */
+    bool keeps_to_addresses;
 };
 
 /* Returns a hub that is locked. Fork before the first call, never after. */
@@ -40,6 +44,17 @@ void hub_unlock(struct hub *h);
 void hub_suspend(struct hub *h);
 void hub_resume(struct hub *h);
 
+/* What the threads of a hub leave to the program's own. */
+void hub_blocked_signals(sigset_t *signals);
+
+/* Has the name in an address looked up ahead of a dial, or again if its answer is old. */
+void hub_resolve(struct hub *h, const char *address);
+/* Whether a name is being looked up for the first time. The answer starts a run. */
+bool hub_is_resolving(const struct hub *h);
+/* The last good addresses, as text that the caller frees, for a hub in the next process. */
+char *hub_save_names(const struct hub *h);
+void hub_restore_names(struct hub *h, const char *saved);
+
 struct link_handlers {
     /* Connected, and authenticated if there are keys. An accepted link has its listener's context
      * until link_set_context(). */
@@ -53,7 +68,9 @@ struct link_handlers {
     void (*closed)(void *context, struct link *link, const char *why);
 };
 
-/* Keys may be NULL. A dial fails if its address is bad, or it is not open after LINK_OPEN_MS. */
+/* Keys may be NULL. A dial fails if its address is bad, or it is not open after LINK_OPEN_MS.
+ * It tries every address that a name last had. It waits only briefly for a name that has none, but
+ * the lookup goes on, for the next dial. */
 enum { LINK_OPEN_MS = 10000 };
 struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys,
                        const struct link_handlers *handlers, void *context);

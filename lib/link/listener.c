@@ -74,23 +74,55 @@ static int set_options(struct listener *l)
     return result != 0 ? result : nng_stream_listener_set_bool(l->nng, NNG_OPT_TCP_KEEPALIVE, true);
 }
 
-struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error)
+/* Takes the URL, which may be NULL. Returns nng's error. */
+static int listen_at(struct listener *l, char *url)
 {
-    struct listener *l = allocated(malloc(sizeof *l));
-    char url[LINK_URL_BYTES];
+    int result = url ? nng_stream_listener_alloc(&l->nng, url) : NNG_EADDRINVAL;
 
-    *l = (struct listener){.hub = h, .options = *options, .address = *options->address};
-    l->options.address = &l->address;
-    link_url(&l->address, url, sizeof url);
-    int result = nng_stream_listener_alloc(&l->nng, url);
+    free(url);
     if (result == 0)
         result = set_options(l);
     if (result == 0)
         result = nng_stream_listener_listen(l->nng);
-    if (result != 0) {
-        text_fail(error, "cannot listen on %s: %s", l->address.text,
-                  result == NNG_EADDRINVAL ? "it is no address of this host"
-                                           : nng_strerror(result));
+    if (result != 0 && l->nng) {
+        nng_stream_listener_free(l->nng);
+        l->nng = NULL;
+    }
+    return result;
+}
+
+/* A name is listened on at the first of its addresses that is this host's. Returns why not. */
+static char *start_listening(struct listener *l)
+{
+    int result = NNG_EADDRINVAL;
+
+    if (address_is_socket(&l->address)) {
+        result = listen_at(l, link_socket_url(&l->address));
+    } else {
+        struct name *name = resolver_find(l->hub->resolver, &l->address);
+
+        name_resolve_now(name);
+        if (name->ip_count == 0)
+            return name_trouble(name);
+        for (size_t i = 0; i < name->ip_count && result == NNG_EADDRINVAL; i++)
+            result = listen_at(l, ip_url(&name->ips[i], l->address.port));
+    }
+    if (result == 0)
+        return NULL;
+    return text_format("%s", result == NNG_EADDRINVAL ? "it is no address of this host"
+                                                      : nng_strerror(result));
+}
+
+struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error)
+{
+    struct listener *l = allocated(malloc(sizeof *l));
+
+    *l = (struct listener){.hub = h, .options = *options, .address = *options->address};
+    l->options.address = &l->address;
+    char *why = start_listening(l);
+    if (why) {
+        text_fail(error, "cannot listen on %s: %s", l->address.text, why);
+        free(why);
         listener_free(l);
         return NULL;
     }

@@ -5,12 +5,11 @@
 #pragma once
 
 #include "lib/link/link.h"
+#include "lib/link/resolver.h"
 
 #include <nng/nng.h>
 #include <pthread.h>
 #include <sys/queue.h>
-
-enum { LINK_URL_BYTES = sizeof "tcp://" + ADDRESS_TEXT_BYTES };
 
 enum link_state { LINK_DIALLING, LINK_HANDSHAKING, LINK_OPEN, LINK_LINGERING, LINK_CLOSED };
 
@@ -27,9 +26,9 @@ struct link {
     bool paused, has_news, is_due, is_receiving, is_sending;
     const char *failure; /* Found where no handler may run. */
 
-    nng_stream_dialer *dialer;
+    struct dial *dial; /* NULL if it was accepted. */
     nng_stream *stream;
-    nng_aio *dial_aio, *receive_aio, *send_aio, *quick_send_aio;
+    nng_aio *receive_aio, *send_aio, *quick_send_aio;
 
     struct tls_channel *tls;
     unsigned handshake_steps;
@@ -67,6 +66,7 @@ struct hub {
     size_t timed_count;
     struct link_list due; /* To be served at the end of this run. */
     struct listener *listeners;
+    struct resolver *resolver;
 
     pthread_t timer_thread;
     int timer_fd;
@@ -89,7 +89,8 @@ nng_aio *hub_new_aio(void (*callback)(void *), void *context);
 
 /* link.c */
 void link_accepted(struct listener *listener, nng_stream *stream);
-void link_url(const struct address *address, char *url, size_t size);
+char *link_socket_url(const struct address *address); /* The caller frees it. */
+void link_connected(struct link *l);
 void link_make_due(struct link *l);
 void link_open(struct link *l);
 void link_fail(struct link *l, const char *why);
@@ -97,6 +98,13 @@ void link_shut(struct link *l);
 void link_end_callback(struct link *l); /* Also its run, and lets go of the mutex. */
 void link_release(struct link *l);
 void link_free(struct link *l);
+
+/* dial.c. No handler runs from these. */
+void dial_begin(struct link *l);
+void dial_advance(struct link *l); /* Does what is due, if the link is dialling. */
+void dials_take_answer(struct hub *h, const struct name *name);
+void dial_cancel(struct dial *d);
+void dial_free(struct dial *d);
 
 /* transfer.c */
 void link_init_transfers(struct link *l);

@@ -38,6 +38,10 @@ void coord_session_advance(struct coord_session *s, int64_t now_ms);
 int64_t coord_session_deadline(const struct coord_session *s);
 
 struct coord_link coord_session_link(const struct coord_session *s);
+
+/* The addresses that it may ask for: those that it was given, and those that it has learnt. */
+size_t coord_session_server_count(const struct coord_session *s);
+const char *coord_session_server(const struct coord_session *s, size_t index);
 void coord_session_link_up(struct coord_session *s, uint64_t link, int64_t now_ms);
 /* Also for a dial that failed. `why` becomes part of the status's trouble. */
 void coord_session_link_down(struct coord_session *s, uint64_t link, const char *why,

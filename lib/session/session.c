@@ -123,6 +123,16 @@ struct coord_link coord_session_link(const struct coord_session *s)
     return (struct coord_link){s->phase == LINK_RESTING ? 0 : s->link, s->address};
 }
 
+size_t coord_session_server_count(const struct coord_session *s)
+{
+    return s->servers.count;
+}
+
+const char *coord_session_server(const struct coord_session *s, size_t index)
+{
+    return s->servers.at[index].address;
+}
+
 static void notify(struct coord_session *s, void (*handler)(void *context))
 {
     s->unsettled = true;

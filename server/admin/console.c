@@ -83,10 +83,11 @@ static void name_the_silent(struct survey *survey)
 
 void console_survey(struct console *c, struct survey *survey)
 {
-    int64_t until_ms = clock_now_ms() + SURVEY_MS;
     struct line *lines[COORD_SERVERS_MAX];
     uint64_t best_zxid = 0;
 
+    console_resolve(c);
+    int64_t until_ms = clock_now_ms() + SURVEY_MS;
     *survey = (struct survey){.count = c->servers.count};
     for (size_t i = 0; i < survey->count; i++) {
         lines[i] = line_open(c, c->servers.at[i].text);

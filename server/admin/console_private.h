@@ -11,8 +11,12 @@ struct console {
     struct tls_keys *keys;
     struct address_list servers;
     struct line *awaited;
+    bool awaits_names;
     int64_t until_ms;
     sem_t wakeup;
 };
 
 extern const struct hub_handlers console_hub_handlers;
+
+/* Waits until DNS has answered, or failed, once for each of the servers. */
+void console_resolve(struct console *c);

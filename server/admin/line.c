@@ -29,6 +29,10 @@ static int64_t settle(void *context)
     struct console *c = context;
     const struct line *l = c->awaited;
 
+    if (c->awaits_names && !hub_is_resolving(c->hub)) {
+        c->awaits_names = false;
+        sem_post(&c->wakeup);
+    }
     if (!l)
         return INT64_MAX;
     if (l->link && l->arrived.len == 0 && clock_now_ms() < c->until_ms)
@@ -38,7 +42,23 @@ static int64_t settle(void *context)
     return INT64_MAX;
 }
 
-const struct hub_handlers console_hub_handlers = {.settle = settle};
+/* A name can stand for several servers, and a request must reach the one that the survey chose. */
+const struct hub_handlers console_hub_handlers = {.settle = settle, .keeps_to_addresses = true};
+
+static void await_wakeup(struct console *c)
+{
+    hub_unlock(c->hub);
+    TEMP_FAILURE_RETRY(sem_wait(&c->wakeup));
+    hub_lock(c->hub);
+}
+
+void console_resolve(struct console *c)
+{
+    for (size_t i = 0; i < c->servers.count; i++)
+        hub_resolve(c->hub, c->servers.at[i].text);
+    c->awaits_names = true;
+    await_wakeup(c);
+}
 
 static void on_opened(void *line, struct link *link)
 {
@@ -130,9 +150,7 @@ static bool await_input(struct line *l, int64_t until_ms)
 
     c->awaited = l;
     c->until_ms = until_ms;
-    hub_unlock(c->hub);
-    TEMP_FAILURE_RETRY(sem_wait(&c->wakeup));
-    hub_lock(c->hub);
+    await_wakeup(c);
     if (l->arrived.len == 0)
         return l->link && fail(l, bytes_of_text("it does not answer"));
     buffer_consume(&l->input, l->taken);

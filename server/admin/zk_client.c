@@ -106,17 +106,15 @@ static int connect_to(const struct addrinfo *a)
 
 static bool dial(struct zk_client *c, char **error)
 {
-    struct address parts = c->address;
-    char *host = parts.text + (parts.text[0] == '[');
-    char *port = strrchr(host, ':');
+    char host[ADDRESS_TEXT_BYTES];
+    const char *port = strrchr(c->address.text, ':') + 1;
     struct addrinfo *found;
     int fd = -EHOSTUNREACH;
 
-    *port++ = '\0';
-    host[strcspn(host, "]")] = '\0';
+    address_host(&c->address, host);
     int err = getaddrinfo(host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
     if (err != 0)
-        return text_fail(error, "ZooKeeper at %s: %s", c->address.text, gai_strerror(err));
+        return text_fail(error, "ZooKeeper at %s: DNS: %s", c->address.text, gai_strerror(err));
     for (const struct addrinfo *a = found; a && fd < 0; a = a->ai_next)
         fd = connect_to(a);
     freeaddrinfo(found);

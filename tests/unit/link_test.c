@@ -118,7 +118,7 @@ static struct tls_keys *keys_of(const char *kind)
 
 static int start(void **kind)
 {
-    static const struct hub_handlers handlers = {settle, has_work, work};
+    static const struct hub_handlers handlers = {settle, has_work, work, false};
     g_autofree char *socket = text_format("%s/socket", directory), *error = NULL;
 
     w = (struct world){0};
@@ -229,6 +229,23 @@ static void failed_dials_name_the_cause(void **unused)
     assert_int_equal(w.opened, 0);
 }
 
+/* The name has an empty label, so its lookup fails without a query. */
+static void saved_addresses_serve_while_a_name_does_not_resolve(void **unused)
+{
+    static const char saved[] = "127.0.0.2 no..name\n127.0.0.1 no..name\n";
+
+    (void)unused;
+    hub_restore_names(w.hub, saved);
+    link_dial(w.hub, "no..name:7911", NULL, &dialling, NULL);
+    AWAIT(w.opened == 1);
+    link_dial(w.hub, "no..name:7912", NULL, &dialling, NULL);
+    AWAIT(w.closed == 1);
+    assert_non_null(strstr(w.why, "Connection refused"));
+    char *again = hub_save_names(w.hub);
+    assert_string_equal(again, saved);
+    free(again);
+}
+
 static void slow_work_stops_neither_timer_nor_links(void **unused)
 {
     (void)unused;
@@ -266,6 +283,7 @@ int main(void)
         OVER("tcp", closing_at_any_moment_leaks_nothing),
         OVER("tls", closing_at_any_moment_leaks_nothing),
         OVER("tcp", failed_dials_name_the_cause),
+        OVER("tcp", saved_addresses_serve_while_a_name_does_not_resolve),
         OVER("tcp", slow_work_stops_neither_timer_nor_links),
     };
 
