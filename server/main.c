@@ -39,8 +39,8 @@ static const struct verb verbs[] = {
     {
         .name = "status",
         .takes_servers = true,
-        .flags = KEY_FLAGS,
-        .synopsis = "SERVERS [KEYS]",
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_JSON),
+        .synopsis = "SERVERS [--json] [KEYS]",
         .help =
             "Prints a line for each server. Exits 0 if all serve, 1 if some do, 3 if none does.\n",
         .run = run_status,
@@ -124,10 +124,20 @@ static const struct verb verbs[] = {
     {
         .name = "sessions",
         .takes_servers = true,
-        .flags = KEY_FLAGS,
-        .synopsis = "SERVERS [KEYS]",
-        .help = "Lists the sessions, each with its host and its count of locks and ephemerals.\n",
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_JSON),
+        .synopsis = "SERVERS [--json] [KEYS]",
+        .help = "Lists the sessions: host, timeout, counts of locks and ephemerals, address, key,\n"
+                "version, server, and the seconds since the last heartbeat.\n",
         .run = run_sessions,
+    },
+    {
+        .name = "locks",
+        .takes_servers = true,
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_JSON),
+        .synopsis = "SERVERS [--json] [KEYS]",
+        .help =
+            "Lists each locked file's holders, and then its waiters in the order of their turns.\n",
+        .run = run_locks,
     },
     {
         .name = "expire",
@@ -137,6 +147,15 @@ static const struct verb verbs[] = {
         .synopsis = "SERVERS SESSION [KEYS]",
         .help = "Ends a session, which frees its locks and removes its ephemerals.\n",
         .run = run_expire,
+    },
+    {
+        .name = "member list",
+        .takes_servers = true,
+        .flags = KEY_FLAGS | FLAG_BIT(FLAG_JSON),
+        .synopsis = "SERVERS [--json] [KEYS]",
+        .help = "Lists the cluster's members, also those that are down or were never reached.\n"
+                "A learner has been added, and votes once it has caught up.\n",
+        .run = run_member_list,
     },
     {
         .name = "member add",
@@ -213,7 +232,7 @@ static int dispatch(int argc, char **argv)
         print_usage(stdout);
     } else {
         if (strcmp(argv[1], "member") == 0)
-            log_line("member is followed by add or remove");
+            log_line("member is followed by list, add or remove");
         else if (strcmp(argv[1], "key") == 0)
             log_line("key is followed by issue, grant, revoke or list");
         else

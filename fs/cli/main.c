@@ -6,7 +6,7 @@
  *   wait/   waits for the tree to change, and through outages
  *   write/  builds and commits transactions
  *   read/   finds paths on a mount, and reads nodes
- *   io/     the command line, messages, quoting and streams */
+ *   io/     the command line, messages and streams */
 #include "fs/cli/io/report.h"
 #include "fs/cli/run/command.h"
 #include "fs/cli/verbs/recipe.h"

@@ -20,6 +20,8 @@ enum {
     WIRE_WINDOW_QUERIES = 64,
 };
 
+#define WIRE_FIRST_RELEASE "0.1.0" /* The only one whose clients speak WIRE_VERSION_FIRST. */
+
 /* The numbers are sent: a new type goes at the end, whichever group it belongs to. */
 enum wire_type {
     WIRE_HELLO = 1, /* version */
@@ -67,6 +69,8 @@ enum wire_type {
                  */
     /* Administrative. text: a name, or empty for all. WIRE_CHUNKs of those keys' records. */
     WIRE_ASK_KEYS,
+    WIRE_ASK_LOCKS, /* Administrative. A WIRE_LOCK for each holder and waiter. */
+    WIRE_LOCK,      /* lock */
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };
@@ -77,6 +81,7 @@ struct wire_open {
     uint64_t zxid;    /* The last that the client saw. */
     uint32_t timeout_ms;
     struct bytes host;
+    struct bytes release; /* The client's COORD_VERSION. Empty from version 1. */
 };
 
 struct wire_usage {
@@ -101,12 +106,30 @@ struct wire_status {
     uint8_t role;
     uint64_t connections;
     uint32_t rules, speaks; /* Those in force, and the newest that it knows. 0 from version 1. */
+    uint64_t
+        learners; /* Bit N is set if the Nth of WIRE_MEMBERS will vote once it has caught up. */
 };
 
 struct wire_session {
     uint64_t id, ephemerals, locks;
     uint32_t timeout_ms;
+    struct bytes host, key;
+    /* Only the server that the client is connected to gives these three. */
+    uint32_t server;
+    struct bytes address, release;
+    /* That server and the leader know how long ago the last heartbeat was. */
+    bool has_heartbeat;
+    uint64_t heartbeat_ms;
+};
+
+struct wire_lock {
+    uint64_t node, serial; /* Serial numbers give the order of a queue. */
+    struct bytes path;     /* Empty if the file has been removed. */
+    uint64_t session, pid, age_ms;
+    uint64_t fence; /* 0 for a waiter. */
     struct bytes host;
+    bool shared, is_range;
+    uint64_t start, end; /* Of a range, which includes its end. */
 };
 
 /* Only the fields that its type lists mean anything. */
@@ -126,6 +149,7 @@ struct wire_frame {
         struct wire_status status;
         struct wire_session session;
         struct wire_key key;
+        struct wire_lock lock;
     };
 };
 

@@ -61,11 +61,14 @@ static const unsigned fields_of[] = {
     [WIRE_DONE] = ERROR | NUMBER | ZXID | TEXT,
     [WIRE_RULES] = NUMBER,
     [WIRE_ASK_KEYS] = ADMIN | TEXT,
+    [WIRE_ASK_LOCKS] = ADMIN,
+    [WIRE_LOCK] = KNOWN,
 };
 
 static const struct extra status_extras[] = {
     EXTRA(1, struct wire_frame, status.rules),
     EXTRA(2, struct wire_frame, status.speaks),
+    EXTRA(3, struct wire_frame, status.learners),
     {0},
 };
 
@@ -90,10 +93,42 @@ static const struct extra opened_extras[] = {
     {0},
 };
 
+static const struct extra open_extras[] = {
+    EXTRA(1, struct wire_frame, open.release),
+    {0},
+};
+
+static const struct extra session_extras[] = {
+    EXTRA(1, struct wire_frame, session.key),
+    EXTRA(2, struct wire_frame, session.server),
+    EXTRA(3, struct wire_frame, session.address),
+    EXTRA(4, struct wire_frame, session.release),
+    EXTRA(5, struct wire_frame, session.has_heartbeat),
+    EXTRA(6, struct wire_frame, session.heartbeat_ms),
+    {0},
+};
+
+static const struct extra lock_extras[] = {
+    EXTRA(1, struct wire_frame, lock.node),
+    EXTRA(2, struct wire_frame, lock.serial),
+    EXTRA(3, struct wire_frame, lock.path),
+    EXTRA(4, struct wire_frame, lock.session),
+    EXTRA(5, struct wire_frame, lock.pid),
+    EXTRA(6, struct wire_frame, lock.age_ms),
+    EXTRA(7, struct wire_frame, lock.fence),
+    EXTRA(8, struct wire_frame, lock.host),
+    EXTRA(9, struct wire_frame, lock.shared),
+    EXTRA(10, struct wire_frame, lock.is_range),
+    EXTRA(11, struct wire_frame, lock.start),
+    EXTRA(12, struct wire_frame, lock.end),
+    {0},
+};
+
 /* They end a frame. One that has a payload has no extras: its payload can grow instead. */
 static const struct extra *const extras_of[COUNT(fields_of)] = {
-    [WIRE_QUERY] = query_extras,   [WIRE_OPENED] = opened_extras, [WIRE_SYNCED] = progress_extras,
-    [WIRE_PONG] = progress_extras, [WIRE_STATUS] = status_extras,
+    [WIRE_QUERY] = query_extras,     [WIRE_OPENED] = opened_extras, [WIRE_SYNCED] = progress_extras,
+    [WIRE_PONG] = progress_extras,   [WIRE_STATUS] = status_extras, [WIRE_OPEN] = open_extras,
+    [WIRE_SESSION] = session_extras, [WIRE_LOCK] = lock_extras,
 };
 
 bool wire_is_admin_request(uint8_t type)

@@ -334,7 +334,8 @@ void coord_session_link_up(struct coord_session *s, uint64_t link, int64_t now_m
                                                        .session = s->session,
                                                        .zxid = s->seen_zxid,
                                                        .timeout_ms = s->status.timeout_ms,
-                                                       .host = bytes_of_text(s->host)}});
+                                                       .host = bytes_of_text(s->host),
+                                                       .release = bytes_of_text(COORD_VERSION)}});
 }
 
 void coord_session_link_down(struct coord_session *s, uint64_t link, const char *why,

@@ -45,6 +45,7 @@ static const struct option options[] = {
     VALUED(FLAG_RO, "ro"),
     VALUED(FLAG_UID, "uid"),
     VALUED(FLAG_GID, "gid"),
+    SWITCH(FLAG_JSON, "json"),
     [FLAG_END] = {"help", no_argument, NULL, 'h'},
     {0},
 };
@@ -101,13 +102,32 @@ static void command_free(struct command *c)
     free(c->given);
 }
 
+/* Takes the settings of [mount] that lead to the cluster. The mount judges the rest. */
+static bool set_from_mount_section(void *context, const char *name, const char *value, char **error)
+{
+    struct command *c = context;
+
+    if (strcmp(name, "keys") == 0 || strcmp(name, "insecure") == 0)
+        return set_from_file(c, name, value, error);
+    if (strcmp(name, "servers") == 0 && value)
+        c->servers = allocated(strdup(value));
+    return true;
+}
+
 /* The command line wins, and its choice of keys or none replaces the file's. */
-static bool read_config(struct command *c, char **error)
+static bool read_config(struct command *c, bool takes_servers, char **error)
 {
     bool has_chosen_keys = c->flags[FLAG_KEYS] || c->flags[FLAG_INSECURE];
     struct command file = {0};
     bool read = config_read(c->flags[FLAG_CONFIG], CONFIG_SERVER, set_from_file, &file, error);
 
+    /* On a host that only mounts, the verbs that ask a cluster go the mount's way. */
+    if (read && takes_servers && !file.flags[FLAG_CLUSTER] && !file.flags[FLAG_DATA] &&
+        !file.flags[FLAG_KEYS]) {
+        read =
+            config_read(c->flags[FLAG_CONFIG], CONFIG_MOUNT, set_from_mount_section, &file, error);
+        c->servers = g_steal_pointer(&file.servers);
+    }
     for (int flag = 0; flag < FLAG_SERVER_END; flag++) {
         if (!c->flags[flag] && !(has_chosen_keys && (flag == FLAG_KEYS || flag == FLAG_INSECURE)))
             set_flag(c, flag, file.flags[flag]);
@@ -170,11 +190,12 @@ static bool parse_operands(const struct verb *verb, int count, char **operands, 
         set_flag(c, FLAG_CONFIG, CONFIG_DEFAULT_PATH);
     if (count != wanted && !(lacks_servers && c->flags[FLAG_CONFIG]))
         return text_fail(error, "usage: coordd %s %s", verb->name, verb->synopsis);
-    if (c->flags[FLAG_CONFIG] && !read_config(c, error))
+    if (c->flags[FLAG_CONFIG] && !read_config(c, verb->takes_servers, error))
         return false;
     c->operand = verb->takes_operand ? operands[count - 1] : NULL;
     if (lacks_servers)
-        return take_servers_from_config(c, error);
+        return c->servers || take_servers_from_config(c, error);
+    free(c->servers);
     c->servers = verb->takes_servers ? allocated(strdup(operands[0])) : NULL;
     return true;
 }

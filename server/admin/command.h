@@ -35,6 +35,7 @@ enum flag {
     FLAG_RO,
     FLAG_UID,
     FLAG_GID,
+    FLAG_JSON,
     FLAG_END,
 };
 

@@ -35,7 +35,7 @@ int console_run(const struct command *command,
     return status;
 }
 
-static void take_members(struct bytes payload, struct members *members)
+static void take_members(struct bytes payload, uint64_t learners, struct members *members)
 {
     struct reader r = reader_of(payload);
 
@@ -45,6 +45,8 @@ static void take_members(struct bytes payload, struct members *members)
 
         wire_member_take(&r, &wire);
         *member = (struct member){wire.id, wire.observer ? MEMBER_OBSERVER : MEMBER_VOTER, ""};
+        if (learners >> (member - members->at) & 1)
+            member->kind = MEMBER_LEARNER;
         if (wire.address.len > 0)
             memcpy(member->address, wire.address.at,
                    MIN(wire.address.len, (size_t)MEMBER_ADDRESS_BYTES_MAX));
@@ -59,7 +61,7 @@ static void take_report(struct line *l, int64_t until_ms, struct report *r, stru
         if (frame.type == WIRE_DONE)
             return;
         if (frame.type == WIRE_MEMBERS) {
-            take_members(frame.payload, members);
+            take_members(frame.payload, r->status.learners, members);
         } else if (frame.type == WIRE_STATUS) {
             r->status = frame.status;
             r->status.rules = MAX(frame.status.rules, COORD_RULES_FIRST);
@@ -133,6 +135,15 @@ static void learn_member(struct address_list *servers, const struct member *memb
     if (servers->count < COUNT(servers->at) &&
         address_parse(member->address, &servers->at[servers->count], &error))
         servers->count++;
+}
+
+void console_survey_members(struct console *c, struct survey *survey)
+{
+    console_survey(c, survey);
+    for (uint32_t i = 0; i < survey->members.count; i++)
+        learn_member(&c->servers, &survey->members.at[i]);
+    if (c->servers.count > survey->count)
+        console_survey(c, survey);
 }
 
 static void pause_briefly(struct console *c)
@@ -210,5 +221,21 @@ int console_ask(struct console *c, const struct console_request *request)
         if (why)
             log_line("%s%s", status < 0 ? "gave up, with the outcome unknown: " : "", why);
         return status < 0 ? EXIT_NO_SERVICE : status;
+    }
+}
+
+void console_ask_each(struct console *c, const struct console_request *request)
+{
+    struct survey survey;
+
+    console_survey_members(c, &survey);
+    for (const struct report *r = survey.reports; r < survey.reports + survey.count; r++) {
+        g_autofree char *why = NULL;
+
+        if (r->status.role == WIRE_ELECTING)
+            continue;
+        struct line *l = line_open(c, r->address);
+        ask_once(l, request, &why);
+        line_close(l);
     }
 }

@@ -45,6 +45,9 @@ struct survey {
 /* Asks all of the command's servers at once. */
 void console_survey(struct console *c, struct survey *survey);
 
+/* The same, and then also asks the members that the command did not name. */
+void console_survey_members(struct console *c, struct survey *survey);
+
 /* Connects to the leader, or else to any server that serves unless `needs_leader`. Waits through
  * an election. Returns NULL, and logs why, if there is no such server. */
 struct line *console_find(struct console *c, bool needs_leader);
@@ -62,3 +65,6 @@ struct console_request {
 
 /* Repeats the request while the cluster says to, or fails before any of the answer has come. */
 int console_ask(struct console *c, const struct console_request *request);
+
+/* Asks each member that serves, once. One that fails is passed over without a word. */
+void console_ask_each(struct console *c, const struct console_request *request);

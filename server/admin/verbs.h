@@ -5,7 +5,9 @@
 
 int run_status(const struct command *command);
 int run_sessions(const struct command *command);
+int run_locks(const struct command *command);
 int run_expire(const struct command *command);
+int run_member_list(const struct command *command);
 int run_member_add(const struct command *command);
 int run_member_remove(const struct command *command);
 int run_backup(const struct command *command);

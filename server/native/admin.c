@@ -1,10 +1,10 @@
-/* admin.c: administrative requests. A list of sessions and a backup begin with a sync, so
- * that neither is stale, and go out in slices as fast as the administrator reads them. */
+/* admin.c: administrative requests. Lists and backups begin with a sync, so that none
+ * is stale, and go out in slices as fast as the administrator reads them. */
 #include "lib/base.h"
 #include "server/core/core.h"
 #include "server/native/state.h"
 
-enum { CHUNK_BYTES = 256 << 10, ROWS_PER_SLICE = 20000 };
+enum { CHUNK_BYTES = 256 << 10 };
 
 static void done(struct native *n, int error, const char *why, uint64_t zxid)
 {
@@ -21,7 +21,11 @@ static void send_status(struct native *n)
                                     [ZAB_OBSERVER] = WIRE_OBSERVER,
                                     [ZAB_LEADER] = WIRE_LEADER};
     struct zab_status status = core_status(service_core(n->service));
+    const struct members *members = core_members(service_core(n->service));
+    uint64_t learners = 0;
 
+    for (uint32_t i = 0; i < members->count; i++)
+        learners |= (uint64_t)(members->at[i].kind == MEMBER_LEARNER) << i;
     native_send_progress(
         n,
         (struct wire_frame){.type = WIRE_STATUS,
@@ -30,43 +34,13 @@ static void send_status(struct native *n)
                                        .role = roles[status.role],
                                        .rules = tree_rules(service_tree(n->service)),
                                        .speaks = status.speaks,
+                                       .learners = learners,
                                        .connections = service_counters(n->service).connections}});
     native_send_members(n);
     done(n, 0, NULL, 0);
 }
 
-/* Returns how many rows it read. */
-static uint64_t send_session(struct native *n, const struct session_record *session)
-{
-    const struct tree *tree = service_tree(n->service);
-    struct wire_session row = {
-        .id = session->id, .timeout_ms = (uint32_t)session->timeout_ms, .host = session->host};
-    struct node_record node = {0};
-
-    while (tree_next_ephemeral(tree, session->id, node.id, &node))
-        row.ephemerals++;
-    for (const struct lock_record *lock = tree_next_session_lock(tree, session->id, 0); lock;
-         lock = tree_next_session_lock(tree, session->id, lock->serial))
-        row.locks++;
-    native_send(n, &(struct wire_frame){.type = WIRE_SESSION, .session = row});
-    return 1 + row.ephemerals + row.locks;
-}
-
-/* This and the next two return true at the end. */
-static bool send_sessions(struct native *n)
-{
-    for (uint64_t rows = 0; rows < ROWS_PER_SLICE;) {
-        const struct session_record *session =
-            tree_next_session(service_tree(n->service), n->job_at);
-
-        if (!session)
-            return true;
-        n->job_at = session->id;
-        rows += send_session(n, session);
-    }
-    return false;
-}
-
+/* This and the next return true at the end. */
 static bool send_keys(struct native *n)
 {
     const struct tree *tree = service_tree(n->service);
@@ -103,6 +77,15 @@ static bool send_chunk(struct native *n)
     return complete;
 }
 
+static bool send_slice(struct native *n)
+{
+    if (n->job == WIRE_ASK_SESSIONS)
+        return native_list_sessions(n);
+    if (n->job == WIRE_ASK_LOCKS)
+        return native_list_locks(n);
+    return n->job == WIRE_ASK_KEYS ? send_keys(n) : send_chunk(n);
+}
+
 void native_admin_continue(struct native *n)
 {
     bool backup = n->job == WIRE_ASK_BACKUP;
@@ -114,7 +97,7 @@ void native_admin_continue(struct native *n)
         done(n, -EPROTONOSUPPORT, "this coordd is too old to store the cluster's data: upgrade it",
              0);
         n->job = 0;
-    } else if (backup ? send_chunk(n) : n->job == WIRE_ASK_KEYS ? send_keys(n) : send_sessions(n)) {
+    } else if (send_slice(n)) {
         done(n, 0, NULL, backup ? n->job_at : 0);
         n->job = 0;
     } else {
@@ -216,8 +199,9 @@ static void change_members(struct native *n, const struct wire_frame *frame)
 
 static bool may_ask(const struct native *n, uint8_t request)
 {
-    return request == WIRE_ASK_SESSIONS ? connection_may_survey(n->connection)
-                                        : connection_is_admin(n->connection);
+    return request == WIRE_ASK_SESSIONS || request == WIRE_ASK_LOCKS
+               ? connection_may_survey(n->connection)
+               : connection_is_admin(n->connection);
 }
 
 bool native_admin_request(struct native *n, const struct wire_frame *frame)
@@ -247,7 +231,7 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     } else {
         n->job = frame->type;
         n->job_ready = false;
-        n->job_at = n->job_name.len = 0;
+        n->job_at = n->job_serial = n->job_name.len = 0;
         buffer_put(&n->job_name, frame->text.at, frame->text.len);
         service_sync(administrator(n), 1);
     }

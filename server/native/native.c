@@ -242,6 +242,9 @@ static void open_session(struct native *n, const struct wire_open *open)
                                                .client = open->client,
                                                .timeout_ms = open->timeout_ms,
                                                .host = open->host,
+                                               .release = n->version == WIRE_VERSION_FIRST
+                                                              ? bytes_of_text(WIRE_FIRST_RELEASE)
+                                                              : open->release,
                                                .handlers = &session_handlers,
                                                .context = n,
                                            });

@@ -1,5 +1,5 @@
 /* state.h: one native connection. native.c reads its frames and serves a session,
- * query.c answers queries, and admin.c serves administrators. */
+ * query.c answers queries, admin.c serves administrators, and fleet.c lists sessions and locks. */
 #pragma once
 
 #include <coord/wire.h>
@@ -31,6 +31,7 @@ struct native {
     bool job_ready;         /* Its sync has ended. */
     uint64_t job_at;        /* The last session listed, or the zxid of the backup. */
     struct buffer job_name; /* The key that was asked for. */
+    uint64_t job_serial;    /* The last lock listed of the session after job_at. */
     uint64_t proposed;      /* Entries without a WIRE_DONE. */
     struct tree_cut *cut;
 };
@@ -51,3 +52,7 @@ void native_answer(struct native *n, const struct coord_query *query);
 bool native_admin_request(struct native *n, const struct wire_frame *frame);
 /* Goes on with a long answer, for one slice of time. */
 void native_admin_continue(struct native *n);
+
+/* Each sends one slice of its list, and returns true at the end. */
+bool native_list_sessions(struct native *n);
+bool native_list_locks(struct native *n);

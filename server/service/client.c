@@ -62,6 +62,8 @@ struct service_client *service_attach(struct service *s, const struct service_at
                                  .session = how->session,
                                  .client = how->client,
                                  .attached_ms = replica_awake_ms(s->replica)};
+    if (how->release.len > 0)
+        memcpy(c->release, how->release.at, MIN(how->release.len, sizeof c->release - 1));
     TAILQ_INSERT_TAIL(&s->clients, c, in_all);
     s->counters.clients++;
     connection_establish(c->connection);
@@ -172,6 +174,7 @@ static int become_open(struct service_client *c)
 
 void client_renewed(struct service_client *c, uint64_t token)
 {
+    c->heard_ms = service_now_ms(c->service);
     if (c->phase == CLIENT_CHECKING) {
         int error = become_open(c);
 
@@ -190,6 +193,16 @@ void client_renewed(struct service_client *c, uint64_t token)
 uint64_t service_session(const struct service_client *c)
 {
     return c->session;
+}
+
+struct service_contact service_contact(struct service *s, uint64_t session)
+{
+    const struct service_client *c = g_hash_table_lookup(s->by_session, &session);
+    int64_t heard_ms = c ? c->heard_ms : leader_heard_ms(s, session);
+
+    return (struct service_contact){.connection = c ? c->connection : NULL,
+                                    .release = c ? c->release : "",
+                                    .silent_ms = heard_ms < 0 ? -1 : service_now_ms(s) - heard_ms};
 }
 
 bool service_needs_newer_rules(struct service *s, struct bytes encoded_txn)

@@ -18,6 +18,7 @@ enum {
 struct lease {
     uint64_t session;
     int64_t timeout_ms, until_ms; /* On the lease clock. */
+    int64_t heard_ms;             /* On the service's clock, or -1. */
     bool expiring;
 };
 
@@ -63,7 +64,7 @@ static void start_lease(struct service *s, const struct session_record *session,
 
     if (!lease) {
         lease = allocated(malloc(sizeof *lease));
-        *lease = (struct lease){.session = session->id, .until_ms = INT64_MIN};
+        *lease = (struct lease){.session = session->id, .until_ms = INT64_MIN, .heard_ms = -1};
         g_hash_table_insert(s->leadership.leases, &lease->session, lease);
     }
     lease->timeout_ms = (int64_t)session->timeout_ms;
@@ -137,9 +138,19 @@ static bool renew(struct service *s, uint64_t session)
 
     if (lease && lease->expiring)
         return false;
-    if (lease)
+    if (lease) {
+        lease->heard_ms = service_now_ms(s);
         extend(s, lease, 0);
+    }
     return true;
+}
+
+int64_t leader_heard_ms(const struct service *s, uint64_t session)
+{
+    const struct lease *lease =
+        s->leadership.leases ? g_hash_table_lookup(s->leadership.leases, &session) : NULL;
+
+    return lease ? lease->heard_ms : -1;
 }
 
 void leader_on_question(struct service *s, uint32_t from, struct bytes message)

@@ -87,6 +87,7 @@ struct service_attachment {
     uint64_t client;
     uint32_t timeout_ms;
     struct bytes host, password;
+    struct bytes release; /* Of the client's software, for people to read. */
     const struct service_handlers *handlers;
     void *context;
 };
@@ -124,6 +125,16 @@ void service_sync(struct service_client *c, uint64_t token);
 void service_renew(struct service_client *c, uint64_t token);
 /* Renews without an answer, unless that was done within a tenth of the timeout. Costs nothing. */
 void service_touch(struct service_client *c);
+
+/* What this server knows of a session besides its record. */
+struct service_contact {
+    const struct connection *connection; /* NULL unless the client is connected here. */
+    const char *release;
+    int64_t
+        silent_ms; /* Since its last heartbeat; -1 unless it is connected here, or this leads. */
+};
+
+struct service_contact service_contact(struct service *s, uint64_t session);
 
 /* Whether this server has a leader and is in step with it. */
 bool service_is_serving(const struct service *s);

@@ -55,6 +55,8 @@ struct service_client {
     uint64_t session, client, moved_zxid;
     uint32_t timeout_ms;
     int64_t attached_ms, touched_ms;
+    int64_t heard_ms; /* When its lease was last renewed. */
+    char release[32];
     size_t pending, pending_bytes;
     struct wish wished, asked;
     size_t asked_index; /* Among the sessions of the question in flight. */
@@ -181,6 +183,8 @@ void leader_on_session(struct service *s, const struct session_record *session);
 void leader_on_session_end(struct service *s, uint64_t session);
 void leader_on_question(struct service *s, uint32_t from, struct bytes message);
 void leader_on_round(struct service *s, uint64_t round);
+/* When the session's lease was last renewed through this leader, or -1. */
+int64_t leader_heard_ms(const struct service *s, uint64_t session);
 int64_t leader_flush(struct service *s);
 
 /* service.c */

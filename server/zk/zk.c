@@ -215,6 +215,7 @@ static void take_connect(struct zk_link *l, struct bytes frame)
         .timeout_ms = connect.timeout_ms,
         .host = bytes_of_text(connection_remote(l->connection)),
         .password = connect.session ? connect.password : bytes_of(random, sizeof random),
+        .release = bytes_of_text("zookeeper"),
         .handlers = &handlers,
         .context = l,
     };

@@ -1,7 +1,7 @@
 /* The grammar of `coord txn`, up to where a request would touch a file. */
-#include "fs/cli/io/quote.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/write/change.h"
+#include "lib/quote.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <fcntl.h>

@@ -44,7 +44,7 @@ health_is() {
     eventually is_in_lock_queue "$B/lock" $!
     run -0 admin sessions
     assert_equal ${#lines[@]} 3
-    assert_line --regexp "^session=$session host=$HOSTNAME timeout=2 locks=1 ephemerals=[1-9]$"
+    assert_line --regexp "^session=$session host=$HOSTNAME timeout=2 locks=1 ephemerals=[1-9] "
     admin expire "$session"
     eventually is_absent "$B/mine"
     flock --wait 10 "$B/lock" true

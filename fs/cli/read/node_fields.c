@@ -1,14 +1,14 @@
 #include "fs/cli/read/node_fields.h"
 
-#include "fs/cli/io/quote.h"
 #include "fs/cli/read/node.h"
 #include "lib/base.h"
+#include "lib/quote.h"
 
 #include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { FIELD_BYTES_MAX = 64 };
+enum { FIELD_BYTES_MAX = 64, MS_PER_S = 1000 };
 
 static const char *const counters[NODE_COUNTERS] = {"version", "cversion", "czxid", "mzxid",
                                                     "children"};
@@ -52,6 +52,8 @@ int node_fields_read(int fd, struct node_fields *fields)
         error = read_one_version(fd, fields);
     while (error == -EAGAIN);
     fields->has_counters = error == 0;
+    if (error != 0 || node_number(fd, "ttl_ms", &fields->ttl_ms) != 0)
+        fields->ttl_ms = 0;
     if (error == 0 && S_ISREG(fields->stat.st_mode))
         error = node_text(fd, "owner", &fields->owner);
     return error == -ENODATA ? 0 : error;
@@ -111,5 +113,7 @@ void node_fields_print(struct printer *out, const char *path, const struct node_
     node_fields_print_field(out, "mtime", bytes_of_text(text), true);
     for (size_t i = 0; fields->has_counters && i < COUNT(counters); i++)
         print_number(out, counters[i], fields->counters[i]);
+    snprintf(text, sizeof text, "%.15g", (double)fields->ttl_ms / MS_PER_S);
+    node_fields_print_field(out, "ttl", bytes_of_text(fields->ttl_ms != 0 ? text : ""), true);
     node_fields_print_field(out, "owner", without_newline(buffer_bytes(&fields->owner)), false);
 }

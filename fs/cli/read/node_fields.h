@@ -11,6 +11,7 @@ struct node_fields {
     struct stat stat;
     bool has_counters; /* Symlinks, and nodes that we may not read, have no attributes. */
     uint64_t counters[NODE_COUNTERS];
+    uint64_t ttl_ms;           /* 0 unless it is timed. */
     struct buffer owner, lock; /* Empty if there is none. */
 };
 

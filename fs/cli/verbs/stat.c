@@ -43,6 +43,7 @@ const struct verb verb_stat = {
     .operands_max = 1,
     .summary = "Print a node's versions, owner and lock",
     .details = "The fields are path, type, inode, size, mode, uid, gid, mtime, version, cversion,\n"
-               "czxid, mzxid, children, owner (an ephemeral's session and host) and lock.",
+               "czxid, mzxid, children, ttl (in seconds), owner (an ephemeral's session and\n"
+               "host) and lock.",
     .example = "coord stat --field version /coord/config/db.conf",
 };

@@ -1,5 +1,4 @@
 /* tree.c: `coord tree`. */
-#include "fs/cli/io/quote.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/listing.h"
 #include "fs/cli/read/location.h"
@@ -7,6 +6,7 @@
 #include "fs/cli/read/node_fields.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
+#include "lib/quote.h"
 #include "lib/text.h"
 
 #include <coord/limits.h>

@@ -1,12 +1,12 @@
 /* watch.c: `coord watch`. Its command runs between looks, never during one, so changes that come
  * meanwhile add up to one more run. */
-#include "fs/cli/io/quote.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/run/render.h"
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/wait/deadline.h"
 #include "fs/cli/wait/snapshot.h"
 #include "lib/base.h"
+#include "lib/quote.h"
 #include "lib/text.h"
 
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "fs/cli/io/quote.h"
+#include "lib/quote.h"
 
 #include <ctype.h>
 #include <locale.h>
