@@ -141,9 +141,11 @@ uint32_t coord_op_flags_under(uint32_t rules)
     return vocabularies[rules].op_flags;
 }
 
-/* The first rules pass over these flags, and would make or give up an exclusive reservation. */
+/* The first rules pass over these flags, and would take the reservation for an exclusive one. */
 static bool names_kind_of_reservation(const struct coord_op *op)
 {
+    if (op->kind == COORD_OP_CREATE)
+        return op->flags & COORD_RESERVED && op->flags & COORD_OPEN_EXISTING;
     return (op->kind == COORD_OP_RESERVE || op->kind == COORD_OP_UNRESERVE) &&
            op->flags & (COORD_OPEN_EXISTING | COORD_SEQUENTIAL);
 }

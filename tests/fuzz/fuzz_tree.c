@@ -26,7 +26,7 @@ static void apply_entry(struct tree *t, struct tree_entry entry)
 static struct coord_op take_op(struct reader *r)
 {
     static const char *const paths[] = {"", "a", "b", "a/a", "a/b", "z", "z/a", "z/a/a"};
-    struct coord_op op = {.kind = reader_u8(r) % (COORD_OP_SET_ACL + 1), .at = COORD_ROOT_ID};
+    struct coord_op op = {.kind = reader_u8(r) % COORD_OP_KINDS, .at = COORD_ROOT_ID};
 
     op.flags = reader_u32(r) & ZK_OP_FLAGS;
     op.path = bytes_of_text(paths[reader_u8(r) % COUNT(paths)]);
@@ -38,6 +38,9 @@ static struct coord_op take_op(struct reader *r)
     op.id = op.restores = reader_u8(r);
     op.ttl_ms = op.lock_token = reader_u8(r);
     op.mode = reader_u8(r);
+    op.lock_owner = reader_u8(r) % 4;
+    op.range_start = reader_u8(r) % 8;
+    op.range_end = reader_u8(r) % 9 - UINT64_C(1); /* The last byte too. */
     op.data = reader_take(r, reader_u8(r) % 4);
     return op;
 }
@@ -85,6 +88,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                        .kind = TREE_SET, .setting = TREE_ZK_ROOT, .value = bytes_of_text("/z")});
     apply_entry(t, (struct tree_entry){.kind = TREE_OPEN_SESSION, .client = 1, .timeout_ms = 1000});
     INVARIANT(tree_session(t, SESSION));
+    if (reader_u8(&r) % 4 != 0)
+        apply_entry(t, (struct tree_entry){.kind = TREE_RAISE_RULES, .rules = COORD_RULES_NEWEST});
     while (reader_has_more(&r)) {
         bool is_raw = reader_u8(&r) % 4 == 1;
 
