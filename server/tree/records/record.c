@@ -168,7 +168,7 @@ bool record_decode(struct reader *run, struct record *r)
         return false;
     uint8_t head = reader_u8(run);
     memset(r, 0, sizeof *r); /* All of the union, for the columns that are left out. */
-    r->table = (head & ~HEAD_WIDENED & UINT8_MAX) >> 1;
+    r->table = (uint8_t)((head & ~HEAD_WIDENED) >> 1);
     r->deleted = head & HEAD_DELETED;
     run->failed |= r->table >= RECORD_TABLES;
     if (run->failed)
