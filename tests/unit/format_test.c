@@ -160,7 +160,7 @@ TEST(a_log_of_the_second_rules_builds_the_tree_that_it_always_did)
 
 TEST(frames_of_the_second_version_keep_their_bytes)
 {
-    const struct coord_lock lock = {1, 2, 3, 4, true, true, 5, 6, 7, 8, TEXT("host")};
+    const struct coord_lock lock = {1, 2, 3, 4, true, true, 5, 6, 7, 8, .host = TEXT("host")};
     struct buffer out = {0};
 
     wire_put(&out, &(struct wire_frame){WIRE_RULES, .number = 2});

@@ -61,7 +61,8 @@ static void what_needs_newer_rules_is_refused_in_order_and_not_logged(void **sta
     user_set(u, "f", 1);
     user_submit(u, (struct coord_op){.kind = COORD_OP_SET, .flags = COORD_ADMITTED});
     user_submit(u, (struct coord_op){.kind = COORD_OP_RESERVE, .flags = COORD_SEQUENTIAL});
-    user_submit(u, (struct coord_op){COORD_OP_CREATE, COORD_RESERVED | COORD_OPEN_EXISTING});
+    user_submit(u,
+                (struct coord_op){COORD_OP_CREATE, .flags = COORD_RESERVED | COORD_OPEN_EXISTING});
     rig_run(rig, 1000);
     assert_story(u, "r!r!!!");
     assert_int_equal(u->error, -COORD_ERULES);

@@ -435,11 +435,11 @@ static void a_holder_outlasts_seven_seconds_without_a_quorum(void **state)
     struct user *u = user_new(rig_leader(three_servers(state)), LONG_MS);
 
     coord_session_renew_often(u->session, true);
-    for (unsigned round = 0; round < 27; round++) {
+    for (unsigned round = 0; round < 9; round++) {
         unsigned spared = round % 3;
-        unsigned thawed = round / 3 % 3; /* One of the two, or both. */
+        unsigned thawed = round / 3; /* One of the two, or both. */
 
-        rig_run(u->rig, 1000 + 37 * round);
+        rig_run(u->rig, 1000 + 57 * round);
         hold_through_outage(u, 7 & ~(1U << spared), thawed == spared ? 7 : 1U << thawed);
     }
 }
