@@ -7,10 +7,15 @@
  * anything but checks it must be open with O_RDWR, which a read-only mount refuses. */
 #pragma once
 
+#include <signal.h>
 #include <stdint.h>
 #include <sys/ioctl.h>
 
 enum { CONTROL_CHUNK_BYTES = 8192, CONTROL_MAGIC = 0xc0 };
+
+/* A signal with a handler interrupts no call on a mount but a wait for a lock and CONTROL_COMMIT.
+ * This one, which no ordinary program uses, ends any wait with EINTR. */
+#define CONTROL_SIGNAL (SIGRTMAX - 7)
 
 struct control_chunk {
     uint32_t len; /* RECEIVE gives less than a full chunk at the end. */

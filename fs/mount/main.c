@@ -1,8 +1,8 @@
 /* coordfs: mounts a cluster's tree. docs/architecture.md walks through it. */
-#include "fs/guard/guard.h"
-#include "fs/mount/attach.h"
-#include "fs/mount/loop.h"
-#include "fs/mount/replay/helper.h"
+#include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/helper.h"
+#include "fs/mount/kernel/loop.h"
+#include "fs/mount/kernel/services.h"
 
 #include <err.h>
 #include <stdlib.h>
@@ -45,21 +45,26 @@ static void announce_usable(void)
     close(waiting_parent);
 }
 
-static bool has_heard_from_dns(const struct mount *m)
+static bool is_ready(const struct daemon *d)
 {
-    return mount_is_ready(m) || !coord_client_is_resolving(m->client);
+    return mount_is_ready(d->mount);
+}
+
+static bool has_heard_from_dns(const struct daemon *d)
+{
+    return is_ready(d) || !coord_client_is_resolving(d->client);
 }
 
 /* It also waits for a socket that is missing, since its server may be starting. */
-static void await_cluster(struct mount *m)
+static void await_cluster(struct daemon *d)
 {
-    int64_t wait_ms = CLAMP(m->options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
+    int64_t wait_ms = CLAMP(d->options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
 
-    loop_await(m, has_heard_from_dns, INT64_MAX);
-    if (loop_await(m, mount_is_ready, clock_now_ms() + wait_ms))
+    loop_await(d, has_heard_from_dns, INT64_MAX);
+    if (loop_await(d, is_ready, clock_now_ms() + wait_ms))
         return;
-    coord_client_lock(m->client);
-    const char *trouble = mount_status(m)->trouble;
+    daemon_lock(d);
+    const char *trouble = coord_session_status(coord_client_session(d->client))->trouble;
 
     log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
     _exit(1);
@@ -68,7 +73,7 @@ static void await_cluster(struct mount *m)
 int main(int argc, char **argv)
 {
     static struct options options;
-    static struct mount mount;
+    static struct daemon daemon;
 
     if (strcmp(argv[0], HELPER_NAME) == 0 || strcmp(argv[0], GUARD_NAME) == 0) {
         child_begin(argv);
@@ -85,15 +90,15 @@ int main(int argc, char **argv)
         err(1, "/dev/fuse");
     int target = attach_prepare(options.mountpoint);
     loop_block_signals();
-    mount_init(&mount, &options);
-    coord_client_unlock(mount.client);
+    daemon.host = REAL_HOST;
+    daemon_init(&daemon, &options);
     if (chdir("/") != 0)
         err(1, "/");
-    await_cluster(&mount);
+    await_cluster(&daemon);
 
-    coord_client_lock(mount.client);
-    attach(&mount, fuse_fd, target);
-    coord_client_unlock(mount.client);
+    daemon_lock(&daemon);
+    attach(&daemon, fuse_fd, target);
+    daemon_unlock(&daemon);
     /* The kernel never gives back what it held at the end, so there is nothing to free. */
-    _exit(loop_serve(&mount, announce_usable));
+    _exit(loop_serve(&daemon, announce_usable));
 }

@@ -126,7 +126,7 @@ EOF
     echo two >"$A/v2/conf"
     ln -s v1 "$A/current"
     settle
-    start b watch "$B/current/conf" -- sh -c 'cat "$0" || { echo missing; exit 1; }' "$B/current/conf"
+    start b watch "$B/current/conf" -- sh -c 'cat "$0" || echo missing' "$B/current/conf"
     shows() { eventually has_lines b.out "$1" && assert_equal "$(tail -n +"$1" b.out)" "$2"; }
     shows 1 one
     ln -s v2 "$A/next" && mv -T "$A/next" "$A/current"

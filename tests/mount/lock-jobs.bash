@@ -116,7 +116,9 @@ bystander_that_has_handed_the_lock_on() {
     exec ./worker "$2" 9<"$1"
 }
 
+# A shared lock cannot pass a waiter, so this one lets the others lock first.
 bystander_waiting_for_the_lock() {
+    eventually test -s bystander_that_has_unlocked.times -a -s bystander_that_has_handed_the_lock_on.times
     flock "$1" true &
     exec ./worker "$2"
 }

@@ -95,6 +95,7 @@ context_switches() {
     run -1 flock -n "$B/renamed" true
     flock -n "$B/lock" true
     start_calls open "$B/renamed" rdonly pause flock exclusive,nowait
+    sync "$B" # Until then B cannot know that the file was still there when it was opened.
     rm "$A/renamed"
     finish_calls $! && fail "a removed file's lock was granted twice"
     assert_holds said 'flock: EAGAIN'
@@ -116,8 +117,11 @@ context_switches() {
     assert_equal "$(attribute "$A/f" version)" 0
 }
 
-@test "fcntl locks give ENOLCK" {
-    assert_fails_with 'fcntl-lock: ENOLCK' calls open "$A/f" rdwr,creat fcntl-lock
+@test "a file that this host removes after opening it can still be locked" {
+    : >"$A/lock"
+    exec 5<"$A/lock"
+    rm "$A/lock"
+    flock -n 5
 }
 
 @test "the lock attribute names holders and waiters" {

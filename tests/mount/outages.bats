@@ -68,7 +68,7 @@ is_down() {
     [[ $(<"$B/log") == start || ($(<"$B/log") == $'start\nonce' && $(<said) == *ETIMEDOUT) ]]
 }
 
-@test "a wait yields to a signal, and holds up nobody else" {
+@test "a wait yields to a signal that ends its caller, and holds up nobody else" {
     mkdir "$A/d"
     echo x | tee "$A/log" "$A/d/f"
     assert_holds "$A/d/f" x
@@ -77,8 +77,10 @@ is_down() {
     kill -CONT $!
     eventually is_waiting_for_mount $!
     assert_equal "$(timeout 2 cat "$A/d/f")" x
-    kill -ALRM $!
-    within 2 has said 'write: EINTR'
+    kill -ALRM $! # It has a handler, and the kernel reports no signal after the first.
+    kill -TERM $!
+    within 3 has_ended $!
+    assert_holds said ''
 }
 
 @test "a publishing close keeps trying, in a new session if need be" {
@@ -98,26 +100,46 @@ is_down() {
     assert_equal "$(attribute "$B/f" version)" 0
 }
 
-@test "a close that a signal interrupts keeps its bytes, and counts them" {
-    remount m1 rw
-    start_calls open "$A/f" wronly,creat write interrupted pause close
+@test "a whole file is published although its writer is killed while it waits in close" {
+    start_calls open "$A/f" wronly,creat write whole pause close
     cluster cut m1
     kill -CONT $!
     eventually is_waiting_for_mount $!
-    kill -ALRM $!
-    eventually has said 'close: EINTR'
-    eventually status_is "$ROOT_A" unsent 1
-    grep -qF "$(grep -rl interrupted "$CLUSTER_DIR/m1.unsent")" "$CLUSTER_DIR/m1.log"
+    kill -KILL $!
+    within 3 has_ended $!
+    cluster heal
+    eventually has "$B/f" whole
 }
 
-@test "an exiting writer is held no longer than the session timeout, and its bytes are kept" {
+@test "an exiting writer is held until its bytes are published" {
     remount m1 session_timeout=1
-    start_calls open "$A/f" wronly,creat write abandoned pause
+    echo x >"$A/@ephemeral/clock"
+    settle
+    start_calls open "$A/f" wronly,creat write patient pause
     cluster cut m1
     kill -CONT $!
-    within 5 has_ended $!
-    eventually status_is "$ROOT_A" unsent 1
-    grep -rq abandoned "$CLUSTER_DIR/m1.unsent"
+    eventually lists "$B"
+    run ! has_ended $!
+    cluster heal
+    eventually has_ended $!
+    sync "$B"
+    assert_holds "$B/f" patient
+}
+
+@test "a file whose directory went after its session did is kept in a private file" {
+    remount m1 session_timeout=1
+    mkdir "$A/d"
+    start_calls open "$A/d/f" wronly,creat write precious pause close
+    settle
+    cluster cut m1
+    eventually rmdir "$B/d"
+    cluster heal
+    finish_calls $! && fail "the close succeeded"
+    status_is "$ROOT_A" unsent 1
+    eventually grep -q 'its bytes are in' "$CLUSTER_DIR/m1.log"
+    kept=$(grep -rl precious "$CLUSTER_DIR/m1.unsent")
+    assert_equal "$(stat -c %a "$kept")" 600
+    grep -qF "$kept" "$CLUSTER_DIR/m1.log"
 }
 
 # Changes the tree while m1 is cut off, until the given condition holds, and checks its report.

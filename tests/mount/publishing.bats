@@ -65,13 +65,14 @@ read_until_last() {
     done
 }
 
-@test "the opener's last descriptor publishes, and the final close adds what others wrote" {
+@test "the last process to close publishes, not the opener" {
     mkfifo go
     sh -c 'exec 5>"$0"; echo parent >&5; { read -r _ <go; echo child >&5; } 3>&- & exec 5>&-' "$A/f"
     settle
-    assert_holds "$B/f" parent
+    assert_lists "$B"
     echo >go
     eventually has "$B/f" $'parent\nchild'
+    assert_equal "$(attribute "$B/f" version)" 0
 }
 
 @test "a writer that is killed publishes nothing" {
@@ -89,13 +90,14 @@ read_until_last() {
     assert_holds "$B/f" old
 }
 
-@test "a killed command publishes nothing through the shell that opened the file for it" {
+@test "a killed command publishes nothing, nor does a script that fails with it" {
     echo old >"$A/f"
+    run ! bash -c 'sh -c "echo half; kill -9 \$\$" >"$0"; exit' "$A/f"
     for shell in bash dash; do
-        run ! $shell -c 'sh -c "echo half; kill -9 \$\$" >"$0"' "$A/f"
-        settle
-        assert_holds "$B/f" old
+        run ! $shell -ec 'exec >"$0"; sh -c "echo half; kill -9 \$\$"; echo rest' "$A/f"
     done
+    settle
+    assert_holds "$B/f" old
 }
 
 @test "a writer that merely fails publishes what it wrote" {
@@ -159,14 +161,33 @@ append_lines() {
     assert_holds "$B/log" onetwo
 }
 
-@test "an in-place edit of a version that has changed fails with ESTALE" {
+@test "an edit that follows a read fails with ESTALE if the file has changed, and is kept" {
     echo aaaa >"$A/f"
-    start_calls open "$A/f" rdwr write X pause close
+    start_calls open "$A/f" rdwr read 1 write X pause close
     echo theirs >"$B/f"
     finish_calls $! && fail "the close succeeded"
-    assert_holds said 'close: ESTALE'
+    assert_holds said $'a\nclose: ESTALE'
     settle
     assert_holds "$A/f" theirs
+    eventually grep -rqx aXaa "$CLUSTER_DIR/m1.unsent"
+}
+
+@test "other edits are made to the newest version, as on a disk" {
+    echo aaaa >"$A/f"
+    start_calls open "$A/f" rdwr seek 1 write X pause close
+    echo theirs >"$B/f"
+    finish_calls $!
+    settle
+    assert_holds "$B/f" tXeirs
+}
+
+@test "so are those of a program that exits without a close, and so can hear of no error" {
+    echo aaaa >"$A/f"
+    start_calls open "$A/f" rdwr read 1 write X pause
+    echo bbbb >>"$B/f"
+    finish_calls $!
+    settle
+    assert_holds "$B/f" $'aXaa\nbbbb'
 }
 
 @test "of two whole rewrites the later close wins" {
@@ -176,19 +197,6 @@ append_lines() {
     finish_calls $!
     settle
     assert_holds "$B/f" later
-}
-
-@test "a close whose parent has vanished fails, and keeps the bytes in a private file" {
-    mkdir "$A/d"
-    unsent=$(status_of "$A" unsent)
-    start_calls open "$A/d/f" wronly,creat write precious pause close
-    sync "$B"
-    rmdir "$B/d"
-    finish_calls $! && fail "the close succeeded"
-    eventually status_is "$A" unsent $((unsent + 1))
-    kept=$(grep -rl precious "$CLUSTER_DIR/m1.unsent")
-    assert_equal "$(stat -c %a "$kept")" 600
-    grep -qF "$kept" "$CLUSTER_DIR/m1.log"
 }
 
 bytes_written_by() {

@@ -7,7 +7,7 @@ setup_file() {
     cluster_up
 }
 
-@test "a reader keeps its version and its size, and a seek to 0 gives the current one" {
+@test "a reader keeps its version and its size, also after a seek to 0" {
     printf abcdef >"$A/f"
     settle
     start_calls open "$B/f" rdonly read 2 pause size read 100 seek 0 read 100 size
@@ -15,7 +15,7 @@ setup_file() {
     settle
     assert_holds "$B/f" 0123456789
     finish_calls $!
-    assert_holds said $'ab\n6\ncdef\n0123456789\n10'
+    assert_holds said $'ab\n6\ncdef\nabcdef\n6'
 }
 
 @test "it keeps its size although it has also looked at the file by name" {

@@ -53,29 +53,48 @@ setup_file() {
 }
 
 @test "and although the thread that opened it has gone" {
-    run python3 - "$A/d/f" "$B/d" <<'PYTHON'
+    python3 - "$A/f" "$B" <<'PYTHON'
 import os, sys, threading
-path, directory, opened = sys.argv[1], sys.argv[2], []
-os.mkdir(os.path.dirname(path))
-thread = threading.Thread(target=lambda: opened.append(os.open(path, os.O_WRONLY | os.O_CREAT)))
-thread.start()
-thread.join()
-os.write(opened[0], b"x")
-os.fsync(os.open(os.path.dirname(directory), os.O_RDONLY))
-os.rmdir(directory)
-os.close(opened[0])
+path, directory, opened = sys.argv[1], os.open(sys.argv[2], os.O_RDONLY), []
+for value in range(20):
+    thread = threading.Thread(target=lambda: opened.append(os.open(path, os.O_WRONLY | os.O_CREAT)))
+    thread.start()
+    thread.join()
+    os.write(opened[-1], b"%d" % value)
+    os.close(opened[-1])
+    os.fsync(directory)
+    assert open(sys.argv[2] + "/f").read() == str(value)
 PYTHON
-    assert_output --partial FileNotFoundError
 }
 
-@test "a lock on a new file waits for its writer to finish" {
+@test "nobody else on its host reads or renames a new file before it is whole, nor does a lock show it" {
     start_calls open "$A/f" wronly,creat,trunc write half pause write ,rest close
-    writer=$!
-    background flock --shared "$A/f" sh -c 'sync "$0"; cat "$0" >seen' "$B/f"
-    eventually is_waiting_for_mount $!
-    kill -CONT $writer
-    wait $!
-    assert_holds seen half,rest
+    assert_lists "$A" f
+    assert_fails_with 'No such file' cat "$A/f"
+    assert_fails_with 'busy' mv "$A/f" "$A/g"
+    flock --shared "$A/f" sh -c 'sync "$0"; cat "$0" >seen' "$B/f"
+    assert_holds seen ''
+    finish_calls $!
+    settle
+    assert_holds "$B/f" half,rest
+}
+
+@test "the command that writes a new file may rename it" {
+    sh -c '{ echo whole; mv "$0.new" "$0"; } >"$0.new"' "$A/f"
+    settle
+    assert_lists "$B" f
+    assert_holds "$B/f" whole
+}
+
+@test "a grant brings its holder up to date, and leaves another reader of that version alone" {
+    printf old >"$A/f"
+    settle
+    exec 5<"$B/f"
+    start_calls open "$B/f" rdonly pause flock shared size read 100
+    printf newer >"$A/f"
+    finish_calls $!
+    assert_holds said $'5\nnewer'
+    assert_equal "$(cat <&5)" old
 }
 
 @test "a process maps what it has written but not yet published" {
@@ -188,13 +207,12 @@ while last < 100:
     wait_for $!
 }
 
-@test "an open that the kernel refuses after the mount has answered it changes nothing" {
+@test "a program that is running cannot be opened for writing" {
     cp /bin/sleep "$A/program"
     background "$A/program" 600
     eventually test "/proc/$!/exe" -ef "$A/program"
-    run ! calls open "$A/program" rdonly,trunc
+    run ! calls open "$A/program" wronly,trunc
     assert_output 'open: ETXTBSY'
-    cmp /bin/sleep "$A/program"
     settle
     cmp /bin/sleep "$B/program"
 }

@@ -1,13 +1,18 @@
 #include "fs/cli/wait/deadline.h"
 
+#include "fs/control.h"
 #include "lib/base.h"
 
 #include <limits.h>
 #include <signal.h>
-#include <sys/time.h>
+#include <time.h>
+#include <unistd.h>
 
 /* The alarm repeats, because one that rings just before a call does not interrupt it. */
-enum { ALARM_REPEAT_US = 100000 };
+enum { ALARM_REPEAT_NS = 100000000 };
+
+static timer_t alarm_timer;
+static pid_t alarm_process; /* Whose timer that is, since a child inherits none; or 0. */
 
 int64_t deadline_ms = DEADLINE_NEVER;
 
@@ -33,18 +38,24 @@ void deadline_set_alarm(int extra_ms)
 {
     if (deadline_ms == DEADLINE_NEVER)
         return;
-    int64_t left = deadline_ms + extra_ms - clock_now_ms();
-    left = MAX(left, 1);
-    struct itimerval timer = {
-        .it_value = {.tv_sec = left / 1000, .tv_usec = left % 1000 * 1000},
-        .it_interval.tv_usec = ALARM_REPEAT_US,
+    int64_t left = MAX(deadline_ms + extra_ms - clock_now_ms(), 1);
+    struct sigevent ring = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = CONTROL_SIGNAL};
+    struct itimerspec when = {
+        .it_value = {.tv_sec = left / 1000, .tv_nsec = left % 1000 * 1000000},
+        .it_interval.tv_nsec = ALARM_REPEAT_NS,
     };
-    sigaction(SIGALRM, &(struct sigaction){.sa_handler = interrupt}, NULL);
-    setitimer(ITIMER_REAL, &timer, NULL);
+
+    deadline_clear_alarm();
+    sigaction(CONTROL_SIGNAL, &(struct sigaction){.sa_handler = interrupt}, NULL);
+    if (timer_create(CLOCK_BOOTTIME, &ring, &alarm_timer) == 0) {
+        alarm_process = getpid();
+        timer_settime(alarm_timer, 0, &when, NULL);
+    }
 }
 
 void deadline_clear_alarm(void)
 {
-    if (deadline_ms != DEADLINE_NEVER)
-        setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    if (alarm_process == getpid())
+        timer_delete(alarm_timer);
+    alarm_process = 0;
 }

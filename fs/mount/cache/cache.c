@@ -76,7 +76,7 @@ void cache_discard(struct cache *c, struct node *node)
 
 static void free_node(struct cache *c, struct node *node)
 {
-    INVARIANT(node->uses == 0 && !node->children && !node->inodes);
+    INVARIANT(node->uses == 0 && !node->children && !node->files);
     node->parent = NULL;
     cache_discard(c, node);
     value_assign(&node->value, NULL);

@@ -34,7 +34,7 @@ struct node {
     uint64_t seen_at, listed_at; /* A child not seen since its parent's listing began is gone. */
     struct before *before;
 
-    struct inode *inodes; /* The observer's. */
+    struct file *files; /* Owned by the observer. */
 };
 
 struct place {

@@ -1,46 +1,38 @@
-/* attributes.c: stat, chmod, chown, utimes, truncate and statfs. */
-#include "fs/mount/calls/calls.h"
-#include "fs/mount/files/birth.h"
-#include "fs/mount/replay/replay.h"
+/* attributes.c: chmod, chown, utimes and truncate. */
+#include "fs/mount/calls/steps.h"
 
-#include <sys/statvfs.h>
+#include <coord/permissions.h>
 
-enum { STATFS_BLOCK_BYTES = 4096, STATFS_NODE_BYTES = 256 };
+enum { SET_TIMES = COORD_SET_ATIME | COORD_SET_MTIME };
 
-void call_getattr(struct request *r)
+/* The reply has the inode's own size even after truncate(2), so its readers keep their pages. */
+static void reply_changed(struct request *r)
 {
-    /* The way to @status must stay open while the mount is cut off. */
-    if (inode_is_directory(r->inode) || r->inode->role == ROLE_STATUS)
-        paging_reply_shared(r);
-    else if (request_may_read(r))
-        paging_reply_stat(r);
+    request_send(r, &(struct reply){REPLY_ATTRIBUTES, .attributes = inode_stat(r->inode)});
 }
 
 static struct coord_op attributes_op(const struct request *r)
 {
-    const struct stat *to = &r->attributes;
-    unsigned which = r->flags;
-    int64_t now_ns = clock_wall_ns();
+    const struct attribute_change *to = &r->call.attributes;
 
     return (struct coord_op){
         .kind = COORD_OP_SET_ATTRIBUTES,
-        .flags = (which & FUSE_SET_ATTR_MODE ? COORD_SET_MODE : 0U) |
-                 (which & FUSE_SET_ATTR_UID ? COORD_SET_UID : 0U) |
-                 (which & FUSE_SET_ATTR_GID ? COORD_SET_GID : 0U) |
-                 (which & FUSE_SET_ATTR_ATIME ? COORD_SET_ATIME : 0U) |
-                 (which & FUSE_SET_ATTR_MTIME ? COORD_SET_MTIME : 0U),
-        .at = r->inode->node->stat.id,
-        .mode = to->st_mode & ALLPERMS,
-        .uid = to->st_uid,
-        .gid = to->st_gid,
-        .atime_ns = which & FUSE_SET_ATTR_ATIME_NOW ? now_ns : timespec_ns(to->st_atim),
-        .mtime_ns = which & FUSE_SET_ATTR_MTIME_NOW ? now_ns : timespec_ns(to->st_mtim),
+        .flags = to->flags,
+        .at = r->file->node->stat.id,
+        .mode = to->mode & ALLPERMS,
+        .uid = to->uid,
+        .gid = to->gid,
+        .atime_ns = to->atime_ns,
+        .mtime_ns = to->mtime_ns,
     };
 }
 
 /* For a node that no server has. */
-static void apply_locally(struct coord_stat *stat, const struct coord_op *op)
+static void apply_locally(struct file *file, const struct coord_op *op)
 {
+    struct host *host = file->cluster->host;
+    struct coord_stat *stat = &file->node->stat;
+
     if (op->flags & COORD_SET_MODE)
         stat->mode = op->mode;
     if (op->flags & COORD_SET_UID)
@@ -51,39 +43,21 @@ static void apply_locally(struct coord_stat *stat, const struct coord_op *op)
         stat->atime_ns = op->atime_ns;
     if (op->flags & COORD_SET_MTIME)
         stat->mtime_ns = op->mtime_ns;
-    stat->ctime_ns = clock_wall_ns();
+    stat->ctime_ns = host->wall_ns(host);
+    inodes_changed(file->node);
 }
 
-/* `cp -p` sets the times before it closes, and publishing must not undo that. Returns whether the
- * file has any draft. */
-static bool set_times_of_drafts(const struct inode *inode, const struct coord_op *op)
-{
-    bool any = false;
-
-    for (const GList *link = inode->handles.head; link; link = link->next) {
-        struct handle *handle = link->data;
-        struct times *times = &handle->draft.times;
-
-        if (!handle->draft.dirty)
-            continue;
-        any = true;
-        times->flags |= op->flags & (COORD_SET_ATIME | COORD_SET_MTIME);
-        if (op->flags & COORD_SET_ATIME)
-            times->atime_ns = op->atime_ns;
-        if (op->flags & COORD_SET_MTIME)
-            times->mtime_ns = handle->value->mtime_ns = op->mtime_ns;
-    }
-    return any;
-}
-
+/* The file may have been removed since it was found or opened, which on a disk fails nothing. */
 static void on_attributed(struct request *r, const struct coord_result *result)
 {
-    if (result->error != 0) {
+    if (result->error == -ENOENT && r->file->node->removed) {
+        r->step(r);
+    } else if (result->error != 0) {
         request_reply(r, result->error);
-        return;
+    } else {
+        replay_overtake_event(&r->mount->replays, r->inode, REPLAY_ATTRIB);
+        reply_changed(r);
     }
-    replay_overtake_event(r->inode, REPLAY_ATTRIB);
-    paging_reply_changed(r);
 }
 
 static void on_privileges_dropped(struct request *r, const struct coord_result *result)
@@ -94,23 +68,29 @@ static void on_privileges_dropped(struct request *r, const struct coord_result *
         r->step(r);
 }
 
-bool drop_privileges(struct request *r)
+bool drop_privileges(struct request *r, struct file *file)
 {
-    struct node *node = r->inode->node;
-    uint32_t mode = node->stat.mode, bits = S_ISUID | (mode & S_IXGRP ? S_ISGID : 0);
+    const struct coord_stat *stat = &file->node->stat;
+    uint32_t groups[COORD_GROUPS_MAX];
+
+    if (stat->kind != COORD_FILE || !(stat->mode & (S_ISUID | S_ISGID)))
+        return true;
+    struct coord_caller caller = request_caller(r, groups);
+    bool in_group = coord_in_groups(stat->gid, groups, caller.group_count);
     struct coord_op op = {.kind = COORD_OP_SET_ATTRIBUTES,
                           .flags = COORD_SET_MODE,
-                          .at = node->stat.id,
-                          .mode = mode & ~bits};
+                          .at = stat->id,
+                          .mode = coord_mode_after_write(stat->mode, caller.uid, in_group)};
+    struct coord_txn txn = request_txn(r, &op);
 
-    if (r->caller.uid == 0 || op.mode == mode || node->stat.kind != COORD_FILE)
+    if (op.mode == stat->mode)
         return true;
-    if (!r->inode->birth && !node->removed) {
-        request_commit(r, &op, on_privileges_dropped);
-        return false;
+    if (file->birth || file->node->removed) {
+        apply_locally(file, &op);
+        return true;
     }
-    apply_locally(&node->stat, &op);
-    return true;
+    request_commit(r, &txn, on_privileges_dropped);
+    return false;
 }
 
 static void on_truncated(struct request *r, const struct coord_result *result)
@@ -120,20 +100,23 @@ static void on_truncated(struct request *r, const struct coord_result *result)
     } else if (result->error != 0) {
         request_reply(r, result->error);
     } else {
-        replay_overtake_event(r->inode, REPLAY_WRITE);
-        paging_reply_changed(r);
+        replay_overtake_event(&r->mount->replays, r->inode, REPLAY_WRITE);
+        reply_changed(r);
     }
 }
 
-/* truncate(2) names no handle, so it commits in the call. */
+/* truncate(2) names no open file, so it commits in the call. */
 static void truncate_by_name(struct request *r, size_t size)
 {
-    struct node *node = r->inode->node;
+    struct node *node = r->file->node;
     struct coord_op op = {.kind = COORD_OP_SET, .at = node->stat.id};
+    struct coord_txn txn = request_txn(r, &op);
     struct value *value = NULL;
 
+    if (!path_confirm(r) || !drop_privileges(r, r->file))
+        return;
     if (size > 0) {
-        if (!request_await(r, mirror_fetch(&r->mount->mirror, node)))
+        if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, node)))
             return;
         value = value_new(value_slice(node->value, 0, size));
         value_resize(value, size);
@@ -141,71 +124,72 @@ static void truncate_by_name(struct request *r, size_t size)
         op.mzxid = node->stat.mzxid;
         op.data = buffer_bytes(&value->bytes);
     }
-    paging_override(r, r->inode, OVERRIDE_TRUNCATION, r->inode->paging.size);
-    request_commit(r, &op, on_truncated);
+    request_commit(r, &txn, on_truncated);
     value_assign(&value, NULL);
 }
 
 static void call_truncate(struct request *r)
 {
-    size_t size = (size_t)r->attributes.st_size;
+    struct draft *draft = r->handle ? r->handle->draft : r->inode->draft;
 
-    if (!r->handle && r->inode->birth)
-        r->handle = handle_hold(handle_oldest_drafting(r->inode));
-    if (size > COORD_DATA_BYTES_MAX)
+    if (draft && (r->handle || draft_is_dirty(draft))) {
+        if (truncate_draft(r, draft, r->call.size))
+            reply_changed(r);
+    } else if (r->call.size > COORD_DATA_BYTES_MAX) {
         request_reply(r, -EFBIG);
-    else if (!drop_privileges(r) || !paging_may_resize(r))
-        return;
-    else if (!r->handle)
-        truncate_by_name(r, size);
-    else if (draft_truncate(r, size))
-        paging_reply_changed(r);
+    } else if (r->file->birth) {
+        request_reply(r, -EBUSY); /* Another process is still writing it. */
+    } else if (request_may_write(r)) {
+        truncate_by_name(r, r->call.size);
+    }
+}
+
+/* `cp -p` sets the times before it closes, and publishing must not undo that. Returns whether the
+ * file has any draft to carry them. */
+static bool set_times_of_drafts(const struct file *file, const struct coord_op *op)
+{
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(file, draft));)
+        draft_set_times(draft, op);
+    return draft_next_dirty(file, NULL) != NULL;
+}
+
+static void change_attributes(struct request *r)
+{
+    struct file *file = r->file;
+    struct coord_op op = attributes_op(r);
+    struct coord_txn txn = request_txn(r, &op);
+
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(file, draft));) {
+        if (draft_is_publishing(draft)) {
+            request_wait(r, &draft->ended);
+            return;
+        }
+    }
+    if (file->birth || file->node->removed) {
+        if (r->walk && route_length(&r->walk->route) > 0 && !path_confirm(r))
+            return;
+        set_times_of_drafts(file, &op);
+        apply_locally(file, &op);
+        reply_changed(r);
+    } else if (set_times_of_drafts(file, &op) && r->inode->draft &&
+               draft_is_dirty(r->inode->draft) && !edits_are_none(&r->inode->draft->edits) &&
+               !(op.flags & ~(uint32_t)SET_TIMES)) {
+        reply_changed(r);
+    } else {
+        path_commit(r, &txn, on_attributed);
+    }
 }
 
 void call_setattr(struct request *r)
 {
-    struct inode *inode = r->inode;
-    struct coord_op op = attributes_op(r);
-
-    if (inode->role == ROLE_STATUS || inode->role == ROLE_BOX) {
+    if (r->file->role == ROLE_STATUS || r->file->role == ROLE_BOX)
         request_reply(r, -EPERM);
-    } else if (!request_may_write(r)) {
-        return;
-    } else if (r->flags & FUSE_SET_ATTR_SIZE) {
+    else if (r->call.resizes)
         call_truncate(r);
-    } else if (inode->publisher) {
-        request_wait(r);
-    } else if (inode->role == ROLE_DATA) {
-        /* Its attributes are the directory's, but copying must not fail. */
-        paging_reply_changed(r);
-    } else {
-        bool only_times = !(op.flags & (COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID));
-        bool deferred = set_times_of_drafts(inode, &op) && only_times;
-
-        if (inode->birth || inode->node->removed)
-            apply_locally(&inode->node->stat, &op);
-        if (inode->birth || inode->node->removed || deferred)
-            paging_reply_changed(r);
-        else
-            request_commit(r, &op, on_attributed);
-    }
-}
-
-void call_statfs(struct request *r)
-{
-    const struct coord_status *status = mount_status(r->mount);
-    uint64_t free_bytes = status->quota_bytes - MIN(status->used_bytes, status->quota_bytes);
-    struct statvfs usage = {
-        .f_bsize = STATFS_BLOCK_BYTES,
-        .f_frsize = STATFS_BLOCK_BYTES,
-        .f_blocks = status->quota_bytes / STATFS_BLOCK_BYTES,
-        .f_bfree = free_bytes / STATFS_BLOCK_BYTES,
-        .f_bavail = free_bytes / STATFS_BLOCK_BYTES,
-        .f_files = status->nodes + free_bytes / STATFS_NODE_BYTES,
-        .f_ffree = free_bytes / STATFS_NODE_BYTES,
-        .f_namemax = COORD_NAME_BYTES_MAX,
-    };
-
-    fuse_reply_statfs(r->fuse, &usage);
-    request_end(r);
+    else if (!request_may_write(r))
+        return;
+    else if (r->file->role == ROLE_DATA)
+        reply_changed(r); /* Its attributes are the directory's, but copying must not fail. */
+    else
+        change_attributes(r);
 }

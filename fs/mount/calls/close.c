@@ -1,123 +1,187 @@
-/* close.c: decides when a draft is whole.
- * The kernel sends FLUSH for every close of every descriptor, and RELEASE only after the last
- * close() has returned. One `echo x > f` flushes twice, the first time before it has written. */
-#include "fs/mount/caller.h"
-#include "fs/mount/calls/calls.h"
-#include "fs/mount/files/publish.h"
+/* close.c: decides when a draft is whole: when the last process that shares it has closed it.
+ * The kernel sends FLUSH for every close of every descriptor, and does not say which is the last.
+ * RELEASE does, but comes after that close() has returned. So each FLUSH searches for other
+ * sharers, and RELEASE publishes only what a search could not be sure of. */
+#include "fs/mount/calls/steps.h"
 
-static void give_up(struct request *r, int error)
+#include <sys/wait.h>
+
+struct draft *own_draft(const struct request *r, const struct file *file)
 {
-    publish_give_up(r->handle, error);
+    struct draft *own = NULL, *draft = draft_next_dirty(file, NULL);
+    pid_t process = draft ? request_process(r) : 0;
+
+    for (; draft && process != 0; draft = draft_next_dirty(file, draft))
+        if (draft->opener == process)
+            own = draft;
+    return own;
 }
 
-static bool publish_unless_doomed(struct request *r)
+bool publish(struct request *r, struct draft *draft, enum audience audience)
 {
-    if (r->handle->draft.doomed && !r->handle->draft.call)
-        draft_discard(r->handle, 0);
-    return publish(r, r->handle);
+    if (r->changes_due == 0)
+        r->changes_due = draft->changes;
+    if (draft->changes_published < r->changes_due && draft->state == DRAFT_OPEN) {
+        if (r->call.token)
+            draft_note_user(draft, r->call.caller.thread);
+        draft_publish(draft, audience);
+    }
+    if (draft->state == DRAFT_FAILED) {
+        request_reply(r, draft->error);
+        return false;
+    }
+    if (draft->changes_published >= r->changes_due) {
+        r->changes_due = 0;
+        return true;
+    }
+    r->may_apply = true;
+    request_wait(r, &draft->ended);
+    return false;
 }
 
+bool await_late_drafts(struct request *r, const struct file *file)
+{
+    for (const GList *link = r->mount->drafts.publishing.head; link; link = link->next) {
+        struct draft *draft = link->data;
+
+        if (draft->audience == AUDIENCE_GONE && (!file || draft->inode->file == file)) {
+            request_wait(r, &draft->ended);
+            return false;
+        }
+    }
+    return true;
+}
+
+/* A close that fails still ends its process's fcntl(2) locks. */
 static void publish_at_close(struct request *r)
 {
-    if (publish_unless_doomed(r))
-        request_reply(r, 0);
+    struct draft *draft = r->handle->draft;
+
+    if (draft->state == DRAFT_OPEN && r->changes_due == 0) {
+        r->changes_due = draft->changes;
+        draft_note_user(draft, r->call.caller.thread);
+        draft_publish(draft, r->is_exiting ? AUDIENCE_DEAF : AUDIENCE_CALLER);
+    }
+    if (draft_is_publishing(draft))
+        request_wait(r, &draft->ended);
+    else
+        finish_flush(r, draft->error);
 }
 
-/* Under dash the shell opens the file and its child fills it, so a killed child counts too. */
-static void note_killed(struct handle *handle, bool was_writer)
+static bool ends_a_lock(const struct request *r)
 {
-    if (handle->draft.call)
+    const struct lock *lock = lock_find_ranges(r->file, r->call.lock.owner);
+
+    return lock && lock->held->len > 0;
+}
+
+/* Whether the closer's exit shows that the draft is unfinished: the opener was killed, or has
+ * failed after a writer was killed. Such a command has no status 0. Any other death may be a
+ * helper's. */
+static bool ends_unfinished(const struct request *r, struct draft *draft)
+{
+    int status = r->search->closer_status;
+    pid_t closer = status != 0 ? request_process(r) : 0;
+
+    draft->has_killed_user |= WIFSIGNALED(status) && draft_has_user(draft, closer);
+    return closer != 0 && closer == draft->opener && draft->has_killed_user;
+}
+
+static void judge_close(struct request *r)
+{
+    struct draft *draft = r->handle->draft;
+
+    if (!request_search(r, draft))
         return;
-    if (!was_writer)
-        handle->draft.doomed = !handle->draft.written;
-    else
-        draft_discard(handle, handle->inode->final_name ? 0 : -ECANCELED);
+    const struct sharer_search *found = r->search;
+
+    r->is_exiting = found->closer_exits;
+    if (draft->state != DRAFT_OPEN) {
+        request_run(r, publish_at_close);
+    } else if (ends_unfinished(r, draft)) {
+        draft_discard(draft, -ECANCELED);
+        finish_flush(r, 0);
+    } else if (found->none_left && r->closes_seen != draft->closes) {
+        /* The search may have missed a descriptor that its owner was moving. */
+        r->closes_seen = draft->closes;
+        request_drop_search(r);
+        judge_close(r);
+    } else if (found->none_left || ends_a_lock(r) ||
+               (draft->boxes & BOX_HELD && draft->is_written)) {
+        request_run(r, publish_at_close);
+    } else {
+        finish_flush(r, 0);
+    }
 }
 
 void call_flush(struct request *r)
 {
-    struct handle *handle = r->handle;
-    struct findings found;
+    struct draft *draft = r->handle->draft;
 
-    if (guard_is_caller(r->mount->guard, r->caller.pid)) {
-        request_reply(r, 0);
-        return;
-    }
-    if (handle)
-        handle->flushed = true;
-    if (!handle || !handle->draft.dirty) {
-        request_reply(r, handle ? handle->error : 0);
-        return;
-    }
-    bool opener = caller_same_process(r->caller.pid, handle->opener);
-    bool writer = opener || draft_has_writer(handle, r->caller.pid);
-    if (!writer && handle->draft.written) {
-        request_reply(r, 0);
-        return;
-    }
-    if (!caller_inspect(r, opener, &found))
-        return;
-    if (found.killed) {
-        note_killed(handle, writer);
-        request_reply(r, 0);
-    } else if (found.last_descriptor || (r->inode->boxes & BOX_HELD && handle->draft.written)) {
-        r->patience = PATIENCE_CLOSE;
-        r->exiting = found.exiting;
-        r->failing = give_up;
-        request_run(r, publish_at_close);
+    r->handle->was_flushed = true;
+    r->patience = PATIENCE_ENDLESS;
+    if (draft && draft_is_dirty(draft)) {
+        r->closes_seen = ++draft->closes;
+        request_run(r, judge_close);
     } else {
-        request_reply(r, 0);
+        finish_flush(r, draft ? draft->error : 0);
     }
 }
 
-/* Its removal must not follow, and undo, a takeover from this same mount. */
 static void finish_release(struct request *r)
 {
-    const struct node *node = r->inode->node;
+    struct mount *m = r->mount;
+    struct handle *handle = r->handle;
+    struct draft *draft = handle->draft;
+    const struct node *node = r->file->node;
 
-    if (!publish_unless_doomed(r))
-        return;
-    if (r->inode->boxes & BOX_HELD && node->parent &&
-        publish_is_dropping(r->mount, node->parent, node->name))
-        request_wait(r);
+    if (draft && (draft->writers == 1 || handle->opening.locks.length > 0)) {
+        /* Never closed means never opened: the kernel failed the call after we had answered it. */
+        if (draft->state == DRAFT_OPEN && !handle->was_flushed && !draft->is_written)
+            draft_discard(draft, 0);
+        draft_publish(draft, AUDIENCE_GONE);
+        draft->audience = AUDIENCE_GONE;
+        if (draft_is_publishing(draft)) {
+            request_wait(r, &draft->ended);
+            return;
+        }
+    }
+    /* A held file's removal must not follow, and undo, a takeover from this same mount. */
+    if (draft && draft->boxes & BOX_HELD && node->parent &&
+        drafts_are_dropping(&m->drafts, node->parent, node->name))
+        request_wait(r, &m->drafts.moved);
+    else if ((handle->opening.locks.length > 0 || (draft && draft->boxes & BOX_HELD)) &&
+             !request_host(r)->guard_may_unlock(request_host(r)))
+        request_wait_for_news(r);
     else
         request_reply(r, 0);
 }
 
 void call_release(struct request *r)
 {
-    struct handle *handle = r->handle;
-
-    fuse_reply_err(g_steal_pointer(&r->fuse), 0);
-    if (!handle) {
-        request_end(r);
-        return;
-    }
-    handle_release(handle); /* The kernel's hold; the request has its own. */
-    paging_unhold(r->inode, &handle->hold);
-    /* Never closed means never opened: the kernel failed the call after we had answered it. */
-    handle->draft.doomed |= !handle->flushed && !handle->draft.written;
-    if (!handle->draft.call)
-        handle->draft.late = true;
-    r->patience = PATIENCE_CLOSE;
-    r->exiting = true;
-    r->failing = give_up;
+    request_detach(r, 0);
+    status_close(r->mount, r->handle);
+    listing_close(r->handle);
+    handle_release(r->handle); /* The kernel's hold; the request has its own. */
     request_run(r, finish_release);
 }
 
 static void publish_for_fsync(struct request *r)
 {
-    if (publish(r, r->handle))
+    if (publish(r, r->handle->draft, AUDIENCE_CALLER))
         request_reply(r, 0);
 }
 
 /* On a directory, or a file with nothing to publish, this is `sync /coord`. */
 void call_fsync(struct request *r)
 {
-    if (!request_may_write(r))
-        return;
-    if (r->handle && (r->handle->draft.dirty || r->handle->error != 0))
+    const struct draft *draft = r->handle->draft;
+
+    if (draft && draft->state != DRAFT_CLEAN) {
+        r->patience = PATIENCE_ENDLESS;
         request_run(r, publish_for_fsync);
-    else if (request_sync(r))
+    } else if (request_may_write(r) && (r->has_caught_up || await_late_drafts(r, NULL)) &&
+               request_catch_up(r)) {
         request_reply(r, 0);
+    }
 }

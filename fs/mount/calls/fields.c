@@ -1,6 +1,5 @@
 /* fields.c: the user.coord.* attributes, which show a node's ZooKeeper fields, owner and lock. */
-#include "fs/mount/caller.h"
-#include "fs/mount/calls/calls.h"
+#include "fs/mount/calls/steps.h"
 
 #include <inttypes.h>
 
@@ -8,14 +7,12 @@
 
 static void reply_text(struct request *r, struct bytes text)
 {
-    if (r->size == 0) {
-        fuse_reply_xattr(r->fuse, text.len);
-        request_end(r);
-    } else if (text.len > r->size) {
+    if (r->call.size == 0)
+        request_send(r, &(struct reply){REPLY_XATTR_SIZE, .number = text.len});
+    else if (text.len > r->call.size)
         request_reply(r, -ERANGE);
-    } else {
+    else
         request_reply_bytes(r, text);
-    }
 }
 
 static void reply_number(struct request *r, uint64_t number)
@@ -28,7 +25,7 @@ static void reply_number(struct request *r, uint64_t number)
 static void on_owner(struct request *r, const struct coord_answer *answer)
 {
     g_autofree char *text = g_strdup_printf("session=%" PRIu64 " host=%.*s",
-                                            r->inode->node->stat.owner, (int)answer->text.len,
+                                            r->file->node->stat.owner, (int)answer->text.len,
                                             answer->text.at ? (const char *)answer->text.at : "");
 
     reply_text(r, bytes_of_text(text));
@@ -41,43 +38,40 @@ static void on_lock(struct request *r, const struct coord_answer *answer)
 
 static void on_holders(struct request *r, const struct coord_answer *answer)
 {
-    static const char KEY[] = " fence=";
-    g_autofree char *lines = g_strndup((const char *)answer->text.at, answer->text.len);
     uint64_t newest = 0;
 
-    for (const char *at = lines; at && (at = strstr(at, KEY)); at++)
-        newest = MAX(newest, g_ascii_strtoull(at + strlen(KEY), NULL, 10));
+    for (uint32_t i = 0; i < answer->lock_count; i++)
+        newest = MAX(newest, answer->locks[i].fence);
     if (newest == 0)
         request_reply(r, -ENODATA);
     else
         reply_number(r, newest);
 }
 
-/* A lost lock keeps its token, so that its holder can never pass for its successor. */
+/* The fence of the lock that the caller works under, or else of any on this host. A lost lock keeps
+ * its fence, so that its holder can never pass for its successor. */
 static uint64_t local_fence(const struct request *r)
 {
+    const struct lock *own =
+        lock_over(&r->file->locks, r->mount->cluster.host, r->call.caller.thread);
     uint64_t oldest_lost = 0, newest = 0;
 
-    for (const struct inode *inode = r->inode->node->inodes; inode; inode = inode->next) {
-        for (const GList *link = inode->handles.head; link; link = link->next) {
-            const struct handle *handle = link->data;
-            const struct lock *lock = &handle->lock;
+    if (own)
+        return own->fence;
+    for (const GList *link = r->file->locks.head; link; link = link->next) {
+        const struct lock *lock = link->data;
 
-            if (lock->state < LOCK_HELD)
-                continue;
-            if (caller_same_process(r->caller.pid, handle->opener))
-                return lock->fence;
-            if (lock->state == LOCK_LOST && (oldest_lost == 0 || lock->fence < oldest_lost))
-                oldest_lost = lock->fence;
+        if (lock->is_lost && (oldest_lost == 0 || lock->fence < oldest_lost))
+            oldest_lost = lock->fence;
+        if (lock->held->len > 0)
             newest = MAX(newest, lock->fence);
-        }
     }
     return oldest_lost ? oldest_lost : newest;
 }
 
 static void reply_field(struct request *r, const char *field)
 {
-    const struct coord_stat *stat = &r->inode->node->stat;
+    const struct coord_stat *stat = &r->file->node->stat;
     const struct {
         const char *name;
         uint64_t value;
@@ -93,21 +87,23 @@ static void reply_field(struct request *r, const char *field)
         }
     }
     if (strcmp(field, "owner") == 0 && stat->owner != 0)
-        request_query(r, COORD_QUERY_OWNER, on_owner);
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_OWNER}, on_owner);
+    else if (strcmp(field, "ttl_ms") == 0 && stat->ttl_ms != 0)
+        reply_number(r, stat->ttl_ms);
     else if (strcmp(field, "lock") == 0)
-        request_query(r, COORD_QUERY_LOCK, on_lock);
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_LOCK}, on_lock);
     else if (strcmp(field, "fence") != 0)
         request_reply(r, -ENODATA);
     else if (local_fence(r) != 0)
         reply_number(r, local_fence(r));
     else
-        request_query(r, COORD_QUERY_LOCK, on_holders);
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_LOCK}, on_holders);
 }
 
 void call_getxattr(struct request *r)
 {
-    if (!g_str_has_prefix(r->name, PREFIX) || r->inode->role > ROLE_DATA)
+    if (!g_str_has_prefix(r->call.name, PREFIX) || r->file->role > ROLE_DATA)
         request_reply(r, -ENODATA);
     else if (request_may_read(r))
-        reply_field(r, r->name + strlen(PREFIX));
+        reply_field(r, r->call.name + strlen(PREFIX));
 }

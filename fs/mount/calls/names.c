@@ -1,91 +1,35 @@
-/* names.c: looking names up, and the changes to them that commit in the call. */
-#include "fs/mount/caller.h"
-#include "fs/mount/calls/calls.h"
-#include "fs/mount/files/birth.h"
-#include "fs/mount/files/publish.h"
-#include "fs/mount/replay/replay.h"
+/* names.c: the changes to names, which commit in the call. */
+#include "fs/mount/calls/steps.h"
 
 #include <stdio.h>
 
-static bool is_data(const struct inode *dir, const char *name)
+enum { ANCESTORS_MAX = 64 };
+
+static bool is_data(const struct file *dir, const char *name)
 {
     return dir->role == ROLE_NODE && strcmp(name, COORD_NAME_DATA) == 0;
 }
 
-int name_check(const struct inode *dir, const char *name)
+/* The cache's refusals count only if the path has led to the right place. */
+static void refuse(struct request *r, int error)
 {
-    struct bytes bytes = bytes_of_text(name);
-    int error = coord_name_check(bytes);
-
-    if (dir->boxes & BOX_SEQUENTIAL && bytes.len + COORD_SEQUENCE_DIGITS > COORD_NAME_BYTES_MAX)
-        return -ENAMETOOLONG;
-    if (error == 0 && dir->node->stat.in_zk_subtree)
-        return coord_name_check_zk(bytes);
-    return error;
+    if (path_confirm(r))
+        request_reply(r, error);
 }
 
-static void reply_special(struct request *r, enum role role, unsigned boxes)
+static bool await_listing(struct request *r, struct node *dir)
 {
-    inode_assign(&r->subject, inode_hold_for(r->mount, r->inode->node, role, boxes));
-    /* An empty @data can be read, but `cp -a` and tar must be able to create it. */
-    if (role == ROLE_DATA && r->inode->node->stat.size == 0 && caller_is_creating(r->caller.pid))
-        request_reply(r, -ENOENT);
-    else if (publish_await_late(r, r->subject))
-        request_reply_entry(r, r->subject);
-}
-
-/* A directory is listed before the kernel has it, since from then on it can be watched. */
-static bool prepare_child(struct request *r, struct inode *child)
-{
-    if (!paging_await_access(r, child))
-        return false;
-    if (inode_is_directory(child))
-        return request_await(r, mirror_list(&r->mount->mirror, child->node));
-    return paging_lookup(r, child);
-}
-
-static void lookup_child(struct request *r)
-{
-    if (!request_await(r, mirror_list(&r->mount->mirror, r->inode->node)))
-        return;
-    inode_assign(&r->subject, inode_hold_child(r->inode, r->name));
-    if (!r->subject)
-        request_reply(r, -ENOENT);
-    else if (publish_await_late(r, r->subject) && prepare_child(r, r->subject))
-        request_reply_entry(r, r->subject);
-}
-
-void call_lookup(struct request *r)
-{
-    unsigned box = box_named(r->name);
-
-    if (strcmp(r->name, COORD_NAME_STATUS) == 0 && r->inode->role == ROLE_NODE)
-        reply_special(r, ROLE_STATUS, 0);
-    else if (!request_may_read(r))
-        return;
-    else if (strlen(r->name) > COORD_NAME_BYTES_MAX)
-        request_reply(r, -ENAMETOOLONG);
-    else if (box && !(r->inode->boxes & box) && !r->inode->node->removed)
-        reply_special(r, ROLE_BOX, r->inode->boxes | box);
-    else if (r->inode->role != ROLE_NODE || r->inode->node->removed)
-        request_reply(r, -ENOENT);
-    else if (is_data(r->inode, r->name))
-        reply_special(r, ROLE_DATA, 0);
+    if (dir->removed)
+        refuse(r, -ENOENT);
     else
-        lookup_child(r);
-}
-
-void call_readlink(struct request *r)
-{
-    const struct value *target = r->inode->node->value;
-
-    if (request_may_read(r))
-        request_reply_bytes(r, buffer_bytes(&target->bytes));
+        return request_await(r, mirror_list(&r->mount->cluster.mirror, dir));
+    return false;
 }
 
 static void on_made(struct request *r, const struct coord_result *result)
 {
-    struct cache *cache = &r->mount->mirror.cache;
+    struct mount *m = r->mount;
+    struct cache *cache = &m->cluster.mirror.cache;
 
     if (result->error != 0) {
         request_reply(r, result->error);
@@ -95,135 +39,148 @@ static void on_made(struct request *r, const struct coord_result *result)
     if (!node->parent) /* It came and went during a cut. */
         cache_discard(cache, node);
     if (!node->value)
-        node->value = value_new(buffer_bytes(&r->data));
-    r->subject = inode_hold_for(r->mount, node, ROLE_NODE, 0);
+        node->value = value_new(r->call.data);
+    r->subject = file_hold_for(&m->cluster, node, ROLE_NODE, 0);
     cache_release(cache, node);
-    replay_overtake_name(r->inode, r->name, r->subject);
-    request_reply_entry(r, r->subject);
+    replay_overtake_name(&m->replays, r->file, r->call.name, r->subject);
+
+    struct inode *inode = inode_hold_common(&m->inodes, r->subject);
+    struct reply reply = entry_reply(r, REPLY_ENTRY, inode);
+    inode_release(inode);
+    request_send(r, &reply);
 }
 
 void call_make(struct request *r)
 {
-    mode_t mode = r->attributes.st_mode;
+    mode_t mode = r->call.mode;
     struct coord_op op = {
         .kind = COORD_OP_CREATE,
-        .at = r->inode->node->stat.id,
-        .path = bytes_of_text(r->name),
-        .data = buffer_bytes(&r->data),
+        .at = r->file->node->stat.id,
+        .path = bytes_of_text(r->call.name),
+        .data = r->call.data,
         .node_kind = S_ISDIR(mode)   ? COORD_DIRECTORY
                      : S_ISLNK(mode) ? COORD_SYMLINK
                                      : COORD_FILE,
         .mode = mode & ALLPERMS,
-        .uid = r->caller.uid,
-        .gid = r->caller.gid,
+        .uid = r->call.caller.uid,
+        .gid = r->call.caller.gid,
     };
+    struct coord_txn txn = request_txn(r, &op);
 
-    if (r->inode->role != ROLE_NODE || kind_type(op.node_kind) != (mode & S_IFMT))
+    if (r->file->role != ROLE_NODE || kind_type(op.node_kind) != (mode & S_IFMT))
         request_reply(r, -EPERM);
-    else if (request_may_write(r) &&
-             request_await(r, mirror_list(&r->mount->mirror, r->inode->node)))
-        request_commit(r, &op, on_made);
+    else if (request_may_write(r) && await_listing(r, r->file->node))
+        path_commit(r, &txn, on_made);
 }
 
-/* The kernel has removed the inode, or replaced it. If it was a new file, it is never published. */
-static void note_unlinked(struct inode *inode)
+/* The kernel has removed the file, or replaced it. If it was a new file, it is never published. */
+static void note_unlinked(struct request *r, struct file *file)
 {
-    if (!inode)
+    if (!file)
         return;
-    inode->unlinked_here = true;
-    replay_overtake_inode(inode);
-    if (inode->birth)
-        birth_abort(inode);
+    file->was_unlinked = true;
+    replay_overtake_file(&r->mount->replays, file, REPLAY_REMOVE);
+    if (file->birth)
+        birth_abort(file);
 }
 
-/* Holds what has the name in *slot, once no publication can change that. */
-static bool await_occupant(struct request *r, struct inode *dir, const char *name,
-                           struct inode **slot)
+/* Holds what has the name in *slot, once no publication can change that. A file that this host has
+ * just opened may yet be locked, and must first be known to have had the name when it was opened.
+ */
+static bool await_occupant(struct request *r, struct file *dir, const char *name,
+                           struct file **slot)
 {
-    inode_assign(slot, inode_hold_child(dir, name));
-    if (*slot && (*slot)->birth && (*slot)->publisher) {
-        request_wait(r);
-        return false;
+    file_assign(slot, file_hold_child(dir, name));
+    for (struct draft *draft = NULL; *slot && (draft = draft_next_dirty(*slot, draft));) {
+        if ((*slot)->birth && draft_is_publishing(draft)) {
+            request_wait(r, &draft->ended);
+            return false;
+        }
     }
-    return true;
+    return !handles_rest_on(&r->mount->handles, *slot) || request_catch_up(r);
 }
 
 /* The kernel applied the sticky bit to what had the name when it looked, which another host may
  * have changed since. So in such a directory the servers check again. */
 static void commit_by_name(struct request *r, const struct coord_op *op, request_outcome *outcome)
 {
-    uint32_t modes = r->inode->node->stat.mode | (r->to_dir ? r->to_dir->node->stat.mode : 0);
+    uint32_t modes = r->file->node->stat.mode | (r->to_dir ? r->to_dir->file->node->stat.mode : 0);
     uint32_t groups[COORD_GROUPS_MAX];
+    struct coord_txn txn = request_txn(r, op);
 
-    if (!(modes & S_ISVTX) || r->caller.uid == 0) {
-        request_commit(r, op, outcome);
-        return;
+    if (modes & S_ISVTX && r->call.caller.uid != 0) {
+        txn.caller = request_caller(r, groups);
+        txn.caller.kind = COORD_CALLER_USER;
     }
-    struct coord_txn txn = {request_caller(r, groups), 1, op};
-    txn.caller.kind = COORD_CALLER_USER;
-    request_commit_txn(r, &txn, outcome);
+    path_commit(r, &txn, outcome);
 }
 
 static void on_removed(struct request *r, const struct coord_result *result)
 {
+    struct replay_queue *replays = &r->mount->replays;
+
     if (result->error == 0) {
-        note_unlinked(r->victim);
-        replay_overtake_name(r->inode, r->name, NULL);
+        if (r->victim && r->victim->role == ROLE_DATA)
+            replay_overtake_file(replays, r->victim, REPLAY_REMOVE);
+        else
+            note_unlinked(r, r->victim);
+        replay_overtake_name(replays, r->file, r->call.name, NULL);
     }
     request_reply(r, result->error);
 }
 
-static void on_data_cleared(struct request *r, const struct coord_result *result)
-{
-    if (result->error == 0) {
-        replay_overtake_inode(r->victim);
-        replay_overtake_name(r->inode, r->name, NULL);
-    }
-    request_reply(r, result->error);
-}
-
-static bool has_unborn(const struct inode *dir)
+static bool has_unborn(const struct file *dir)
 {
     return dir && dir->unborn && g_tree_nnodes(dir->unborn) > 0;
 }
 
+static void remove_child(struct request *r)
+{
+    struct coord_op op = {.kind = COORD_OP_REMOVE,
+                          .flags = r->call.flags,
+                          .at = r->file->node->stat.id,
+                          .path = bytes_of_text(r->call.name),
+                          .pid = (uint32_t)request_process(r)};
+
+    if (!await_occupant(r, r->file, r->call.name, &r->victim))
+        return;
+    if (has_unborn(r->victim))
+        refuse(r, -ENOTEMPTY);
+    else if (!r->victim || !r->victim->birth || r->victim->node->parent)
+        commit_by_name(r, &op, on_removed);
+    else if (path_confirm(r))
+        on_removed(r, &(struct coord_result){0});
+}
+
 void call_remove(struct request *r)
 {
-    struct coord_op op = {.kind = COORD_OP_SET, .at = r->inode->node->stat.id};
+    struct coord_op clear = {.kind = COORD_OP_SET, .at = r->file->node->stat.id};
+    struct coord_txn txn = request_txn(r, &clear);
 
     if (!request_may_write(r))
         return;
-    if (is_data(r->inode, r->name)) {
-        inode_assign(&r->victim, inode_hold_for(r->mount, r->inode->node, ROLE_DATA, 0));
-        request_commit(r, &op, on_data_cleared);
-        return;
-    }
-    if (r->inode->role != ROLE_NODE || coord_name_check(bytes_of_text(r->name)) != 0) {
+    if (is_data(r->file, r->call.name)) {
+        file_assign(&r->victim, file_hold_for(&r->mount->cluster, r->file->node, ROLE_DATA, 0));
+        path_commit(r, &txn, on_removed);
+    } else if (r->file->role != ROLE_NODE || coord_name_check(bytes_of_text(r->call.name)) != 0) {
         request_reply(r, -EPERM);
-        return;
+    } else {
+        remove_child(r);
     }
-    if (!await_occupant(r, r->inode, r->name, &r->victim))
-        return;
-    op.kind = COORD_OP_REMOVE;
-    op.flags = r->flags;
-    op.path = bytes_of_text(r->name);
-    if (r->victim && r->victim->birth && !r->victim->node->parent)
-        on_removed(r, &(struct coord_result){0});
-    else if (has_unborn(r->victim))
-        request_reply(r, -ENOTEMPTY);
-    else
-        commit_by_name(r, &op, on_removed);
 }
 
 static void on_renamed(struct request *r, const struct coord_result *result)
 {
+    struct replay_queue *replays = &r->mount->replays;
+    struct file *to_dir = r->to_dir->file;
+
     if (result->error == 0) {
         if (r->victim != r->subject)
-            note_unlinked(r->victim);
-        replay_overtake_inode(r->subject);
-        replay_overtake_name(r->inode, r->name, NULL);
-        replay_overtake_name(r->to_dir, r->to_name,
-                             is_data(r->to_dir, r->to_name) ? NULL : r->subject);
+            note_unlinked(r, r->victim);
+        replay_overtake_file(replays, r->subject, REPLAY_MOVE);
+        replay_overtake_name(replays, r->file, r->call.name, NULL);
+        replay_overtake_name(replays, to_dir, r->call.to_name,
+                             is_data(to_dir, r->call.to_name) ? NULL : r->subject);
     }
     request_reply(r, result->error);
 }
@@ -231,13 +188,13 @@ static void on_renamed(struct request *r, const struct coord_result *result)
 /* Editors and rsync save a file by renaming a new one onto it. */
 static void rename_onto_data(struct request *r)
 {
-    const struct node *file = r->subject->node;
+    struct node *file = r->subject->node;
 
     if (file->stat.kind != COORD_FILE || file->stat.life != COORD_PERSISTENT) {
         request_reply(r, -EPERM);
         return;
     }
-    if (!request_await(r, mirror_fetch(&r->mount->mirror, r->subject->node)))
+    if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, file)))
         return;
     struct coord_op ops[] = {
         {.kind = COORD_OP_REMOVE,
@@ -245,35 +202,61 @@ static void rename_onto_data(struct request *r)
          .at = file->stat.id,
          .mzxid = file->stat.mzxid},
         {.kind = COORD_OP_SET,
-         .at = r->to_dir->node->stat.id,
+         .at = r->to_dir->file->node->stat.id,
          .data = buffer_bytes(&file->value->bytes)},
     };
-    request_commit_txn(r, &(struct coord_txn){.op_count = COUNT(ops), .ops = ops}, on_renamed);
+    path_commit(r, &(struct coord_txn){.op_count = COUNT(ops), .ops = ops}, on_renamed);
 }
 
 static int rename_refusal(const struct request *r)
 {
-    if (r->flags & ~(unsigned)RENAME_NOREPLACE)
+    const struct file *to_dir = r->to_dir->file;
+
+    if (r->call.flags & ~(unsigned)RENAME_NOREPLACE)
         return -EINVAL;
     /* On EXDEV mv copies, which is what a box needs. */
-    if (r->inode->role != ROLE_NODE || r->to_dir->role != ROLE_NODE || is_data(r->inode, r->name))
+    if (r->file->role != ROLE_NODE || to_dir->role != ROLE_NODE || is_data(r->file, r->call.name))
         return -EXDEV;
-    if (coord_name_check(bytes_of_text(r->name)) != 0)
+    if (coord_name_check(bytes_of_text(r->call.name)) != 0)
         return -EPERM;
-    if (is_data(r->to_dir, r->to_name))
+    if (is_data(to_dir, r->call.to_name))
         return 0;
-    return coord_name_check(bytes_of_text(r->to_name)) == -EINVAL ? -EPERM : 0;
+    return coord_name_check(bytes_of_text(r->call.to_name)) == -EINVAL ? -EPERM : 0;
+}
+
+static bool descends_from(const struct request *r, pid_t ancestor)
+{
+    pid_t process = request_process(r);
+
+    for (unsigned depth = 0; process != ancestor && process != 0 && depth < ANCESTORS_MAX; depth++)
+        process = request_host(r)->parent_of(request_host(r), process);
+    return process == ancestor;
+}
+
+/* A new file must be published to be renamed, and only the command that writes it may say that it
+ * is whole. */
+static bool publish_for_rename(struct request *r)
+{
+    struct draft *draft = draft_next_dirty(r->subject, NULL);
+
+    while (draft && !descends_from(r, draft->opener))
+        draft = draft_next_dirty(r->subject, draft);
+    if (!draft)
+        refuse(r, -EBUSY);
+    return draft && path_confirm(r) && publish(r, draft, AUDIENCE_CALLER);
 }
 
 void call_rename(struct request *r)
 {
+    struct file *to_dir = r->to_dir->file;
     struct coord_op op = {
         .kind = COORD_OP_RENAME,
-        .flags = r->flags & RENAME_NOREPLACE ? COORD_NO_REPLACE : 0,
-        .at = r->inode->node->stat.id,
-        .path = bytes_of_text(r->name),
-        .to = r->to_dir->node->stat.id,
-        .to_path = bytes_of_text(r->to_name),
+        .flags = r->call.flags & RENAME_NOREPLACE ? COORD_NO_REPLACE : 0,
+        .at = r->file->node->stat.id,
+        .path = bytes_of_text(r->call.name),
+        .to = to_dir->node->stat.id,
+        .to_path = bytes_of_text(r->call.to_name),
+        .pid = (uint32_t)request_process(r),
     };
     int error = rename_refusal(r);
 
@@ -281,16 +264,16 @@ void call_rename(struct request *r)
         request_reply(r, error);
         return;
     }
-    if (!request_may_write(r) || !await_occupant(r, r->to_dir, r->to_name, &r->victim))
+    if (!request_may_write(r) || !await_occupant(r, to_dir, r->call.to_name, &r->victim) ||
+        !await_occupant(r, r->file, r->call.name, &r->subject))
         return;
-    inode_assign(&r->subject, inode_hold_child(r->inode, r->name));
     if (!r->subject)
-        request_reply(r, -ENOENT);
+        refuse(r, -ENOENT);
     else if (has_unborn(r->victim))
-        request_reply(r, -ENOTEMPTY);
-    else if (!publish_birth(r, r->subject))
+        refuse(r, -ENOTEMPTY);
+    else if (r->subject->birth && !publish_for_rename(r))
         return;
-    else if (is_data(r->to_dir, r->to_name))
+    else if (is_data(to_dir, r->call.to_name))
         rename_onto_data(r);
     else
         commit_by_name(r, &op, on_renamed);

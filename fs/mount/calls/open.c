@@ -1,247 +1,234 @@
-/* open.c: opening and creating files. Shells do not look at what close() returns, so all that can
- * be refused is refused here or in write(). */
-#include "fs/mount/caller.h"
-#include "fs/mount/calls/calls.h"
-#include "fs/mount/files/birth.h"
-#include "fs/mount/files/locks.h"
-#include "fs/mount/files/publish.h"
-#include "fs/mount/files/quota.h"
-#include "fs/mount/replay/replay.h"
+/* open.c: opens files that exist. Shells do not look at what close() returns, so a writer catches
+ * up here, where a host that is cut off can still fail. Readers are served from the cache. */
+#include "fs/mount/calls/steps.h"
 
-/* The kernel raises CREATE and MODIFY before a draft is published, so a watcher that opens the
- * file at once is given this long to find it whole. */
-enum { DRAFT_WAIT_MS = 50 };
+#include <fcntl.h>
 
-static bool writes(const struct request *r)
+static int open_flags(const struct request *r)
 {
-    return (r->file.flags & O_ACCMODE) != O_RDONLY || r->file.flags & O_TRUNC;
+    return (int)r->call.flags;
 }
 
-static bool needs_value(const struct request *r)
+bool open_has_room(struct request *r)
 {
-    int flags = r->file.flags;
-
-    return !(flags & O_TRUNC) && !((flags & O_ACCMODE) == O_WRONLY && flags & O_APPEND);
+    if (handles_have_room(&r->mount->handles, r->call.caller.uid, 0))
+        return true;
+    request_reply(r, -ENFILE);
+    return false;
 }
 
-static void reply_opened(struct request *r, struct inode *inode, struct value *value)
+static struct handle *new_handle(const struct request *r, struct inode *inode, struct draft *draft)
 {
-    bool created = inode != r->inode;
-    struct handle *handle = handle_new(inode, r);
+    struct handle *handle =
+        handle_new(&r->mount->handles, inode, draft, &r->call.caller, open_flags(r));
 
-    if (!handle) {
-        paging_end_open(r);
-        if (created && inode->birth)
-            birth_abort(inode);
-        request_reply(r, -ENFILE);
+    /* The kernel forgets an fcntl(2) lock at once, so only a flush can tell us that it has ended.
+     */
+    handle->gets_flushes = draft || inode->file->was_locked;
+    return handle;
+}
+
+static void reply_opened(struct request *r, struct handle *handle)
+{
+    struct inode *inode = handle->inode;
+    struct reply reply = {.kind = REPLY_OPENED};
+
+    if (r->call.kind == CALL_CREATE) {
+        reply = entry_reply(r, REPLY_CREATED, inode);
+    } else if (inode->may_miss_a_drop && file_has_versions(inode->file)) {
+        inode_drop_attributes(inode);
+        inode->may_miss_a_drop = false;
+    }
+    reply.open.handle = handle->opening.id;
+    reply.open.reads_pages = handle->reads_pages;
+    reply.open.keeps_pages = !handle->draft || !handle->draft->is_shown;
+    reply.open.sends_flushes = handle->gets_flushes;
+    request_send(r, &reply);
+}
+
+/* Only the first reader of an inode reads through its pages. A later one can then be given another
+ * version, when it takes a lock, without the first losing its own. */
+static void reply_reading(struct request *r, struct inode *inode, struct value *version)
+{
+    struct handle *handle = new_handle(r, inode, NULL);
+
+    handle_set_own_value(handle, version);
+    handle->reads_pages = inode->handles.length == 1 && !inode->has_moved && !handle->own_value;
+    if (r->call.kind == CALL_OPEN && r->walk && !r->has_caught_up)
+        handle_await_confirmation(handle, &r->walk->route);
+    reply_opened(r, handle);
+}
+
+static bool is_kept_for_caller(const struct request *r)
+{
+    return r->walk && r->walk->own == r->inode;
+}
+
+/* Whether a second walk would find the reader a better inode. A file that is used with locks gives
+ * each open its own, so that a grant can bring it up to date. */
+static bool suits_reader(const struct request *r)
+{
+    const struct inode *inode = r->inode;
+
+    return inode_is_present(inode) && !inode->draft && !inode->has_moved && !r->file->birth &&
+           !r->file->node->removed && !(r->file->was_locked && inode->handles.length > 0) &&
+           (!r->walk || route_stands(&r->walk->route, &r->mount->cluster.mirror.cache));
+}
+
+/* The caller's path leads to this inode and no other, as a bind mount of one file does. If others
+ * have it open, the caller gets the present version for read(2) and fstat(2) alone. */
+static void read_in_place(struct request *r)
+{
+    struct inode *inode = r->inode;
+    struct node *node = r->file->node;
+
+    if (inode->advance) {
+        request_wait(r, inode_advance(inode, inode->value));
+    } else if ((r->pinned || node->removed) && inode->value && inode->version.mzxid != 0) {
+        reply_reading(r, inode, inode->value);
+    } else if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, node))) {
         return;
-    }
-    handle_set_version(handle, value);
-    handle->shares_draft = value && value != inode->node->value && value != inode->paging.value;
-    if (inode->role == ROLE_STATUS)
-        status_open(handle);
-    else if (r->file.flags & O_TRUNC || (inode->birth && !value))
-        draft_begin(handle, true);
-    else if (!writes(r) && !created && !handle->shares_draft)
-        paging_hold(inode, &handle->hold);
-    paging_end_open(r); /* Only now: its hold may be the last on that version. */
-
-    r->file.fh = GPOINTER_TO_SIZE(handle);
-    r->file.direct_io = 1;
-    r->file.noflush = !writes(r) && !handle->draft.dirty;
-    if (created) {
-        struct fuse_entry_param entry = paging_new_entry(r, inode);
-
-        inode->glimpsed = false; /* That was its creator. */
-        fuse_reply_create(r->fuse, &entry, &r->file);
+    } else if (inode->handles.length > 0 || inode_is_present(inode)) {
+        reply_reading(r, inode, node->value);
     } else {
-        if (r->file.flags & O_TRUNC)
-            paging_override(r, inode, OVERRIDE_EXACTLY, 0);
-        fuse_reply_open(r->fuse, &r->file);
+        request_pin(r, inode);
+        request_wait(r, inode_advance(inode, node->value));
     }
-    request_end(r);
-}
-
-static bool await_young_drafts(struct request *r)
-{
-    for (const GList *link = r->inode->handles.head; link; link = link->next) {
-        const struct handle *other = link->data;
-        int64_t until_ms = MIN(other->draft.began_ms, r->began_ms) + DRAFT_WAIT_MS;
-
-        /* Those who only create the file or append to it, like flock(1), have nothing to add. */
-        if (other->draft.dirty && other->flags & (O_TRUNC | O_EXCL) && clock_now_ms() < until_ms) {
-            request_wait_until(r, until_ms);
-            return false;
-        }
-    }
-    return true;
 }
 
 static void open_for_reading(struct request *r)
 {
     struct inode *inode = r->inode;
-    struct value *value;
+    const struct draft *draft = inode->draft;
 
-    if (!request_may_read(r) || !publish_await_late(r, inode))
+    if (!request_may_read(r) || !await_late_drafts(r, r->file))
         return;
-    const struct handle *own = handle_drafting_for(inode, r->caller.pid);
-    if (!own && !await_young_drafts(r))
-        return;
-    /* A reader shares a new file's draft, or that of its own process. */
-    const struct handle *author = inode->birth ? handle_oldest_drafting(inode) : own;
-    if (author)
-        reply_opened(r, inode, author->value);
-    else if (paging_open(r, &value))
-        reply_opened(r, inode, value);
+    if (draft && draft->is_shown && draft_is_dirty(draft) && draft->opener != 0 &&
+        draft->opener == request_process(r))
+        reply_reading(r, inode, draft->value);
+    else if (is_kept_for_caller(r) && inode->value)
+        reply_reading(r, inode, inode->value);
+    else if (path_may_reopen(r) && !suits_reader(r))
+        path_retry(r);
+    else if (r->file->birth)
+        request_reply(r, -ENOENT); /* Nobody else sees a file before it is whole. */
+    else
+        read_in_place(r);
 }
 
-static void open_for_writing(struct request *r, struct inode *inode)
+/* `version` is NULL for a writer that needs none, and for a new file. */
+static void reply_writing(struct request *r, struct inode *inode, struct value *version,
+                          bool empties)
 {
-    if (!request_may_write(r) || !publish_await_late(r, inode))
+    struct draft *draft = draft_join(&r->mount->drafts, inode, version, &r->call.caller);
+
+    draft_note_user(draft, r->call.caller.thread);
+    if (empties)
+        draft_truncate(draft, 0);
+    else if (inode->file->birth && !draft_is_dirty(draft))
+        draft_begin_empty(draft);
+    struct handle *handle = new_handle(r, inode, draft);
+
+    if (r->file->role == ROLE_BOX) {
+        handle->box = r->inode->id;
+        handle->box_name = g_strdup(r->call.name);
+    }
+    inode->is_uncached |= !draft->is_shown;
+    reply_opened(r, handle);
+}
+
+/* Sets *version to what the writer starts from, which for a new file is nothing. A process that
+ * opens its own new file again expects to find what it has written. */
+static bool await_version(struct request *r, struct file *file, struct value **version)
+{
+    struct draft *own = file->birth ? own_draft(r, file) : NULL;
+
+    if (!open_needs_bytes(open_flags(r)))
+        return true;
+    if (own && own->is_written && !publish(r, own, AUDIENCE_CALLER))
+        return false;
+    if (r->call.kind == CALL_OPEN && (is_kept_for_caller(r) || file->node->removed) &&
+        r->inode->value) {
+        *version = r->inode->value;
+    } else if (!file->birth) {
+        if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, file->node)))
+            return false;
+        *version = file->node->value;
+    }
+    return true;
+}
+
+/* Whether nobody else can have the inode, so that a second walk would gain nothing. */
+static bool is_callers_alone(const struct request *r)
+{
+    const struct inode *inode = r->inode;
+
+    return walk_ends_at(r->walk, inode) && inode->finder == r->call.caller.thread &&
+           inode->pins == 0 && !inode->has_moved && inode_is_present(inode);
+}
+
+static void open_for_writing(struct request *r)
+{
+    struct draft *shared = r->inode->draft;
+    bool empties = open_flags(r) & O_TRUNC;
+    struct value *version = NULL;
+
+    if (!request_may_write(r) || !await_late_drafts(r, r->file) || !path_confirm(r))
         return;
-    if (r->file.flags & O_TRUNC && inode == r->inode &&
-        (!drop_privileges(r) || !paging_may_write(r)))
+    if (path_may_reopen(r) && !is_callers_alone(r))
+        path_retry(r);
+    else if (shared && shared->state == DRAFT_FAILED)
+        request_reply(r, shared->error);
+    else if (shared && draft_is_publishing(shared))
+        request_wait(r, &shared->ended);
+    else if ((!empties || drop_privileges(r, r->file)) && await_version(r, r->file, &version))
+        reply_writing(r, r->inode, version, empties);
+}
+
+void open_created(struct request *r, struct file *file, bool is_creator)
+{
+    int flags = open_flags(r);
+    /* A creator that may have rivals must not empty their file, unless it asks to. */
+    bool empties = flags & O_TRUNC || (is_creator && (flags & O_EXCL || r->file->role == ROLE_BOX));
+    struct value *version = NULL;
+
+    if (!is_creator &&
+        ((empties && !drop_privileges(r, file)) || !await_version(r, file, &version)))
         return;
-    if (!needs_value(r) && (!inode->birth || r->file.flags & O_TRUNC))
-        reply_opened(r, inode, NULL);
-    /* A second writer builds on a new file. */
-    else if (publish_birth(r, inode) && paging_await_value(r, inode))
-        reply_opened(r, inode, needs_value(r) ? inode->node->value : NULL);
+    struct inode *inode = inode_new(&r->mount->inodes, file);
+
+    if (r->file->role == ROLE_NODE && file->role == ROLE_NODE)
+        replay_overtake_name(&r->mount->replays, r->file, r->call.name, file);
+    request_pin(r, inode);
+    inode_release(inode);
+    if (open_writes(flags) || file->birth)
+        reply_writing(r, inode, version, empties);
+    else
+        reply_reading(r, inode, version);
+}
+
+static void open_status(struct request *r)
+{
+    if (open_flags(r) & O_TRUNC || (open_flags(r) & O_ACCMODE) == O_WRONLY) {
+        request_reply(r, -EACCES);
+        return;
+    }
+    struct handle *handle = new_handle(r, r->inode, NULL);
+
+    status_open(r->mount, handle);
+    reply_opened(r, handle);
 }
 
 void call_open(struct request *r)
 {
-    if (r->inode->role == ROLE_STATUS &&
-        (r->file.flags & O_TRUNC || (r->file.flags & O_ACCMODE) == O_WRONLY))
-        request_reply(r, -EACCES);
-    else if (r->inode->role == ROLE_STATUS)
-        reply_opened(r, r->inode, NULL);
-    else if (writes(r))
-        open_for_writing(r, r->inode);
+    if (!open_has_room(r))
+        return;
+    if (r->file->role == ROLE_STATUS)
+        open_status(r);
+    else if (!file_has_versions(r->file))
+        reply_opened(r, new_handle(r, r->inode, NULL));
+    else if (open_writes(open_flags(r)))
+        open_for_writing(r);
     else
         open_for_reading(r);
-}
-
-static void begin_file(struct request *r, bool reserved)
-{
-    r->subject = birth_begin(r, reserved);
-    if (r->inode->role == ROLE_NODE && !node_child(r->inode->node, r->name))
-        replay_overtake_name(r->inode, r->name, r->subject);
-    reply_opened(r, r->subject, NULL);
-}
-
-static struct coord_op reservation_op(const struct request *r, enum coord_op_kind kind)
-{
-    return (struct coord_op){.kind = kind,
-                             .at = r->inode->node->stat.id,
-                             .path = bytes_of_text(r->name),
-                             .life = birth_life(r->inode->boxes, r->file.flags)};
-}
-
-static void unreserve(struct request *r, int error)
-{
-    struct coord_op op = reservation_op(r, COORD_OP_UNRESERVE);
-
-    (void)error;
-    mount_submit(r->mount, &op);
-}
-
-static void after_reserving(struct request *r)
-{
-    if (!birth_await_id(r))
-        return;
-    r->failing = NULL;
-    begin_file(r, true);
-}
-
-static void on_reserved(struct request *r, const struct coord_result *result)
-{
-    if (result->error == 0) {
-        request_run(r, after_reserving);
-    } else {
-        r->failing = NULL;
-        request_reply(r, result->error);
-    }
-}
-
-/* Another host has created it since the kernel looked, so the kernel has checked nothing. */
-static void open_latecomer(struct request *r)
-{
-    uint32_t groups[COORD_GROUPS_MAX];
-    struct coord_caller caller = request_caller(r, groups);
-    const struct coord_stat *stat = &r->subject->node->stat;
-    int want = (writes(r) ? W_OK : 0) | ((r->file.flags & O_ACCMODE) != O_WRONLY ? R_OK : 0);
-
-    if (stat->kind == COORD_SYMLINK) {
-        paging_retry_open(r, -ELOOP);
-    } else if (r->subject->role == ROLE_NODE && stat->kind == COORD_DIRECTORY) {
-        request_reply(r, -EISDIR);
-    } else if (!coord_stat_permits(stat, caller.uid, groups, caller.group_count, want)) {
-        request_reply(r, -EACCES);
-    } else {
-        if (r->subject->role == ROLE_NODE)
-            replay_overtake_name(r->inode, r->name, r->subject);
-        open_for_writing(r, r->subject);
-    }
-}
-
-/* As if the caller removed the old one, which the sticky bit may forbid. */
-static int takeover_refusal(const struct request *r, const struct inode *old)
-{
-    const struct coord_stat *dir = &r->inode->node->stat, *stat = &old->node->stat;
-    uid_t uid = r->caller.uid;
-
-    if (stat->life != COORD_REGISTRATION || old->birth)
-        return -EEXIST;
-    return dir->mode & S_ISVTX && uid != 0 && uid != dir->uid && uid != stat->uid ? -EPERM : 0;
-}
-
-static void create_in_listed(struct request *r, struct inode *dir)
-{
-    bool in_box = dir != r->inode, sequential = r->inode->boxes & BOX_SEQUENTIAL;
-    bool exclusive = r->file.flags & O_EXCL && !sequential;
-    struct inode *old = sequential ? NULL : inode_hold_child(dir, r->name);
-    struct coord_op reserve = reservation_op(r, COORD_OP_RESERVE);
-
-    inode_assign(&r->subject, NULL);
-    if (old && !in_box && !exclusive) {
-        r->subject = old;
-        open_latecomer(r);
-        return;
-    }
-    /* The cache may be behind a removal, so only the servers can refuse an exclusive create. */
-    int error = !old ? 0 : exclusive ? (old->birth ? -EEXIST : 0) : takeover_refusal(r, old);
-    inode_release(old);
-    if (error != 0) {
-        if (request_sync(r))
-            request_reply(r, error);
-    } else if (!quota_allows(r, NULL, 0) || !birth_await_id(r)) {
-        return;
-    } else if (exclusive) {
-        r->failing = unreserve;
-        request_commit(r, &reserve, on_reserved);
-    } else {
-        begin_file(r, false);
-    }
-}
-
-void call_create(struct request *r)
-{
-    struct mount *m = r->mount;
-    struct node *node = r->inode->node;
-    int error = node->removed ? -ENOENT : name_check(r->inode, r->name);
-
-    if (!request_may_write(r))
-        return;
-    if (r->inode->role == ROLE_NODE && strcmp(r->name, COORD_NAME_DATA) == 0) {
-        inode_assign(&r->subject, inode_hold_for(m, node, ROLE_DATA, 0));
-        open_latecomer(r);
-    } else if (error != 0) {
-        request_reply(r, error);
-    } else if (request_await(r, mirror_list(&m->mirror, node))) {
-        struct inode *dir = inode_hold_for(m, node, ROLE_NODE, 0);
-
-        create_in_listed(r, dir);
-        inode_release(dir);
-    }
 }

@@ -1,42 +1,46 @@
 /* status.c: @status, which never asks a server (fs/control.h). */
-#include "fs/mount/calls/calls.h"
+#include "fs/mount/calls/steps.h"
 
 #include <inttypes.h>
 #include <poll.h>
 
 static bool is_serving(const struct mount *m)
 {
-    return !mount_is_cut_off(m);
+    return !cluster_is_cut_off(&m->cluster);
 }
 
 static enum coord_state shown_state(const struct mount *m)
 {
-    enum coord_state state = mount_status(m)->state;
-    bool usable = m->mirror.state == MIRROR_IN_STEP && is_serving(m);
+    enum coord_state state = cluster_status(&m->cluster)->state;
+    bool usable = m->cluster.mirror.state == MIRROR_IN_STEP && is_serving(m);
 
     return state == COORD_CONNECTED && !usable ? COORD_SUSPENDED : state;
 }
 
-void status_open(struct handle *handle)
+static void end_poll(const struct mount *m, void **poller, bool wakes)
 {
-    struct mount *m = handle->inode->mount;
+    if (*poller)
+        m->cluster.host->end_poll(m->cluster.host, g_steal_pointer(poller), wakes);
+}
 
+void status_open(struct mount *m, struct handle *handle)
+{
     status_announce(m);
     handle->status = g_new0(struct status, 1);
     handle->status->link.data = handle->status;
-    handle->status->changes_seen = m->status.changes;
+    handle->status->changes_seen = m->statuses.changes;
     handle->status->text = g_string_new(NULL);
-    g_queue_push_tail_link(&m->status.open, &handle->status->link);
+    g_queue_push_tail_link(&m->statuses.open, &handle->status->link);
 }
 
-void status_close(struct handle *handle)
+void status_close(struct mount *m, struct handle *handle)
 {
-    struct status *status = handle->status;
+    struct status *status = g_steal_pointer(&handle->status);
 
     if (!status)
         return;
-    g_queue_unlink(&handle->inode->mount->status.open, &status->link);
-    g_clear_pointer(&status->poller, fuse_pollhandle_destroy);
+    g_queue_unlink(&m->statuses.open, &status->link);
+    end_poll(m, &status->poller, false);
     g_string_free(status->text, TRUE);
     buffer_free(&status->transaction);
     buffer_free(&status->result);
@@ -49,58 +53,54 @@ void status_read(struct request *r)
                                          [COORD_SUSPENDED] = "suspended",
                                          [COORD_EXPIRED] = "expired"};
     struct mount *m = r->mount;
-    const struct coord_status *now = mount_status(m);
+    const struct coord_status *now = cluster_status(&m->cluster);
     struct status *status = r->handle->status;
     GString *text = status->text;
 
-    if (r->offset == 0 || text->len == 0) {
+    if (r->call.offset == 0 || text->len == 0) {
         status_announce(m);
-        status->changes_seen = m->status.changes;
-        g_string_printf(text,
-                        "state=%s\nsession=%" PRIu64 "\nserver=%s\nzxid=%" PRIu64
-                        "\nunsent=%u\nserving=%s\n",
-                        STATES[m->status.state], now->session, now->server,
-                        m->mirror.state == MIRROR_IN_STEP ? now->zxid : m->mirror.in_step_zxid,
-                        m->unsent, m->status.serving ? "yes" : "no");
+        status->changes_seen = m->statuses.changes;
+        g_string_printf(
+            text,
+            "state=%s\nsession=%" PRIu64 "\nserver=%s\nzxid=%" PRIu64 "\nunsent=%u\nserving=%s\n",
+            STATES[m->statuses.state], now->session, now->server,
+            m->cluster.mirror.state == MIRROR_IN_STEP ? now->zxid : m->cluster.mirror.in_step_zxid,
+            m->drafts.unsent, m->statuses.serving ? "yes" : "no");
     }
-    size_t start = MIN(r->offset, text->len);
-    request_reply_bytes(r, bytes_of(text->str + start, MIN(r->size, text->len - start)));
+    size_t start = MIN(r->call.offset, text->len);
+    request_reply_bytes(r, bytes_of(text->str + start, MIN(r->call.size, text->len - start)));
 }
 
-void status_poll(struct request *r, struct fuse_pollhandle *poller)
+void call_poll(struct request *r)
 {
     struct status *status = r->handle->status;
     unsigned events = POLLIN | POLLRDNORM | POLLOUT | POLLWRNORM; /* As for any regular file. */
 
-    if (status && status->changes_seen != r->mount->status.changes)
+    if (status && status->changes_seen != r->mount->statuses.changes)
         events |= POLLPRI;
-    if (status && poller) {
-        g_clear_pointer(&status->poller, fuse_pollhandle_destroy);
-        status->poller = poller;
-    } else if (poller) {
-        fuse_pollhandle_destroy(poller);
+    if (status && r->call.poller) {
+        end_poll(r->mount, &status->poller, false);
+        status->poller = g_steal_pointer(&r->call.poller);
     }
-    fuse_reply_poll(r->fuse, events);
-    request_end(r);
+    end_poll(r->mount, &r->call.poller, false);
+    request_send(r, &(struct reply){REPLY_POLL, .number = events});
 }
 
 void status_announce(struct mount *m)
 {
     enum coord_state state = shown_state(m);
-    uint64_t session = mount_status(m)->session;
+    uint64_t session = cluster_status(&m->cluster)->session;
     bool serving = is_serving(m);
 
-    if (state == m->status.state && session == m->status.session && serving == m->status.serving)
+    if (state == m->statuses.state && session == m->statuses.session &&
+        serving == m->statuses.serving)
         return;
-    if (m->status.serving && !serving)
-        log_line("cut off for the session timeout: %s", mount_status(m)->trouble);
-    m->status.state = state;
-    m->status.session = session;
-    m->status.serving = serving;
-    m->status.changes++;
-    for (const GList *link = m->status.open.head; link; link = link->next) {
-        const struct status *status = link->data;
-        if (status->poller)
-            fuse_lowlevel_notify_poll(status->poller);
-    }
+    if (m->statuses.serving && !serving)
+        log_line("cut off for the session timeout: %s", cluster_status(&m->cluster)->trouble);
+    m->statuses.state = state;
+    m->statuses.session = session;
+    m->statuses.serving = serving;
+    m->statuses.changes++;
+    for (const GList *link = m->statuses.open.head; link; link = link->next)
+        end_poll(m, &((struct status *)link->data)->poller, true);
 }

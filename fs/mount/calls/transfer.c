@@ -1,202 +1,267 @@
 /* transfer.c: read and write. */
-#include "fs/mount/calls/calls.h"
-#include "fs/mount/files/ephemerals.h"
-#include "fs/mount/files/publish.h"
-#include "fs/mount/files/quota.h"
-#include "fs/mount/replay/replay.h"
+#include "fs/mount/calls/steps.h"
+
+#include <fcntl.h>
 
 static void read_final_name(struct request *r)
 {
     struct handle *handle = r->handle;
 
-    if (!publish(r, handle))
+    r->patience = PATIENCE_ENDLESS;
+    if (!publish(r, handle->draft, AUDIENCE_CALLER))
         return;
-    const char *rest = r->inode->final_name ? r->inode->final_name + handle->name_read : "";
-    struct bytes part = bytes_of(rest, MIN(strlen(rest), r->size));
+    const char *name = handle->draft->final_name;
+    const char *rest = name ? name + handle->name_read : "";
+    struct bytes part = bytes_of(rest, MIN(strlen(rest), r->call.size));
+
     handle->name_read += part.len;
     request_reply_bytes(r, part);
+}
+
+/* Appends to a large value come without their bytes until somebody has asked for those. */
+static bool await_appends(struct request *r, const struct value *value)
+{
+    struct node *node = r->file->node;
+    bool is_continued = value == node->value && value->rewrite_zxid == node->stat.rewrite_zxid;
+
+    return !is_continued || node->removed ||
+           request_await(r, mirror_fetch(&r->mount->cluster.mirror, node));
 }
 
 void call_read(struct request *r)
 {
     struct handle *handle = r->handle;
-    bool fills_pages = r->file.lock_owner == 0; /* The kernel names the caller only for read(2). */
-    struct bytes bytes;
+    struct draft *draft = handle->draft;
+    const struct value *value = handle_value(handle);
 
     if (handle->status) {
         status_read(r);
-        return;
-    }
-    if (!request_may_read(r))
-        return;
-    if (r->inode->boxes && !fills_pages) {
+    } else if (r->call.fills_pages) { /* The kernel has locked those pages, so this never waits. */
+        value = r->inode->value ? r->inode->value : value;
+        request_reply_bytes(r, value ? value_slice(value, r->call.offset, r->call.size)
+                                     : (struct bytes){0});
+    } else if (draft && draft->boxes) {
         read_final_name(r);
-        return;
+    } else if ((draft && draft_is_dirty(draft)) ||
+               (request_may_read(r) && await_appends(r, value))) {
+        if (draft && !edits_replace(&draft->edits)) {
+            draft->was_read |= !holds_lock(r, handle);
+            draft->base_mzxid = value->mzxid != 0 ? value->mzxid : draft->base_mzxid;
+        }
+        request_reply_bytes(r, value_slice(value, r->call.offset, r->call.size));
     }
-    if (fills_pages && !handle->draft.dirty && !handle->shares_draft && !r->inode->birth &&
-        !r->inode->node->removed) {
-        if (paging_read(r, &bytes))
-            request_reply_bytes(r, bytes);
-        return;
-    }
-    if (!fills_pages)
-        paging_unhold(r->inode, &handle->hold);
-    if (r->offset == 0 && handle->has_read && !fills_pages)
-        handle_refresh(handle);
-    if (!handle_await_value(r))
-        return;
-    handle->has_read = true;
-    handle->seen_mzxid = handle->value->mzxid;
-    request_reply_bytes(r, value_slice(handle->value, r->offset, r->size));
+}
+
+bool quota_allows(struct request *r, const struct file *file, size_t size, size_t new_size)
+{
+    enum quota_verdict verdict =
+        quota_admit(&r->mount->quota, file, size, new_size, r->has_caught_up);
+
+    if (verdict == QUOTA_NEEDS_CATCH_UP)
+        return request_catch_up(r);
+    if (verdict == QUOTA_REFUSES)
+        request_reply(r, -ENOSPC);
+    return verdict == QUOTA_ALLOWS;
 }
 
 /* What is left of the draft would be a part of what the writer meant, so the old value stays. */
 static void spoil_draft(struct request *r, int error)
 {
-    struct handle *handle = r->handle;
+    struct draft *draft = r->handle ? r->handle->draft : r->inode->draft;
 
-    if (!handle->draft.dirty || handle->draft.call)
+    if (!draft || draft->state != DRAFT_OPEN)
         return;
-    if (error == -EFBIG || error == -ENOSPC || handle->value->bytes.len == 0)
-        draft_discard(handle, error);
+    if (error == -ESTALE || error == -EHOSTDOWN || error == -ETIMEDOUT)
+        draft_give_up(draft, error);
     else
-        publish_give_up(handle, error);
+        draft_discard(draft, error);
 }
 
-static bool is_edit_of_old_version(const struct handle *handle)
+static bool may_change(struct request *r, struct draft *draft)
 {
-    const struct inode *inode = handle->inode;
-    const struct draft *draft = &handle->draft;
-
-    if (inode->birth || inode->node->removed || inode->boxes & (BOX_EPHEMERAL | BOX_HELD))
-        return ephemerals_is_superseded(inode) && !inode->node->removed;
-    if (draft->dirty)
-        return !draft->replaces && draft->base_mzxid != inode->node->stat.mzxid;
-    return handle->seen_mzxid != inode->node->stat.mzxid;
-}
-
-static bool may_change(struct request *r)
-{
-    if (r->handle->error != 0)
-        request_reply(r, r->handle->error);
-    else if (r->handle->draft.call)
-        request_wait(r);
+    r->failing = spoil_draft;
+    r->patience = draft_is_publishing(draft) ? PATIENCE_ENDLESS : PATIENCE_NORMAL;
+    if (draft->state == DRAFT_FAILED)
+        request_reply(r, draft->error);
+    else if (draft_is_publishing(draft))
+        request_wait(r, &draft->ended);
     else
-        return true;
+        return request_may_go_on(r) && drop_privileges(r, r->file);
     return false;
 }
 
-/* Makes r->handle->value a draft that may grow to `size` bytes. */
-static bool begin_edit(struct request *r, size_t size, bool replaces)
+/* A writer that has only appended has no bytes to edit yet. Of a removed file, only the size can
+ * matter to it. */
+static bool await_base(struct request *r, struct draft *draft)
 {
-    if (size > COORD_DATA_BYTES_MAX) {
-        request_reply(r, -EFBIG);
+    struct node *node = r->file->node;
+
+    if (draft->value)
+        return true;
+    if (node->removed) {
+        struct value *zeroes = value_new((struct bytes){0});
+
+        value_resize(zeroes, node->stat.size);
+        draft_rebase(draft, zeroes);
+        value_assign(&zeroes, NULL);
+    } else if (request_await(r, mirror_fetch(&r->mount->cluster.mirror, node))) {
+        draft_rebase(draft, node->value);
+    } else {
         return false;
     }
-    if (!replaces && is_edit_of_old_version(r->handle)) {
-        request_reply(r, -ESTALE);
-        return false;
-    }
-    if (!quota_allows(r, r->inode, size))
-        return false;
-    draft_begin(r->handle, replaces);
     return true;
 }
 
-bool draft_truncate(struct request *r, size_t size)
+static bool has_lost_its_file(const struct request *r, const struct draft *draft)
 {
-    bool replaces = size == 0 && !r->handle->has_read; /* What follows a read depends on it. */
+    const struct file *file = r->file;
 
-    if (!may_change(r) || (!replaces && !handle_await_value(r)) || !begin_edit(r, size, replaces))
+    if (file->birth || file->node->removed)
         return false;
-    value_resize(r->handle->value, size);
+    if (draft->boxes & (BOX_EPHEMERAL | BOX_HELD))
+        return !ephemerals_is_maker(&r->mount->ephemerals, draft->inode);
+    return draft->was_read && draft->base_mzxid != file->node->stat.mzxid;
+}
+
+/* Refuses now, where shells notice, all that could keep a draft of that size from being published.
+ */
+static bool may_reach(struct request *r, struct draft *draft, size_t size)
+{
+    size_t had = draft->state == DRAFT_OPEN ? draft->value->bytes.len : 0;
+
+    if (size > COORD_DATA_BYTES_MAX) {
+        request_reply(r, -EFBIG);
+    } else if (has_lost_its_file(r, draft)) {
+        request_reply(r, -ESTALE);
+    } else if (size > had && !handles_have_room(&r->mount->handles, draft->uid, size - had)) {
+        request_reply(r, -EDQUOT);
+    } else if (r->file->node->removed || quota_allows(r, r->file, had, size)) {
+        draft_note_user(draft, r->call.caller.thread);
+        return true;
+    }
+    return false;
+}
+
+static void note_change(struct request *r, struct draft *draft)
+{
+    handle_charge(r->handle ? r->handle : r->inode->handles.head->data, 0);
+    if (r->handle && holds_lock(r, r->handle))
+        draft_publish_at_pause(draft);
+}
+
+bool truncate_draft(struct request *r, struct draft *draft, size_t size)
+{
+    if (!may_change(r, draft) || (size > 0 && !await_base(r, draft)) || !may_reach(r, draft, size))
+        return false;
+    draft_truncate(draft, size);
+    note_change(r, draft);
     return true;
 }
 
 static void reply_written(struct request *r)
 {
-    if (!paging_may_write(r))
-        return;
-    paging_override(r, r->inode, OVERRIDE_AT_LEAST, r->offset + r->data.len);
-    fuse_reply_write(r->fuse, r->data.len);
-    request_end(r);
+    request_send(r, &(struct reply){REPLY_WRITTEN, .number = r->call.data.len});
 }
 
-static bool edit(struct request *r, bool append)
+static bool edit(struct request *r, struct draft *draft, bool appends)
 {
-    struct handle *handle = r->handle;
-
-    if (!handle_await_value(r))
+    if (!await_base(r, draft))
         return false;
+    size_t len = draft->value->bytes.len;
     /* Reading a box's name back moves the offset, but is no seek. */
-    size_t offset =
-        append ? handle->value->bytes.len : r->offset - MIN(r->offset, handle->name_read);
-    size_t size = MAX(offset + r->data.len, handle->value->bytes.len);
-    if (!begin_edit(r, size, false))
+    size_t offset = appends ? len : r->call.offset - MIN(r->call.offset, r->handle->name_read);
+
+    if (!may_reach(r, draft, MAX(offset + r->call.data.len, len)))
         return false;
-    value_resize(handle->value, size);
-    memcpy(handle->value->bytes.at + offset, r->data.at, r->data.len);
-    handle->written_to = r->offset + r->data.len;
-    draft_add_writer(handle, r->caller.pid);
+    draft_write(draft, offset, r->call.data);
+    note_change(r, draft);
     return true;
+}
+
+/* Whoever appends and reads goes on with the file as it now is. */
+static void finish_append(struct request *r)
+{
+    struct draft *draft = r->handle->draft;
+    struct node *node = r->file->node;
+
+    if (draft->state == DRAFT_CLEAN && draft->value && node_has_value(node) && !r->inode->advance) {
+        bool has_moved = draft->value != node->value;
+
+        draft_rebase(draft, node->value);
+        if (has_moved && draft->is_shown)
+            inode_advance(r->inode, node->value);
+    }
+    reply_written(r);
 }
 
 static void publish_append(struct request *r)
 {
-    if (!publish(r, r->handle))
+    if (!publish(r, r->handle->draft, AUDIENCE_CALLER))
         return;
-    replay_overtake_event(r->inode, REPLAY_MODIFY);
-    request_run(r, reply_written);
+    replay_overtake_event(&r->mount->replays, r->inode, REPLAY_MODIFY);
+    finish_append(r);
 }
 
 static void on_appended(struct request *r, const struct coord_result *result)
 {
-    if (result->error == -ENOENT && r->inode->node->removed) {
+    if (result->error == -ENOENT && r->file->node->removed) {
         r->step(r);
     } else if (result->error != 0) {
         request_reply(r, result->error);
     } else {
-        if (handle_has_own_view(r->handle))
-            handle_refresh(r->handle);
-        r->handle->seen_mzxid = result->zxid;
-        replay_overtake_event(r->inode, REPLAY_WRITE);
-        request_run(r, reply_written);
+        if (result->ops[0].stat.size == r->call.data.len)
+            drafts_drop_bare(r->file);
+        if (!r->handle->draft->boxes)
+            replay_overtake_event(&r->mount->replays, r->inode, REPLAY_WRITE);
+        finish_append(r);
     }
 }
 
-static void append(struct request *r)
+static bool has_been_emptied_here(const struct file *file)
 {
-    struct inode *inode = r->inode;
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(file, draft));)
+        if (draft_is_bare(draft))
+            return true;
+    return false;
+}
+
+/* As on a disk, an append comes after a truncating open on this host that has yet to write. */
+static void append(struct request *r, struct draft *draft)
+{
+    bool is_ephemeral = draft->boxes & (BOX_EPHEMERAL | BOX_HELD);
     struct coord_op op = {
         .kind = COORD_OP_SET,
-        .flags = COORD_APPEND | (inode->node->stat.owner && inode->boxes ? COORD_IF_OWNED : 0U),
-        .at = inode->node->stat.id,
-        .data = buffer_bytes(&r->data),
+        .flags = (has_been_emptied_here(r->file) ? 0U : COORD_APPEND) |
+                 (is_ephemeral ? COORD_IF_OWNED : 0U),
+        .at = r->file->node->stat.id,
+        .data = r->call.data,
     };
+    struct coord_txn txn = request_txn(r, &op);
+    bool is_first_change = draft->state == DRAFT_OPEN && edits_are_none(&draft->edits);
 
-    if (r->handle->draft.dirty || inode->node->removed) {
-        if (edit(r, true)) {
-            r->failing = NULL;
-            request_run(r, publish_append);
-        }
-    } else if (publish_birth(r, inode) && publish_truncations(r, inode) &&
-               quota_allows(r, inode, inode->node->stat.size + r->data.len)) {
-        quota_note_growth(inode, inode->node->stat.size + r->data.len);
-        request_commit(r, &op, on_appended);
+    if (!request_may_write(r))
+        return;
+    if (draft->state == DRAFT_CLEAN && !r->file->node->removed) {
+        request_commit(r, &txn, on_appended);
+    } else if (edit(r, draft, true)) {
+        draft->is_appended = is_first_change;
+        r->failing = NULL;
+        request_run(r, publish_append);
     }
 }
 
 void call_write(struct request *r)
 {
-    if (r->handle->status) {
+    struct draft *draft = r->handle->draft;
+
+    if (!draft)
         request_reply(r, -EPERM);
+    else if (sqlite_turns_on_wal(r->call.offset, r->call.data) && holds_lock(r, r->handle))
+        request_reply(r, -EOPNOTSUPP);
+    else if (!may_change(r, draft))
         return;
-    }
-    r->failing = spoil_draft;
-    if (!may_change(r) || !request_may_write(r) || !drop_privileges(r))
-        return;
-    if (r->file.flags & O_APPEND)
-        append(r);
-    else if (edit(r, false))
-        request_run(r, reply_written);
+    else if (r->call.flags & O_APPEND)
+        append(r, draft);
+    else if (edit(r, draft, false))
+        reply_written(r);
 }

@@ -1,32 +1,50 @@
 /* events.c: decides which replays a change needs, and which ones a local change makes wrong. */
-#include "fs/mount/replay/replay.h"
+#include "fs/mount/replay/events.h"
+#include "fs/mount/open/draft.h"
 
 /* Past this, what came and went is not replayed. So the queue is bounded by the nodes that
  * watchers were told of and those that exist. */
 enum { FAR_BEHIND_REPLAYS = 16384 };
 
-static void set_place(struct mount *m, struct site *site, struct place place)
+static void set_place(struct replay_queue *q, struct site *site, struct place place)
 {
-    struct inode *dir = place.dir ? inode_hold_for(m, place.dir, ROLE_NODE, 0) : NULL;
+    struct cluster *c = site->replay->file->cluster;
+    struct file *dir = place.dir ? file_hold_for(c, place.dir, ROLE_NODE, 0) : NULL;
 
-    site_set(&m->replays, site, dir, place.name);
-    inode_release(dir);
+    site_set(q, site, dir, place.name);
+    file_release(dir);
 }
 
-static struct replay *add(struct inode *inode, enum replay_kind kind, struct place from,
-                          struct place to)
+static struct replay *add(struct replay_queue *q, struct file *file, enum replay_kind kind,
+                          struct place from, struct place to)
 {
-    struct mount *m = inode->mount;
-    struct replay *replay = replays_add(&m->replays, kind, inode);
+    struct replay *replay = replays_add(q, kind, file);
 
-    set_place(m, &replay->from, from);
-    set_place(m, &replay->to, to);
+    set_place(q, &replay->from, from);
+    set_place(q, &replay->to, to);
     return replay;
 }
 
-static void add_creation(struct inode *inode, struct place at)
+/* Whether the kernel will raise the events of a publication itself, when its writer closes. */
+static bool is_publishing_here(const struct draft *draft)
 {
-    add(inode, REPLAY_CREATE, (struct place){0}, at)->written = inode->node->stat.size > 0;
+    return draft && draft->state == DRAFT_SENT && draft->audience != AUDIENCE_GONE;
+}
+
+static void add_echoes(struct replay_queue *q, const struct file *file, enum replay_kind kind)
+{
+    for (const GList *link = file->inodes.head; link && file_has_versions(file);
+         link = link->next) {
+        const struct inode *inode = link->data;
+
+        if (inode->lookups > 0 && !(kind == REPLAY_WRITE && is_publishing_here(inode->draft)))
+            replays_add_echo(q, kind, inode);
+    }
+}
+
+static void add_creation(struct replay_queue *q, struct file *file, struct place at)
+{
+    add(q, file, REPLAY_CREATE, (struct place){0}, at)->written = file->node->stat.size > 0;
 }
 
 static bool is_relocation(const struct replay *replay)
@@ -35,10 +53,16 @@ static bool is_relocation(const struct replay *replay)
            replay->kind == REPLAY_REMOVE;
 }
 
-/* Whoever looks after a waiting replay's event sees the later change too. */
-static void add_coalesced(struct inode *inode, enum replay_kind kind, struct place at)
+static bool is_directory(const struct file *file)
 {
-    for (const GList *link = inode->replays.tail; link; link = link->prev) {
+    return S_ISDIR(file_mode(file));
+}
+
+/* Whoever looks after a waiting replay's event sees the later change too. */
+static void add_coalesced(struct replay_queue *q, struct file *file, enum replay_kind kind,
+                          struct place at)
+{
+    for (const GList *link = file->replays.tail; link; link = link->prev) {
         struct replay *earlier = link->data;
 
         if (is_relocation(earlier) || !earlier->from.dir)
@@ -46,13 +70,13 @@ static void add_coalesced(struct inode *inode, enum replay_kind kind, struct pla
         if (earlier->kind == kind)
             return;
     }
-    add(inode, kind, at, (struct place){0});
+    add(q, file, kind, at, (struct place){0});
 }
 
 /* Whether a file's replays can be dropped without changing what the others mean. */
-static bool has_plain_history(const struct inode *inode, const struct replay *last)
+static bool has_plain_history(const struct file *file, const struct replay *last)
 {
-    for (const GList *link = inode->replays.head; link->data != last; link = link->next) {
+    for (const GList *link = file->replays.head; link->data != last; link = link->next) {
         const struct replay *replay = link->data;
         if (replay->victim || replay->by_proxy)
             return false;
@@ -60,13 +84,12 @@ static bool has_plain_history(const struct inode *inode, const struct replay *la
     return true;
 }
 
-/* Makes the inode's first relocation take it out of sight, and its last bring it from there. */
-static void shorten_history(struct inode *inode, struct replay *last)
+/* Makes the file's first relocation take it out of sight, and its last bring it from there. */
+static void shorten_history(struct replay_queue *q, struct file *file, struct replay *last)
 {
-    struct replays *q = &inode->mount->replays;
     struct replay *first = NULL;
 
-    for (GList *link = inode->replays.head, *next; link->data != last; link = next) {
+    for (GList *link = file->replays.head, *next; link->data != last; link = next) {
         struct replay *replay = link->data;
 
         next = link->next;
@@ -83,113 +106,130 @@ static void shorten_history(struct inode *inode, struct replay *last)
     if (first->from.dir)
         return;
     replays_remove(q, first);
-    if (!last->to.dir && inode->paging.number == 0) /* The kernel has never heard of it. */
+    if (!last->to.dir && file->inodes.length == 0) /* The kernel does not know it. */
         replays_remove(q, last);
 }
 
 /* Of a run of renames onto one name, only the last need be replayed. */
-static void forget_arrival(struct replay *replacing)
+static void forget_arrival(struct replay_queue *q, struct replay *replacing)
 {
-    struct inode *victim = replacing->victim;
+    struct file *victim = replacing->victim;
     struct replay *arrival = g_queue_peek_head(&victim->replays);
 
     if (victim->replays.length != 1 || !is_relocation(arrival) || arrival->from.dir ||
-        victim->paging.number != 0)
+        victim->inodes.length > 0)
         return;
     replay_set_victim(replacing, arrival->victim);
-    replays_remove(&victim->mount->replays, arrival);
+    replays_remove(q, arrival);
 }
 
-static void add_relocation(struct inode *inode, enum replay_kind kind, const struct change *change)
+static void add_relocation(struct replay_queue *q, struct file *file, enum replay_kind kind,
+                           const struct change *change)
 {
-    struct mount *m = inode->mount;
-    struct replay *replay = add(inode, kind, change->from, change->to);
+    struct replay *replay = add(q, file, kind, change->from, change->to);
 
     if (change->replaced) {
-        struct inode *victim = inode_hold_for(m, change->replaced, ROLE_NODE, 0);
+        struct file *victim = file_hold_for(file->cluster, change->replaced, ROLE_NODE, 0);
 
         replay_set_victim(replay, victim);
-        if (m->replays.queue.length >= FAR_BEHIND_REPLAYS)
-            forget_arrival(replay);
-        inode_release(victim);
+        add_echoes(q, victim, REPLAY_REMOVE);
+        if (q->all.length >= FAR_BEHIND_REPLAYS)
+            forget_arrival(q, replay);
+        file_release(victim);
     }
-    if (m->replays.queue.length >= FAR_BEHIND_REPLAYS &&
-        (kind == REPLAY_REMOVE || !inode_is_directory(inode)) && has_plain_history(inode, replay))
-        shorten_history(inode, replay);
+    add_echoes(q, file, kind);
+    if (q->all.length >= FAR_BEHIND_REPLAYS && (kind == REPLAY_REMOVE || !is_directory(file)) &&
+        has_plain_history(file, replay))
+        shorten_history(q, file, replay);
 }
 
-static void add_write(struct inode *inode, struct place at)
+static void add_write(struct replay_queue *q, struct file *file, struct place at)
 {
+    bool is_local = false;
+    unsigned handles = 0;
+
+    for (const GList *link = file->inodes.head; link; link = link->next) {
+        const struct inode *inode = link->data;
+
+        is_local |= is_publishing_here(inode->draft) && !inode->draft->boxes;
+        handles += inode->handles.length;
+    }
     /* The kernel raises a local writer's CLOSE_WRITE later, but raised its MODIFY early: too early
      * for whoever has looked since. */
-    if (inode->own_writes == 0)
-        add_coalesced(inode, REPLAY_WRITE, at);
-    else if (inode->glimpsed || inode->handles.length > 1)
-        add_coalesced(inode, REPLAY_MODIFY, at);
-    inode->glimpsed = false;
+    if (!is_local)
+        add_coalesced(q, file, REPLAY_WRITE, at);
+    else if (file->was_glimpsed || handles > 1)
+        add_coalesced(q, file, REPLAY_MODIFY, at);
+    file->was_glimpsed = false;
+    add_echoes(q, file, REPLAY_WRITE);
 }
 
-static void add_data_change(struct mount *m, const struct change *change)
+static void add_data_change(struct replay_queue *q, struct cluster *c, const struct change *change)
 {
-    struct inode *data = inode_hold_for(m, change->node, ROLE_DATA, 0);
+    struct file *data = file_hold_for(c, change->node, ROLE_DATA, 0);
     struct place at = {change->node, COORD_NAME_DATA};
 
-    if (change->old_size == 0 && change->node->stat.size > 0)
-        add_creation(data, at);
-    else if (change->node->stat.size > 0)
-        add_write(data, at);
-    else if (change->old_size > 0)
-        add(data, REPLAY_REMOVE, at, (struct place){0});
-    inode_release(data);
+    if (change->old_size == 0 && change->node->stat.size > 0) {
+        add_creation(q, data, at);
+    } else if (change->node->stat.size > 0) {
+        add_write(q, data, at);
+    } else if (change->old_size > 0) {
+        add(q, data, REPLAY_REMOVE, at, (struct place){0});
+        add_echoes(q, data, REPLAY_REMOVE);
+    }
+    file_release(data);
 }
 
 /* The kernel has raised CREATE already if this host has a new file of that name. */
 static bool was_announced(const struct change *change)
 {
-    const struct inode *dir = inode_find(change->to.dir, ROLE_NODE, 0);
+    const struct file *dir = file_find(change->to.dir, ROLE_NODE, 0);
 
     return change->node->stat.kind == COORD_FILE && dir && dir->unborn &&
            g_tree_lookup(dir->unborn, change->to.name);
 }
 
-void replay_change(struct mount *m, const struct change *change)
+void replay_change(struct replay_queue *q, struct cluster *c, const struct change *change)
 {
     struct node *node = change->node;
 
-    if (!m->fuse || (!change->from.dir && !change->to.dir && !node->inodes))
+    if (!change->from.dir && !change->to.dir && !node->files)
         return;
     if (change->kind == CHANGE_WRITTEN && node->stat.kind == COORD_DIRECTORY) {
         if (node->listing == LISTING_COMPLETE)
-            add_data_change(m, change);
+            add_data_change(q, c, change);
         return;
     }
 
-    struct inode *inode = inode_hold_for(m, node, ROLE_NODE, 0);
-    if (change->kind == CHANGE_CREATED && !was_announced(change))
-        add_creation(inode, change->to);
-    else if (change->kind == CHANGE_CREATED && node->stat.size > 0)
-        add_write(inode, change->to);
-    else if (change->kind == CHANGE_WRITTEN)
-        add_write(inode, change->to);
-    else if (change->kind == CHANGE_ATTRIBUTED)
-        add_coalesced(inode, REPLAY_ATTRIB, change->to);
-    else if (change->kind == CHANGE_MOVED)
-        add_relocation(inode, REPLAY_MOVE, change);
-    else if (change->kind == CHANGE_REMOVED)
-        add_relocation(inode, REPLAY_REMOVE, change);
-    inode_release(inode);
+    struct file *file = file_hold_for(c, node, ROLE_NODE, 0);
+    if (change->kind == CHANGE_CREATED && !was_announced(change)) {
+        add_creation(q, file, change->to);
+    } else if (change->kind == CHANGE_WRITTEN ||
+               (change->kind == CHANGE_CREATED && node->stat.size > 0)) {
+        add_write(q, file, change->to);
+    } else if (change->kind == CHANGE_ATTRIBUTED) {
+        add_coalesced(q, file, REPLAY_ATTRIB, change->to);
+        add_echoes(q, file, REPLAY_ATTRIB);
+    } else if (change->kind == CHANGE_MOVED || change->kind == CHANGE_REMOVED) {
+        add_relocation(q, file, change->kind == CHANGE_MOVED ? REPLAY_MOVE : REPLAY_REMOVE, change);
+    }
+    file_release(file);
 }
 
-void replay_vanished(struct inode *dir, const char *name, struct inode *inode)
+void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file)
 {
-    if (!node_child(dir->node, name))
-        add(inode, REPLAY_REMOVE, (struct place){dir->node, name}, (struct place){0});
+    if (node_child(dir->node, name))
+        return;
+    add(q, file, REPLAY_REMOVE, (struct place){dir->node, name}, (struct place){0});
+    add_echoes(q, file, REPLAY_REMOVE);
 }
 
-/* A removal or a write still means something to those who watch the inode itself. */
-static void move_to_limbo(struct replays *q, struct site *site)
+/* A removal or a write still means something to those who watch the file itself. Echoes see to the
+ * watchers of a regular file. */
+static void move_to_limbo(struct replay_queue *q, struct site *site)
 {
     struct replay *replay = site->replay;
+    const struct file *file = replay->file;
 
     replays_recall(q, replay);
     site_set(q, site, NULL, NULL);
@@ -197,42 +237,45 @@ static void move_to_limbo(struct replays *q, struct site *site)
     if (replay->from.dir || replay->to.dir)
         return;
     if (replay->kind == REPLAY_CREATE || replay->kind == REPLAY_MOVE || replay->by_proxy ||
-        (inode_is_directory(replay->inode) && !replay->inode->node->removed))
+        file_has_versions(file) || (is_directory(file) && !file->node->removed))
         replays_remove(q, replay);
 }
 
-void replay_overtake_name(struct inode *dir, const char *name, struct inode *told)
+void replay_overtake_name(struct replay_queue *q, struct file *dir, const char *name,
+                          struct file *told)
 {
-    struct replays *q = &dir->mount->replays;
     struct place at = {dir->node, name};
 
     for (struct site *site; (site = replays_find_site(q, dir, name));)
         move_to_limbo(q, site);
 
     /* After a cut, a call's result can come with later changes to its name already in the cache. */
-    struct inode *actual = inode_hold_child(dir, name);
+    struct file *actual = file_hold_child(dir, name);
     if (actual != told && told)
-        add(told, REPLAY_REMOVE, at, (struct place){0})->by_proxy = !told->node->removed;
+        add(q, told, REPLAY_REMOVE, at, (struct place){0})->by_proxy = !told->node->removed;
     if (actual != told && actual && !actual->birth)
-        add_creation(actual, at);
-    inode_release(actual);
+        add_creation(q, actual, at);
+    file_release(actual);
 }
 
-void replay_overtake_inode(struct inode *inode)
+void replay_overtake_file(struct replay_queue *q, struct file *file, enum replay_kind kind)
 {
-    for (GList *link = inode ? inode->replays.head : NULL; link; link = link->next) {
+    if (!file)
+        return;
+    for (GList *link = file->replays.head; link; link = link->next) {
         struct replay *replay = link->data;
 
-        replays_recall(&inode->mount->replays, replay);
-        replay->by_proxy |=
-            is_relocation(replay) || inode->node->removed || inode_is_directory(inode);
+        replays_recall(q, replay);
+        replay->by_proxy |= is_relocation(replay) || file->node->removed || is_directory(file);
     }
+    replays_remove_echo(q, kind, file->last_found);
 }
 
-void replay_overtake_event(struct inode *inode, enum replay_kind kind)
+void replay_overtake_event(struct replay_queue *q, const struct inode *inode, enum replay_kind kind)
 {
-    struct replay *last = g_queue_peek_tail(&inode->replays);
+    struct replay *last = g_queue_peek_tail(&inode->file->replays);
 
     if (last && last->kind == kind)
-        replays_remove(&inode->mount->replays, last);
+        replays_remove(q, last);
+    replays_remove_echo(q, kind, inode);
 }

@@ -1,4 +1,4 @@
-#include "fs/mount/inode.h"
+#include "fs/mount/replay/queue.h"
 
 static unsigned hash_site(const void *key)
 {
@@ -14,18 +14,27 @@ static gboolean sites_equal(const void *a, const void *b)
     return x->dir == y->dir && strcmp(x->name, y->name) == 0;
 }
 
-void replays_init(struct replays *q)
+void replay_queue_init(struct replay_queue *q)
 {
-    q->sites = g_hash_table_new(hash_site, sites_equal);
+    *q = (struct replay_queue){.sites = g_hash_table_new(hash_site, sites_equal),
+                               .echoes = g_hash_table_new(g_int64_hash, g_int64_equal)};
 }
 
-struct site *replays_find_site(const struct replays *q, struct inode *dir, const char *name)
+void replay_queue_destroy(struct replay_queue *q)
+{
+    while (q->all.head)
+        replays_remove(q, q->all.head->data);
+    g_hash_table_unref(q->sites);
+    g_hash_table_unref(q->echoes);
+}
+
+struct site *replays_find_site(const struct replay_queue *q, struct file *dir, const char *name)
 {
     return g_hash_table_lookup(q->sites, &(struct site){.dir = dir, .name = (char *)name});
 }
 
 /* The table holds the first site of each list. */
-static void unlist(struct replays *q, struct site *site)
+static void unlist(struct replay_queue *q, struct site *site)
 {
     if (site->next)
         site->next->previous = site->previous;
@@ -35,18 +44,18 @@ static void unlist(struct replays *q, struct site *site)
         g_hash_table_add(q->sites, site->next);
     else
         g_hash_table_remove(q->sites, site);
-    inode_release(site->dir);
+    file_release(site->dir);
     g_free(site->name);
 }
 
-void site_set(struct replays *q, struct site *site, struct inode *dir, const char *name)
+void site_set(struct replay_queue *q, struct site *site, struct file *dir, const char *name)
 {
     if (site->dir)
         unlist(q, site);
     *site = (struct site){.replay = site->replay};
     if (!dir)
         return;
-    site->dir = inode_hold(dir);
+    site->dir = file_hold(dir);
     site->name = g_strdup(name);
     site->next = g_hash_table_lookup(q->sites, site);
     if (site->next)
@@ -54,23 +63,57 @@ void site_set(struct replays *q, struct site *site, struct inode *dir, const cha
     g_hash_table_add(q->sites, site);
 }
 
-struct replay *replays_add(struct replays *q, enum replay_kind kind, struct inode *inode)
+static struct replay *append(struct replay_queue *q, enum replay_kind kind, struct file *file)
 {
     struct replay *replay = g_new(struct replay, 1);
 
     *replay = (struct replay){
         .kind = kind,
-        .inode = inode_hold(inode),
+        .file = file_hold(file),
         .from.replay = replay,
         .to.replay = replay,
         .link.data = replay,
-        .inode_link.data = replay,
+        .file_link.data = replay,
     };
-    g_queue_push_tail_link(&q->queue, &replay->link);
-    g_queue_push_tail_link(&inode->replays, &replay->inode_link);
+    g_queue_push_tail_link(&q->all, &replay->link);
     if (kind == REPLAY_REMOVE)
-        replay_set_victim(replay, inode);
+        replay_set_victim(replay, file);
     return replay;
+}
+
+struct replay *replays_add(struct replay_queue *q, enum replay_kind kind, struct file *file)
+{
+    struct replay *replay = append(q, kind, file);
+
+    g_queue_push_tail_link(&file->replays, &replay->file_link);
+    return replay;
+}
+
+static uint64_t echo_key(const struct inode *inode, enum replay_kind kind)
+{
+    return inode->id * REPLAY_KINDS + kind;
+}
+
+void replays_add_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode)
+{
+    uint64_t key = echo_key(inode, kind);
+
+    if (g_hash_table_contains(q->echoes, &key))
+        return;
+    struct replay *echo = append(q, kind, inode->file);
+
+    echo->echo_inode = inode->id;
+    echo->echo_key = key;
+    g_hash_table_insert(q->echoes, &echo->echo_key, echo);
+}
+
+void replays_remove_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode)
+{
+    struct replay *echo =
+        inode ? g_hash_table_lookup(q->echoes, &(uint64_t){echo_key(inode, kind)}) : NULL;
+
+    if (echo)
+        replays_remove(q, echo);
 }
 
 static void move_to_front(GQueue *queue, GList *link)
@@ -79,40 +122,43 @@ static void move_to_front(GQueue *queue, GList *link)
     g_queue_push_head_link(queue, link);
 }
 
-struct replay *replays_add_first(struct replays *q, enum replay_kind kind, struct inode *inode)
+struct replay *replays_add_first(struct replay_queue *q, enum replay_kind kind, struct file *file)
 {
-    struct replay *replay = replays_add(q, kind, inode);
+    struct replay *replay = replays_add(q, kind, file);
 
-    move_to_front(&q->queue, &replay->link);
-    move_to_front(&inode->replays, &replay->inode_link);
+    move_to_front(&q->all, &replay->link);
+    move_to_front(&file->replays, &replay->file_link);
     return replay;
 }
 
-void replay_set_victim(struct replay *replay, struct inode *victim)
+void replay_set_victim(struct replay *replay, struct file *victim)
 {
     if (replay->victim) {
         replay->victim->untold_removals--;
-        inode_release(replay->victim);
+        file_release(replay->victim);
     }
-    replay->victim = inode_hold(victim);
+    replay->victim = file_hold(victim);
     if (victim)
         victim->untold_removals++;
 }
 
-void replays_remove(struct replays *q, struct replay *replay)
+void replays_remove(struct replay_queue *q, struct replay *replay)
 {
     if (q->running == replay)
         q->running = NULL;
-    g_queue_unlink(&q->queue, &replay->link);
-    g_queue_unlink(&replay->inode->replays, &replay->inode_link);
+    g_queue_unlink(&q->all, &replay->link);
+    if (replay->echo_inode != 0)
+        g_hash_table_remove(q->echoes, &replay->echo_key);
+    else
+        g_queue_unlink(&replay->file->replays, &replay->file_link);
     site_set(q, &replay->from, NULL, NULL);
     site_set(q, &replay->to, NULL, NULL);
     replay_set_victim(replay, NULL);
-    inode_release(replay->inode);
+    file_release(replay->file);
     g_free(replay);
 }
 
-void replays_recall(struct replays *q, const struct replay *replay)
+void replays_recall(struct replay_queue *q, const struct replay *replay)
 {
     if (q->running == replay)
         q->running = NULL;

@@ -1,25 +1,13 @@
-/* queue.h: the replays that are still to run, found by order, by inode and by name. */
+/* queue.h: the replays that are still to run, found by order, by file and by name. */
 #pragma once
 
-#include "fs/host/child.h"
-
-#include <glib.h>
-
-struct inode;
-
-enum replay_kind {
-    REPLAY_CREATE,
-    REPLAY_WRITE, /* MODIFY and CLOSE_WRITE. */
-    REPLAY_MODIFY,
-    REPLAY_ATTRIB,
-    REPLAY_REMOVE,
-    REPLAY_MOVE,
-};
+#include "fs/mount/inodes/inode.h"
+#include "fs/mount/replay/order.h"
 
 /* A name in a directory. Without one it is in limbo, a directory that nobody watches, so that only
  * the inode's own watchers hear of it. */
 struct site {
-    struct inode *dir; /* Held. */
+    struct file *dir; /* Held. */
     char *name;
     struct replay *replay;
     struct site *previous, *next; /* Of the same name. */
@@ -27,41 +15,45 @@ struct site {
 
 struct replay {
     enum replay_kind kind;
-    struct inode *inode;  /* Held. */
-    struct inode *victim; /* Held: what it removes or replaces, if anything. */
+    struct file *file;    /* Held. */
+    struct file *victim;  /* Held: what it removes or replaces, if anything. */
     struct site from, to; /* CREATE has only `to`, MOVE both, the others only `from`. */
     bool written;         /* CREATE: with bytes in it. */
-    bool by_proxy;        /* The inode has moved on locally, and a stand-in takes its part. */
+    bool by_proxy;        /* The file has moved on locally, and a stand-in inode takes its part. */
+    /* A watch on a file stays on the inode of the version that it was set on. An echo repeats a
+     * change, in limbo, for one such inode. It is not among its file's replays. */
+    uint64_t echo_inode, echo_key;
     unsigned attempts;
-    GList link, inode_link;
+    GList link, file_link;
 };
 
-struct replays {
-    GQueue queue;
-    GHashTable *sites; /* Lists of them, by directory and name. */
-
-    struct child helper;
-    bool busy;
-    struct replay *running; /* NULL while busy: it is done with, or was recalled. */
-    GArray *script;         /* What the helper's lookups find. */
-    struct inode *actor;    /* Held: the running replay's inode, or its stand-in. */
+struct replay_queue {
+    GQueue all;
+    GHashTable *sites;      /* Lists of them, by directory and name. */
+    GHashTable *echoes;     /* By inode and kind. */
+    struct replay *running; /* The helper has it, and has not yet raised its events. */
 };
 
-void replays_init(struct replays *q);
+void replay_queue_init(struct replay_queue *q);
+void replay_queue_destroy(struct replay_queue *q);
 
-/* Appends a replay without sites. It holds the inode. */
-struct replay *replays_add(struct replays *q, enum replay_kind kind, struct inode *inode);
+/* Appends a replay without sites. It holds the file. */
+struct replay *replays_add(struct replay_queue *q, enum replay_kind kind, struct file *file);
 /* The same, at the front. */
-struct replay *replays_add_first(struct replays *q, enum replay_kind kind, struct inode *inode);
-void replays_remove(struct replays *q, struct replay *replay);
+struct replay *replays_add_first(struct replay_queue *q, enum replay_kind kind, struct file *file);
+void replays_remove(struct replay_queue *q, struct replay *replay);
 
-void replay_set_victim(struct replay *replay, struct inode *victim);
+/* One waiting echo of a kind stands for all. The second takes a NULL inode. */
+void replays_add_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
+void replays_remove_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
+
+void replay_set_victim(struct replay *replay, struct file *victim);
 
 /* Moves the site to a name, or into limbo if dir is NULL. */
-void site_set(struct replays *q, struct site *site, struct inode *dir, const char *name);
+void site_set(struct replay_queue *q, struct site *site, struct file *dir, const char *name);
 
 /* Any one site with that name, or NULL. */
-struct site *replays_find_site(const struct replays *q, struct inode *dir, const char *name);
+struct site *replays_find_site(const struct replay_queue *q, struct file *dir, const char *name);
 
 /* Call before changing a replay. If the helper has it, its calls fail, and it gets it again. */
-void replays_recall(struct replays *q, const struct replay *replay);
+void replays_recall(struct replay_queue *q, const struct replay *replay);

@@ -1,0 +1,136 @@
+/* lookup.c: finds names in the cache, and decides which inode of a file each caller gets. The
+ * kernel keeps no names: dropping one needs its directory's lock, which a waiting caller may hold.
+ */
+#include "fs/mount/calls/steps.h"
+
+struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode)
+{
+    inode_note_found(inode, r->call.caller.thread);
+    return (struct reply){kind, .inode = inode->id, .attributes = inode_stat(inode),
+                          .is_cacheable =
+                              r->call.kind == CALL_LOOKUP && attributes_are_cacheable(r, inode)};
+}
+
+/* Takes over the caller's hold on the inode, which is NULL if the name is missing. */
+static void reply_found(struct request *r, struct inode *held)
+{
+    struct reply reply =
+        held ? entry_reply(r, REPLY_ENTRY, held) : (struct reply){.error = -ENOENT};
+
+    walk_note_lookup(walk_of(&r->mount->walks, r->call.caller.thread), r->inode, r->call.name,
+                     held);
+    inode_release(held);
+    request_send(r, &reply);
+}
+
+/* An open that has been sent round cannot be sent round again, so all that it needs is kept for it
+ * now. A new file does not exist for readers, but the kernel may go on to create it. */
+static void find_for_retry(struct request *r, struct walk *walk, struct file *file)
+{
+    struct mount *m = r->mount;
+    int fetched =
+        walk->retry.needs_bytes && !file->birth ? mirror_fetch(&m->cluster.mirror, file->node) : 0;
+
+    if (file->birth && walk->retry.only_reads) {
+        reply_found(r, NULL);
+    } else if (request_await(r, fetched)) {
+        if (!walk->own || walk->own->file != file || !inode_is_present(walk->own))
+            walk_set_own(walk, inode_new(&m->inodes, file));
+        reply_found(r, inode_hold(walk->own));
+    }
+}
+
+static void find_version(struct request *r, struct file *file)
+{
+    struct walk *walk = walk_find(&r->mount->walks, r->call.caller.thread);
+    const struct draft *draft = own_draft(r, file);
+    bool reopens = walk_is_retry(walk) && walk->retry.opens;
+
+    if (draft && draft->is_shown && !draft->boxes && (!reopens || walk->retry.only_reads)) {
+        reply_found(r, inode_hold(draft->inode));
+        return;
+    }
+    file->was_glimpsed |= draft_next_dirty(file, NULL) != NULL;
+    if (reopens)
+        find_for_retry(r, walk, file);
+    else
+        reply_found(r, inode_hold_common(&r->mount->inodes, file));
+}
+
+/* Takes over the caller's hold on the file, which is NULL if the name is missing. */
+static void find_inode(struct request *r, struct file *held)
+{
+    struct mount *m = r->mount;
+
+    file_assign(&r->subject, held);
+    if (!held)
+        reply_found(r, NULL);
+    else if (!await_late_drafts(r, held))
+        return;
+    else if (file_has_versions(held))
+        find_version(r, held);
+    /* A directory is listed before the kernel has it, since from then on it can be watched. */
+    else if (held->role != ROLE_NODE || !S_ISDIR(file_mode(held)) ||
+             request_await(r, mirror_list(&m->cluster.mirror, held->node)))
+        reply_found(r, inode_hold_common(&m->inodes, held));
+}
+
+static void find_special(struct request *r, enum role role, unsigned boxes)
+{
+    find_inode(r, file_hold_for(&r->mount->cluster, r->file->node, role, boxes));
+}
+
+/* An empty @data can be read, but `cp -a` and tar must be able to create it. */
+static void find_data(struct request *r)
+{
+    bool is_empty = r->file->node->stat.size == 0;
+
+    if (is_empty && !request_inspect(r))
+        return;
+    if (is_empty && r->inspection->opens_exclusively)
+        reply_found(r, NULL);
+    else
+        find_special(r, ROLE_DATA, 0);
+}
+
+/* A retry that has missed a name which now exists may be asking twice, or may have ended long ago
+ * and be followed by a new call. Catching up makes the answer right for both. */
+static void find_child(struct request *r)
+{
+    const struct walk *walk = walk_find(&r->mount->walks, r->call.caller.thread);
+
+    if (walk_is_fresh(walk) && walk_has_missed(walk, r->inode, r->call.name) &&
+        node_child(r->file->node, r->call.name) && !request_catch_up(r))
+        return;
+    find_inode(r, file_hold_child(r->file, r->call.name));
+}
+
+void call_lookup(struct request *r)
+{
+    const struct file *dir = r->file;
+    const char *name = r->call.name;
+    unsigned box = box_named(name);
+
+    if (strcmp(name, COORD_NAME_STATUS) == 0 && dir->role == ROLE_NODE)
+        find_special(r, ROLE_STATUS, 0);
+    else if (!request_may_read(r))
+        return;
+    else if (strlen(name) > COORD_NAME_BYTES_MAX)
+        request_reply(r, -ENAMETOOLONG);
+    else if (box && !(dir->boxes & box) && !dir->node->removed)
+        find_special(r, ROLE_BOX, dir->boxes | box);
+    else if (dir->role != ROLE_NODE || dir->node->removed)
+        reply_found(r, NULL);
+    else if (strcmp(name, COORD_NAME_DATA) == 0)
+        find_data(r);
+    else if (request_await(r, mirror_list(&r->mount->cluster.mirror, dir->node)))
+        find_child(r);
+}
+
+void call_readlink(struct request *r)
+{
+    if (!request_may_read(r))
+        return;
+    walk_note_link(walk_find(&r->mount->walks, r->call.caller.thread));
+    request_reply_bytes(r, buffer_bytes(&r->file->node->value->bytes));
+}

@@ -1,0 +1,257 @@
+/* mount.c: passes what the kernel, the session and the cache say to the parts that care. */
+#include "fs/mount/calls/steps.h"
+
+#include <malloc.h>
+
+enum { TRIM_AFTER_NODES = 4096, TRIM_DELAY_MS = 500 };
+
+bool mount_is_ready(struct mount *m)
+{
+    return m->root->file->node->listing == LISTING_COMPLETE && !cluster_is_cut_off(&m->cluster) &&
+           births_have_id(&m->births);
+}
+
+void mount_attach(struct mount *m)
+{
+    m->is_attached = true;
+    m->root->lookups = 1;
+}
+
+/* Without the thread's own lookups, the best guess at its route is the way down from the root. */
+static struct walk *guess_walk(const struct request *r)
+{
+    struct walk *walk = g_new0(struct walk, 1);
+
+    for (const struct node *node = r->inode->file->node; node; node = node->parent)
+        route_add(&walk->route, node);
+    for (const struct node *node = r->to_dir ? r->to_dir->file->node : NULL; node;
+         node = node->parent)
+        route_add(&walk->route, node);
+    walk->last.found = r->inode->id;
+    return walk;
+}
+
+/* Ends the thread's walk, unless the kernel makes this call as a part of one. */
+static struct walk *take_walk(struct mount *m, const struct request *r)
+{
+    enum call_kind kind = r->call.kind;
+    pid_t thread = r->call.caller.thread;
+
+    if (kind == CALL_LOOKUP || kind == CALL_GETATTR || kind == CALL_READLINK ||
+        kind == CALL_RELEASE)
+        return NULL;
+    struct walk *walk = walk_take(&m->walks, thread);
+    bool has_name = r->call.name && kind != CALL_GETXATTR;
+
+    if (!walk && (has_name || (kind == CALL_OPEN && thread == 0)))
+        return guess_walk(r);
+    if (walk && kind == CALL_RENAME)
+        route_join(&walk->route, &walk->former);
+    else if (walk && !has_name && !walk_ends_at(walk, r->inode))
+        route_clear(&walk->route); /* The caller has the inode from a descriptor or a bind mount. */
+    return walk;
+}
+
+void mount_call(struct mount *m, const struct call *call)
+{
+    static request_step *const STEPS[CALL_KINDS] = {
+        [CALL_LOOKUP] = call_lookup,       [CALL_GETATTR] = call_getattr,
+        [CALL_SETATTR] = call_setattr,     [CALL_READLINK] = call_readlink,
+        [CALL_MAKE] = call_make,           [CALL_REMOVE] = call_remove,
+        [CALL_RENAME] = call_rename,       [CALL_CREATE] = call_create,
+        [CALL_OPEN] = call_open,           [CALL_GETXATTR] = call_getxattr,
+        [CALL_STATFS] = call_statfs,       [CALL_READ] = call_read,
+        [CALL_WRITE] = call_write,         [CALL_READDIR] = call_readdir,
+        [CALL_FLUSH] = call_flush,         [CALL_RELEASE] = call_release,
+        [CALL_FSYNC] = call_fsync,         [CALL_LOCK] = call_lock,
+        [CALL_TEST_LOCK] = call_test_lock, [CALL_IOCTL] = call_ioctl,
+        [CALL_POLL] = call_poll,
+    };
+    struct request *r = request_new(m, call);
+
+    /* The helper's opens have no handle, and their RELEASE does not name its sender. */
+    if (call->is_replay || (call->kind >= CALL_READ && !r->handle)) {
+        request_run(r, call_from_helper);
+        return;
+    }
+    r->walk = take_walk(m, r);
+    request_run(r, STEPS[call->kind]);
+}
+
+void mount_forget(struct mount *m, uint64_t inode, uint64_t lookups)
+{
+    if (inode != ROOT_INODE_ID)
+        inode_forget(inode_find(&m->inodes, inode), lookups);
+}
+
+void mount_order_done(struct mount *m, int error)
+{
+    player_finish(&m->player, error);
+}
+
+void mount_hear_news(struct mount *m)
+{
+    locks_name_holders(&m->locks);
+    waitlist_wake(&m->cluster.news);
+}
+
+void mount_settle(struct mount *m)
+{
+    struct cluster *c = &m->cluster;
+
+    agenda_run(&c->agenda, cluster_now_ms(c));
+    player_advance(&m->player);
+    if (c->mirror.cache.nodes_freed >= TRIM_AFTER_NODES && !m->trim.alarm)
+        waiter_wait_until(&m->trim, cluster_now_ms(c) + TRIM_DELAY_MS);
+    c->host->wake_at(c->host, agenda_due_ms(&c->agenda));
+}
+
+static void trim(struct waiter *waiter)
+{
+    CONTAINER_OF(waiter, struct mount, trim)->cluster.mirror.cache.nodes_freed = 0;
+    malloc_trim(0);
+}
+
+static void on_lease_end(struct waiter *waiter)
+{
+    struct mount *m = CONTAINER_OF(waiter, struct mount, lease_end);
+
+    locks_check_lease(&m->locks);
+    status_announce(m);
+}
+
+static void on_settled(void *context)
+{
+    struct mount *m = context;
+    struct cluster *c = &m->cluster;
+    const struct coord_status *status = cluster_status(c);
+
+    if (c->mirror.state == MIRROR_IN_STEP && status->lease_until_ms > c->fresh_until_ms) {
+        c->fresh_until_ms = status->lease_until_ms;
+        waiter_wait_until(&m->lease_end, c->fresh_until_ms);
+        /* A renewal is answered only after all that was committed before it was sent. */
+        handles_confirm(&m->handles, 0, status->lease_until_ms - status->timeout_ms);
+    }
+    c->host->guard_renew(c->host, status->lease_until_ms, status->timeout_ms);
+    status_announce(m);
+    waitlist_wake(&c->news);
+    mount_settle(m);
+}
+
+static void on_connected(void *context)
+{
+    struct mount *m = context;
+
+    if (m->is_attached)
+        log_line("connected to %s", cluster_status(&m->cluster)->server);
+    mirror_connected(&m->cluster.mirror);
+    locks_connected(&m->locks);
+}
+
+static void on_disconnected(void *context)
+{
+    mirror_disconnected(&((struct mount *)context)->cluster.mirror);
+}
+
+static void on_expired(void *context)
+{
+    log_line("the session has expired; opening a new one");
+    locks_expired(&((struct mount *)context)->locks);
+}
+
+static void on_event(void *context, const struct coord_event *event)
+{
+    struct mount *m = context;
+
+    if (event->kind == COORD_GRANTED)
+        locks_granted(&m->locks, event->lock_token, event->fence);
+    else
+        mirror_event(&m->cluster.mirror, event);
+}
+
+const struct coord_handlers MOUNT_HANDLERS = {on_connected, on_disconnected, on_expired, on_event,
+                                              on_settled};
+
+static void on_changed(void *context, const struct change *change)
+{
+    struct mount *m = context;
+
+    if (change->kind == CHANGE_STAT) {
+        ephemerals_check(&m->ephemerals, change->node);
+        inodes_changed(change->node);
+        handles_changed(change->node);
+    } else if (m->is_attached) {
+        replay_change(&m->replays, &m->cluster, change);
+    }
+}
+
+static void on_vanished(void *replays, struct file *dir, const char *name, struct file *file)
+{
+    replay_vanished(replays, dir, name, file);
+}
+
+struct mount *mount_new(struct host *host, struct mount_options options)
+{
+    struct mount *m = g_new0(struct mount, 1);
+
+    m->options = options;
+    m->cluster.host = host;
+    return m;
+}
+
+void mount_start(struct mount *m, struct coord_session *session)
+{
+    struct cluster *c = &m->cluster;
+
+    c->session = session;
+    agenda_init(&c->agenda);
+    mirror_init(&c->mirror, session, on_changed, m);
+    inodes_init(&m->inodes);
+    walks_init(&m->walks);
+    locks_init(&m->locks, c);
+    births_init(&m->births, c, on_vanished, &m->replays);
+    ephemerals_init(&m->ephemerals, c);
+    drafts_init(&m->drafts, c, &m->ephemerals, &m->locks);
+    m->quota = (struct quota){.cluster = c};
+    handles_init(&m->handles, c);
+    replay_queue_init(&m->replays);
+    waiter_init(&m->lease_end, &c->agenda, on_lease_end);
+    waiter_init(&m->trim, &c->agenda, trim);
+
+    struct file *root = file_hold_for(c, c->mirror.cache.root, ROLE_NODE, 0);
+    m->root = inode_hold_common(&m->inodes, root);
+    file_release(root);
+    INVARIANT(m->root->id == ROOT_INODE_ID);
+    player_init(&m->player, &m->replays, m->root);
+}
+
+bool mount_is_publishing(const struct mount *m)
+{
+    return m->drafts.publishing.length > 0;
+}
+
+void mount_stop(struct mount *m)
+{
+    m->cluster.is_stopped = true;
+    requests_wake_all(m);
+    drafts_abandon(&m->drafts, -ENOTCONN);
+}
+
+void mount_free(struct mount *m)
+{
+    waiter_cancel(&m->lease_end);
+    waiter_cancel(&m->trim);
+    player_destroy(&m->player);
+    replay_queue_destroy(&m->replays);
+    handles_destroy(&m->handles);
+    ephemerals_destroy(&m->ephemerals);
+    births_destroy(&m->births);
+    locks_destroy(&m->locks);
+    walks_destroy(&m->walks);
+    m->root->lookups = 0;
+    inode_release(m->root);
+    inodes_destroy(&m->inodes);
+    mirror_destroy(&m->cluster.mirror);
+    agenda_destroy(&m->cluster.agenda);
+    g_free(m);
+}

@@ -1,0 +1,101 @@
+/* steps.h: the first step of each call, and what the files that hold them share. */
+#pragma once
+
+#include "fs/mount/calls/path.h"
+
+/* lookup.c */
+void call_lookup(struct request *r);
+void call_readlink(struct request *r);
+/* For a reply that gives the kernel one more hold on the inode. */
+struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode);
+
+/* names.c */
+void call_make(struct request *r);
+void call_remove(struct request *r);
+void call_rename(struct request *r);
+
+/* listing.c */
+void call_readdir(struct request *r);
+void listing_close(struct handle *handle); /* Takes any handle. */
+
+/* stat.c */
+void call_getattr(struct request *r);
+void call_statfs(struct request *r);
+bool attributes_are_cacheable(const struct request *r, const struct inode *inode);
+
+/* attributes.c */
+void call_setattr(struct request *r);
+/* A write by anybody but root clears the set-id bits, which direct I/O leaves to us. */
+bool drop_privileges(struct request *r, struct file *file);
+
+/* fields.c */
+void call_getxattr(struct request *r);
+
+/* open.c */
+void call_open(struct request *r);
+/* Opens an inode that the kernel does not have yet, for a CALL_CREATE. */
+void open_created(struct request *r, struct file *file, bool is_creator);
+bool open_has_room(struct request *r);
+
+/* create.c */
+void call_create(struct request *r);
+
+/* transfer.c */
+void call_read(struct request *r);
+void call_write(struct request *r);
+/* Edits a draft as ftruncate(2) does. */
+bool truncate_draft(struct request *r, struct draft *draft, size_t size);
+/* Whether the quota lets the file, or a new one if that is NULL, grow from `size` to `new_size`. */
+bool quota_allows(struct request *r, const struct file *file, size_t size, size_t new_size);
+
+/* close.c */
+void call_flush(struct request *r);
+void call_release(struct request *r);
+void call_fsync(struct request *r);
+/* True once all that the draft had when this request first asked has been committed. */
+bool publish(struct request *r, struct draft *draft, enum audience audience);
+/* Waits while the file, or any if that is NULL, is being published for a writer that has gone. */
+bool await_late_drafts(struct request *r, const struct file *file);
+/* A dirty draft of the file that the caller's process has opened, or NULL. */
+struct draft *own_draft(const struct request *r, const struct file *file);
+
+/* lock.c */
+void call_lock(struct request *r);
+void call_test_lock(struct request *r);
+/* Ends the fcntl(2) locks that a close ends, and replies with `error`. */
+void finish_flush(struct request *r, int error);
+/* Whether the caller holds a lock on the handle's file, through that handle or as its process. */
+bool holds_lock(const struct request *r, const struct handle *handle);
+
+/* refresh.c */
+/* True once the open files of a lock's new holder show the file's present version. */
+bool refresh_holder(struct request *r);
+/* Whether the handle's inode may move on without taking a version from somebody who needs it. */
+bool may_move_inode(const struct request *r, const struct handle *handle);
+
+/* sqlite.c */
+bool sqlite_is_wal_index(const struct file *file);
+bool sqlite_turns_on_wal(size_t offset, struct bytes written);
+
+/* status.c */
+void call_poll(struct request *r);
+void status_read(struct request *r);
+void status_open(struct mount *m, struct handle *handle);
+void status_close(struct mount *m, struct handle *handle); /* Takes any handle. */
+/* Wakes those who poll, if they have something to hear. */
+void status_announce(struct mount *m);
+
+struct status {
+    GList link;
+    void *poller;
+    uint64_t changes_seen;
+    GString *text;
+    struct buffer transaction, result;
+    size_t result_read;
+};
+
+/* control.c */
+void call_ioctl(struct request *r);
+
+/* replayed.c */
+void call_from_helper(struct request *r);

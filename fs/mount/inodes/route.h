@@ -1,0 +1,46 @@
+/* route.h: the names that the kernel followed to reach a file. It got them from the cache, which
+ * may trail, so a change or a lock must make sure that the route is still the true one. */
+#pragma once
+
+#include "fs/mount/base/cluster.h"
+
+/* A longer route is cheaper to check by catching up. */
+enum { ROUTE_CHECKS_MAX = 16 };
+
+/* One lookup that found a node. Ids hold nothing, so a route can outlive its nodes. */
+struct hop {
+    uint64_t dir, node;
+    uint64_t name_hash;
+    uint32_t mode, uid, gid;
+    bool is_symlink;
+};
+
+struct route {
+    GArray *hops; /* NULL until there is one. */
+};
+
+uint64_t name_hash(const char *name);
+
+/* Ignores a node that has no place in the tree. */
+void route_add(struct route *route, const struct node *node);
+/* Moves all of the second route's hops to the end of the first. */
+void route_join(struct route *route, struct route *more);
+void route_clear(struct route *route);
+
+static inline unsigned route_length(const struct route *route)
+{
+    return route->hops ? route->hops->len : 0;
+}
+
+bool route_passes(const struct route *route, uint64_t node);
+
+/* The first hop whose node the cache no longer has under that name, or NULL. */
+const struct hop *route_first_fallen(const struct route *route, const struct cache *cache);
+
+/* Whether no hop has fallen, and each still has the mode and owner that the kernel judged by. */
+bool route_stands(const struct route *route, const struct cache *cache);
+
+/* Stores a check of each hop, for the start of a transaction, and returns how many. No hop may have
+ * fallen. The operations borrow their names from the cache. */
+uint32_t route_checks(const struct route *route, const struct cache *cache,
+                      struct coord_op checks[ROUTE_CHECKS_MAX]);

@@ -1,0 +1,141 @@
+#include "fs/mount/inodes/walk.h"
+
+/* We never hear that a thread has ended, so the walks that are longest idle are dropped. */
+enum { WALKS_MAX = 2048 };
+
+void walks_init(struct walks *walks)
+{
+    *walks = (struct walks){.by_thread = g_hash_table_new(NULL, NULL)};
+}
+
+static void drop_oldest(struct walks *walks)
+{
+    walk_free(walk_take(walks, ((struct walk *)g_queue_peek_head(&walks->by_age))->thread));
+}
+
+void walks_destroy(struct walks *walks)
+{
+    while (walks->by_age.head)
+        drop_oldest(walks);
+    g_hash_table_unref(walks->by_thread);
+}
+
+struct walk *walk_find(const struct walks *walks, pid_t thread)
+{
+    return g_hash_table_lookup(walks->by_thread, GINT_TO_POINTER(thread));
+}
+
+struct walk *walk_take(struct walks *walks, pid_t thread)
+{
+    struct walk *walk = walk_find(walks, thread);
+
+    if (walk) {
+        g_hash_table_remove(walks->by_thread, GINT_TO_POINTER(thread));
+        g_queue_unlink(&walks->by_age, &walk->link);
+    }
+    return walk;
+}
+
+struct walk *walk_of(struct walks *walks, pid_t thread)
+{
+    if (thread == 0)
+        return NULL;
+    struct walk *walk = walk_find(walks, thread);
+
+    if (walk) {
+        g_queue_unlink(&walks->by_age, &walk->link);
+    } else {
+        if (walks->by_age.length == WALKS_MAX)
+            drop_oldest(walks);
+        walk = g_new(struct walk, 1);
+        *walk = (struct walk){.thread = thread, .link.data = walk};
+        g_hash_table_insert(walks->by_thread, GINT_TO_POINTER(thread), walk);
+    }
+    g_queue_push_tail_link(&walks->by_age, &walk->link);
+    return walk;
+}
+
+void walk_set_own(struct walk *walk, struct inode *held)
+{
+    if (walk->own)
+        inode_unpin(walk->own);
+    inode_assign(&walk->own, held);
+    if (held)
+        inode_pin(held);
+}
+
+void walk_free(struct walk *walk)
+{
+    if (!walk)
+        return;
+    walk_set_own(walk, NULL);
+    route_clear(&walk->route);
+    route_clear(&walk->former);
+    g_free(walk);
+}
+
+/* Counts a lookup that neither continues the last one nor repeats it, as the kernel does when its
+ * entry for a name turns out to be outdated. After ".." a path only seems to start again. */
+static void note_start(struct walk *walk)
+{
+    walk->starts++;
+    if (!walk->last.is_dead_end)
+        return;
+    route_clear(&walk->former);
+    route_join(&walk->former, &walk->route);
+    if (walk->retry.paths == 1) { /* The retry has ended without us, and this is another call. */
+        walk->retry = (struct retry){0};
+        walk_set_own(walk, NULL);
+    }
+}
+
+void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *name,
+                      const struct inode *found)
+{
+    if (!walk)
+        return;
+    uint64_t hash = name_hash(name);
+    const struct hop *false_hop = &walk->retry.false_hop;
+    bool repeats = dir->id == walk->last.dir && hash == walk->last.name_hash;
+
+    if (!repeats && !walk->last.is_link && dir->id != walk->last.found)
+        note_start(walk);
+    if (false_hop->dir == dir->file->node->stat.id && false_hop->name_hash == hash)
+        walk->retry.false_hop = (struct hop){0};
+    if (found && found->file->role == ROLE_NODE)
+        route_add(&walk->route, found->file->node);
+    walk->last.dir = dir->id;
+    walk->last.name_hash = hash;
+    walk->last.found = found ? found->id : 0;
+    walk->last.is_dead_end = !found || S_ISREG(file_mode(found->file));
+    walk->last.is_link = false;
+}
+
+void walk_note_link(struct walk *walk)
+{
+    if (walk)
+        walk->last.is_link = true;
+}
+
+bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name)
+{
+    return walk && walk->last.found == 0 && walk->last.dir == dir->id &&
+           walk->last.name_hash == name_hash(name);
+}
+
+bool walk_ends_at(const struct walk *walk, const struct inode *inode)
+{
+    return walk && walk->last.found == inode->id;
+}
+
+bool walk_is_retry(const struct walk *walk)
+{
+    return walk && walk->retry.is_due;
+}
+
+/* A rename starts twice for each path: the kernel finds both directories before either name. */
+bool walk_is_fresh(const struct walk *walk)
+{
+    return walk_is_retry(walk) && walk->retry.has_caught_up &&
+           walk->starts <= walk->retry.paths * walk->retry.paths;
+}

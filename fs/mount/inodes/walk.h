@@ -1,0 +1,74 @@
+/* walk.h: what each thread has looked up since its last other call. The kernel walks a path one
+ * lookup at a time, and then asks us to act on the inode that it found. If we answer ESTALE, it
+ * walks the path once more and asks again; a second ESTALE reaches the program.
+ * FUSE does not say where a system call begins or ends. So a route may have hops from an earlier
+ * stat(2), and a retry may fail in the kernel without our hearing of it. */
+#pragma once
+
+#include "fs/mount/inodes/inode.h"
+#include "fs/mount/inodes/route.h"
+
+/* Why a thread was sent round again, and what its second walk must find. */
+struct retry {
+    bool is_due;
+    bool has_caught_up; /* The mount caught up before the second walk began. */
+    unsigned paths;     /* How many the system call has. */
+    bool opens;         /* The walk must find an inode of its own, */
+    bool needs_bytes;   /* whose bytes are here. */
+    bool only_reads;
+    struct hop
+        false_hop; /* What misled the first walk, until the second asks about it. Or zeroes. */
+};
+
+struct walk {
+    struct route route;  /* Of the last path. */
+    struct route former; /* Of the one before it, which in a rename belongs to the same call. */
+    struct retry retry;
+    struct inode *own; /* Made for the retry. Held and pinned. */
+
+    struct {
+        uint64_t dir, name_hash, found; /* Inode ids; `found` is 0 for a missing name. */
+        bool is_dead_end;               /* No path goes on from there. */
+        bool is_link;                   /* A symlink has been read since. */
+    } last;
+    unsigned starts; /* Lookups that did not continue a path. */
+
+    pid_t thread;
+    GList link;
+};
+
+struct walks {
+    GHashTable *by_thread;
+    GQueue by_age;
+};
+
+void walks_init(struct walks *walks);
+void walks_destroy(struct walks *walks);
+
+/* Returns the thread's walk, making one if need be; or NULL for a thread without an id. */
+struct walk *walk_of(struct walks *walks, pid_t thread);
+/* Returns NULL if the thread has none. */
+struct walk *walk_find(const struct walks *walks, pid_t thread);
+/* The same, but the walk is over and the caller owns it. */
+struct walk *walk_take(struct walks *walks, pid_t thread);
+
+/* The functions below take a NULL walk. */
+
+void walk_free(struct walk *walk);
+
+/* `found` is NULL if the name is missing. */
+void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *name,
+                      const struct inode *found);
+void walk_note_link(struct walk *walk);
+
+/* Takes over the caller's hold on the inode, which may be NULL. */
+void walk_set_own(struct walk *walk, struct inode *held);
+
+/* Whether its last lookup was for that name, and found nothing. */
+bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name);
+
+bool walk_ends_at(const struct walk *walk, const struct inode *inode);
+bool walk_is_retry(const struct walk *walk);
+
+/* Whether the whole walk came after a catch-up that its own system call caused. */
+bool walk_is_fresh(const struct walk *walk);

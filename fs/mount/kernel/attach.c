@@ -1,0 +1,143 @@
+#include "fs/mount/kernel/attach.h"
+#include "fs/host/proc.h"
+#include "fs/mount/kernel/device.h"
+#include "fs/mount/kernel/helper.h"
+#include "fs/mount/kernel/operations.h"
+#include "lib/text.h"
+
+#include <err.h>
+#include <linux/magic.h>
+#include <sys/mount.h>
+#include <sys/vfs.h>
+
+/* O_PATH asks no daemon, and does not set off an automounter, which may be waiting for us. */
+static int open_mountpoint(const char *mountpoint)
+{
+    return open(mountpoint, O_PATH | O_CLOEXEC);
+}
+
+static int unmount(int fd)
+{
+    g_autofree char *path = text_format("/proc/self/fd/%d", fd);
+
+    return umount2(path, MNT_DETACH);
+}
+
+int attach_prepare(const char *mountpoint)
+{
+    for (;;) {
+        int fd = open_mountpoint(mountpoint);
+        struct statfs fs;
+        struct stat attributes;
+
+        if (fd < 0)
+            err(1, "%s", mountpoint);
+        if (fstatfs(fd, &fs) == 0) {
+            if (fs.f_type == FUSE_SUPER_MAGIC && faccessat(fd, COORD_NAME_STATUS, F_OK, 0) == 0)
+                errx(1, "%s: coordfs is mounted there already", mountpoint);
+            if (fstat(fd, &attributes) != 0 || !S_ISDIR(attributes.st_mode))
+                errx(1, "%s: not a directory", mountpoint);
+            return fd;
+        }
+        if ((errno != ENOTCONN && errno != ECONNABORTED) || unmount(fd) != 0)
+            err(1, "%s", mountpoint);
+        close(fd);
+    }
+}
+
+static int make_mount(const struct options *o, int fuse_fd)
+{
+    g_autofree char *fd_text = text_format("%d", fuse_fd);
+    g_autofree char *max_read = text_format("%d", READ_BYTES_MAX);
+    g_autofree char *source = g_strndup(o->source, COORD_NAME_BYTES_MAX); /* fsconfig's limit. */
+    const char *const settings[][2] = {
+        {"source", source}, {"max_read", max_read}, {"subtype", "coordfs"},
+        {"fd", fd_text},    {"rootmode", "40000"},  {"user_id", "0"},
+        {"group_id", "0"},  {"allow_other", NULL},  {"default_permissions", NULL},
+    };
+    unsigned attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME |
+                          (o->read_only ? MOUNT_ATTR_RDONLY : 0U) |
+                          (o->no_exec ? MOUNT_ATTR_NOEXEC : 0U);
+    int context = fsopen("fuse", FSOPEN_CLOEXEC);
+    bool good = context >= 0;
+
+    for (size_t i = 0; good && i < COUNT(settings); i++)
+        good = fsconfig(context, settings[i][1] ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG,
+                        settings[i][0], settings[i][1], 0) == 0;
+    good = good && fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) == 0;
+    int mount = good ? fsmount(context, FSMOUNT_CLOEXEC, attributes) : -1;
+    if (mount < 0)
+        err(1, "cannot make a FUSE file system");
+    close(context);
+    return mount;
+}
+
+/* The clone is private, so that nothing mounted later can appear inside it. */
+static int start_helper(struct daemon *d, int mount)
+{
+    struct mount_attr attributes = {.attr_clr = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
+    int clone = open_tree(mount, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+    if (clone < 0)
+        return -errno;
+    int error = mount_setattr(clone, "", AT_EMPTY_PATH, &attributes, sizeof attributes) != 0
+                    ? -errno
+                    : child_start(&d->helper, HELPER_NAME, clone, d->options->foreground);
+    close(clone);
+    return error;
+}
+
+void attach(struct daemon *d, int fuse_fd, int target)
+{
+    int mount = make_mount(d->options, fuse_fd);
+    uint64_t number;
+
+    device_open(d, fuse_fd);
+    mount_attach(d->mount);
+    if (!cached_identity(mount, "", &d->device, &number) ||
+        move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
+        err(1, "cannot mount on %s", d->options->mountpoint);
+    int error = start_helper(d, mount);
+    if (error == 0)
+        error = guard_start(d->guard, d->device, d->options->foreground);
+    if (error != 0) {
+        unmount(mount);
+        errx(1, "cannot start the mount's helpers: %s", strerror(-error));
+    }
+    close(mount);
+    close(target);
+}
+
+static int open_own_mount(const struct daemon *d)
+{
+    int fd = open_mountpoint(d->options->mountpoint);
+    dev_t device;
+    uint64_t number;
+
+    if (fd < 0 || (cached_identity(fd, "", &device, &number) && device == d->device &&
+                   number == COORD_ROOT_ID))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+int attach_helper_again(struct daemon *d)
+{
+    int mount = open_own_mount(d);
+
+    if (mount < 0)
+        return -ENODEV;
+    int error = start_helper(d, mount);
+    close(mount);
+    return error;
+}
+
+void detach(const struct daemon *d)
+{
+    int mount = open_own_mount(d);
+
+    if (mount >= 0) {
+        unmount(mount);
+        close(mount);
+    }
+}

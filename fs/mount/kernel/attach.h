@@ -1,0 +1,18 @@
+/* attach.h: the mount point. It is used through a descriptor, and checked by device before any
+ * unmount, so that we never act on a mount that is not ours. Failures at start-up exit. */
+#pragma once
+
+#include "fs/mount/kernel/daemon.h"
+
+/* Clears dead mounts from the mount point, and returns a descriptor for what is beneath. */
+int attach_prepare(const char *mountpoint);
+
+/* Makes the file system on that /dev/fuse descriptor, puts it on the target, and starts the
+ * replay helper and the guard. Sets d->fuse and d->device. */
+void attach(struct daemon *d, int fuse_fd, int target);
+
+/* Starts another replay helper. Returns 0 or a negative errno. */
+int attach_helper_again(struct daemon *d);
+
+/* Unmounts lazily, if the mount point still has this mount. */
+void detach(const struct daemon *d);

@@ -1,0 +1,127 @@
+#include "fs/mount/kernel/callers.h"
+#include "fs/control.h"
+#include "fs/host/proc.h"
+
+#include <signal.h>
+#include <sys/syscall.h>
+
+enum { ARGUMENTS = 4 };
+
+pid_t caller_process(struct host *host, pid_t thread)
+{
+    (void)host;
+    return thread == 0 ? 0 : proc_process(thread);
+}
+
+pid_t caller_parent(struct host *host, pid_t thread)
+{
+    struct proc_text status;
+
+    (void)host;
+    return proc_read(thread, "status", &status) ? (pid_t)proc_value(&status, "\nPPid:", 10) : 0;
+}
+
+static uint64_t signal_bit(int number)
+{
+    return UINT64_C(1) << (number - 1);
+}
+
+enum pending_signal caller_pending_signal(struct host *host, pid_t thread)
+{
+    static const int HARMLESS[] = {SIGCHLD, SIGCONT, SIGURG,  SIGWINCH,
+                                   SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU};
+    struct proc_text status;
+
+    (void)host;
+    if (!proc_read(thread, "status", &status))
+        return SIGNAL_ENDING; /* Else a caller that we cannot see could not be killed. */
+    uint64_t pending = proc_value(&status, "\nSigPnd:", 16) | proc_value(&status, "\nShdPnd:", 16);
+    uint64_t handled = proc_value(&status, "\nSigCgt:", 16) & ~signal_bit(CONTROL_SIGNAL);
+
+    pending &= ~(proc_value(&status, "\nSigBlk:", 16) | proc_value(&status, "\nSigIgn:", 16));
+    for (size_t i = 0; i < COUNT(HARMLESS); i++)
+        pending &= ~signal_bit(HARMLESS[i]);
+    return pending & ~handled ? SIGNAL_ENDING : pending ? SIGNAL_HANDLED : SIGNAL_NONE;
+}
+
+uint32_t caller_groups(struct host *host, void *token, uint32_t *groups, uint32_t room)
+{
+    int count = fuse_req_getgroups(token, (int)room, groups);
+
+    (void)host;
+    return (uint32_t)CLAMP(count, 0, (int)room);
+}
+
+static bool is_descriptor(uint64_t argument)
+{
+    return (int)argument != AT_FDCWD;
+}
+
+static void judge_call(struct call_inspection *call, long number,
+                       const uint64_t argument[ARGUMENTS])
+{
+    switch (number) {
+#ifdef SYS_open /* musl uses it where it exists. */
+    case SYS_open:
+        call->opens_exclusively = argument[1] & O_EXCL;
+        break;
+#endif
+    case SYS_openat:
+        call->opens_exclusively = argument[2] & O_EXCL;
+        call->starts_at_descriptor = is_descriptor(argument[0]);
+        break;
+    case SYS_fchmod:
+    case SYS_fchown:
+        call->has_no_path = true;
+        break;
+    case SYS_utimensat:
+        call->has_no_path = argument[1] == 0;
+        call->starts_at_descriptor = is_descriptor(argument[0]);
+        break;
+    case SYS_openat2:
+    case SYS_mkdirat:
+    case SYS_mknodat:
+    case SYS_unlinkat:
+    case SYS_fchmodat:
+    case SYS_fchownat:
+        call->starts_at_descriptor = is_descriptor(argument[0]);
+        break;
+    case SYS_symlinkat:
+        call->starts_at_descriptor = is_descriptor(argument[1]);
+        break;
+#ifdef SYS_renameat
+    case SYS_renameat:
+#endif
+    case SYS_renameat2:
+        call->starts_at_descriptor = is_descriptor(argument[0]) || is_descriptor(argument[2]);
+        break;
+    case SYS_fcntl:
+        call->locks_open_file = argument[1] == F_OFD_SETLK || argument[1] == F_OFD_SETLKW;
+        break;
+    default:
+        break;
+    }
+}
+
+static void inspect(struct daemon *d, void *data)
+{
+    struct call_inspection *call = data;
+    struct proc_text text = {""};
+    uint64_t arguments[ARGUMENTS];
+    char *at = text.text;
+
+    (void)d;
+    /* The thread may not have gone to sleep yet, but cannot go on without our answer. */
+    while (proc_read(call->thread, "syscall", &text) && g_str_has_prefix(at, "running"))
+        sched_yield();
+    long number = g_ascii_isdigit(*at) ? strtol(at, &at, 10) : -1;
+
+    for (size_t i = 0; i < ARGUMENTS; i++)
+        arguments[i] = strtoull(at, &at, 16);
+    judge_call(call, number, arguments);
+}
+
+void caller_inspect(struct host *host, struct call_inspection *inspection)
+{
+    daemon_run_job(daemon_of(host), inspect, inspection, &inspection->job);
+}

@@ -1,0 +1,56 @@
+/* daemon.h: the real machine around the mount's logic. The client's lock guards all of it, and
+ * nothing blocks under that lock: work that might is a job, on a thread of its own. */
+#pragma once
+
+#define FUSE_USE_VERSION 35
+
+#include "fs/host/child.h"
+#include "fs/mount/calls/mount.h"
+#include "fs/mount/kernel/options.h"
+#include "lib/base.h"
+
+#include <coord/client.h>
+#include <fuse_lowlevel.h>
+
+struct daemon {
+    struct host host;
+    const struct options *options;
+    struct coord_client *client;
+    struct mount *mount;
+    struct guard *guard;
+    struct child helper;
+
+    /* Owned by device.c. */
+    struct fuse_session *fuse;
+    dev_t device;
+    pthread_t answerer;
+    bool is_greeting; /* The next reply is the one to INIT. */
+    uint64_t replies;
+
+    /* Owned by daemon.c. */
+    int timer_fd;
+    int64_t timer_ms;
+    GThreadPool *workers;
+};
+
+static inline struct daemon *daemon_of(struct host *host)
+{
+    return CONTAINER_OF(host, struct daemon, host);
+}
+
+/* Starts to connect, or exits if the options are bad. The host's functions must be filled in. */
+void daemon_init(struct daemon *d, const struct options *options);
+
+void daemon_lock(struct daemon *d);
+/* Lets the logic run what has become possible, and unlocks. */
+void daemon_unlock(struct daemon *d);
+
+void daemon_wake_at(struct daemon *d, int64_t when_ms);
+/* Call with the lock when timer_fd is readable. */
+void daemon_take_tick(struct daemon *d);
+
+/* Runs work(d, data) on another thread, without the lock. Then ends the job, unless it is NULL. */
+void daemon_run_job(struct daemon *d, void (*work)(struct daemon *d, void *data), void *data,
+                    struct job *job);
+/* Call without the lock. Waits for the jobs that were started, and starts no more. */
+void daemon_finish_jobs(struct daemon *d);

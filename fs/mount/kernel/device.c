@@ -1,0 +1,107 @@
+#include "fs/mount/kernel/device.h"
+#include "fs/mount/kernel/operations.h"
+#include "lib/text.h"
+
+#include <err.h>
+#include <linux/fuse.h>
+#include <poll.h>
+#include <signal.h>
+
+enum {
+    /* FUSE_DIRECT_IO_ALLOW_MMAP, in the second word of flags. Without it mmap(MAP_SHARED) of a
+     * direct file gives ENODEV. libfuse 3.14 cannot ask for it, and kernels before 6.6 ignore it.
+     */
+    ALLOW_SHARED_MMAP = 1 << (36 - 32),
+    LINGER_US = 50,
+};
+
+static ssize_t send_to_kernel(int fd, struct iovec *parts, int count, void *daemon)
+{
+    struct daemon *d = daemon;
+
+    if (d->is_greeting) {
+        if (count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out))
+            ((struct fuse_init_out *)parts[1].iov_base)->flags2 |= ALLOW_SHARED_MMAP;
+        d->is_greeting = false;
+    }
+    return writev(fd, parts, count);
+}
+
+static ssize_t receive_from_kernel(int fd, void *into, size_t len, void *daemon)
+{
+    (void)daemon;
+    return read(fd, into, len);
+}
+
+void device_open(struct daemon *d, int fuse_fd)
+{
+    static const struct fuse_custom_io IO = {.writev = send_to_kernel, .read = receive_from_kernel};
+    g_autofree char *option = text_format("-omax_read=%d", READ_BYTES_MAX);
+    struct fuse_args options = FUSE_ARGS_INIT(2, ((char *[]){"coordfs", option, NULL}));
+
+    d->fuse = fuse_session_new(&options, &OPERATIONS, sizeof OPERATIONS, d);
+    fuse_opt_free_args(&options);
+    if (!d->fuse || fuse_session_custom_io(d->fuse, &IO, fuse_fd) != 0)
+        errx(1, "libfuse refused the session");
+}
+
+/* One system call is several requests in a row, and waking from sleep for each costs more than
+ * answering it. So after an answer we stay awake for a moment, giving way to anybody else. */
+static void linger(int fd)
+{
+    struct pollfd call = {fd, POLLIN, 0};
+
+    for (int64_t until_us = g_get_monotonic_time() + LINGER_US;
+         poll(&call, 1, 0) == 0 && g_get_monotonic_time() < until_us;)
+        sched_yield();
+}
+
+/* Returns whether the caller has its answer, and may well call again at once. */
+static bool answer(struct daemon *d, const struct fuse_buf *call)
+{
+    uint32_t opcode = ((const struct fuse_in_header *)call->mem)->opcode;
+
+    daemon_lock(d);
+    uint64_t replies = d->replies;
+    fuse_session_process_buf(d->fuse, call);
+    bool goes_on =
+        d->replies != replies && opcode != FUSE_RELEASE && !mount_is_publishing(d->mount);
+    daemon_unlock(d);
+    return goes_on;
+}
+
+static void *answer_kernel(void *daemon)
+{
+    struct daemon *d = daemon;
+    struct fuse_buf call = {0};
+
+    for (int len; (len = fuse_session_receive_buf(d->fuse, &call)) > 0 || len == -EINTR;)
+        if (len > 0 && answer(d, &call))
+            linger(fuse_session_fd(d->fuse));
+    kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
+    free(call.mem);
+    return NULL;
+}
+
+void device_start_answerer(struct daemon *d)
+{
+    INVARIANT(pthread_create(&d->answerer, NULL, answer_kernel, d) == 0);
+}
+
+static void interrupt_read(int signal_number)
+{
+    (void)signal_number;
+}
+
+void device_close(struct daemon *d)
+{
+    int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
+
+    daemon_lock(d);
+    fuse_session_exit(d->fuse);
+    dup3(nowhere, fuse_session_fd(d->fuse), O_CLOEXEC);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt_read}, NULL);
+    pthread_kill(d->answerer, SIGUSR1);
+    daemon_unlock(d);
+    pthread_join(d->answerer, NULL);
+}

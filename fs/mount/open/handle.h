@@ -1,0 +1,91 @@
+/* handle.h: an open file. It reads one version: its inode's, or its draft if it writes.
+ * The memory that a user's open files take is bounded, since any user could otherwise grow the
+ * daemon without limit. */
+#pragma once
+
+#include "fs/mount/inodes/route.h"
+#include "fs/mount/open/draft.h"
+
+struct handles {
+    struct cluster *cluster;
+    GHashTable *by_id;
+    uint64_t last_id;
+    GHashTable *accounts; /* Bytes, by uid. */
+    GQueue unconfirmed;   /* In the order of opening. */
+};
+
+/* Whether the path that was opened named the file at some moment of the open(2). */
+enum certainty {
+    OPEN_UNCONFIRMED, /* The cache said so, and may have been trailing. */
+    OPEN_CONFIRMED,
+    OPEN_DOUBTFUL, /* The path has changed, perhaps before the open. */
+};
+
+struct handle {
+    struct handles *table;
+    struct opening opening; /* Has the id, which is never reused. */
+    struct inode *inode;    /* Held and pinned. */
+    GList link;             /* Among the inode's handles. */
+    unsigned holds;
+    int flags; /* Those of open(2). */
+    uid_t uid;
+    size_t charged_bytes;
+
+    struct draft *draft;
+    /* A reader's version if that is not its inode's, because others have the inode open too. */
+    struct value *own_value;
+    bool reads_pages;  /* The kernel answers its read(2) from the inode's pages. */
+    bool gets_flushes; /* The kernel tells us when a descriptor is closed, and has done so: */
+    bool was_flushed;
+    size_t name_read; /* In a drop box: how much of the final name has been read back. */
+    uint64_t box;     /* The inode id of that box, */
+    char *box_name;   /* and the name that the kernel has in it. */
+
+    enum certainty certainty;
+    struct route route; /* While it is unconfirmed. */
+    GList unconfirmed_link;
+
+    /* Owned by calls/. */
+    struct status *status;
+    struct listing_page *page;
+};
+
+void handles_init(struct handles *table, struct cluster *c);
+void handles_destroy(struct handles *table);
+
+/* Returns NULL if there is none. */
+struct handle *handle_find(const struct handles *table, uint64_t id);
+
+/* Whether the user's open files may take that much more memory. */
+bool handles_have_room(const struct handles *table, uid_t uid, size_t bytes);
+
+/* Takes over the caller's place among the draft's writers, if there is a draft. The one hold is the
+ * kernel's, until its last close. */
+struct handle *handle_new(struct handles *table, struct inode *inode, struct draft *draft,
+                          const struct caller *caller, int flags);
+
+/* Both take NULL. The last release ends the handle's locks and, for @held, removes the file. */
+struct handle *handle_hold(struct handle *handle);
+void handle_release(struct handle *handle);
+
+/* The version that it reads. NULL for a writer that has only appended. */
+struct value *handle_value(const struct handle *handle);
+
+/* Whether that is not the version of its inode's size and pages. */
+bool handle_has_diverged(const struct handle *handle);
+void handle_set_own_value(struct handle *handle, struct value *value);
+
+/* Counts the handle's memory again, and `more` bytes besides. */
+void handle_charge(struct handle *handle, size_t more);
+/* The node has changed, so its old versions are now its readers' alone. */
+void handles_changed(const struct node *node);
+
+/* The handle was opened by that route, from the cache. Takes over the route's hops. */
+void handle_await_confirmation(struct handle *handle, struct route *route);
+
+/* Whether the route of an unconfirmed handle passes the file, which may be NULL. */
+bool handles_rest_on(const struct handles *table, const struct file *file);
+
+/* The cache has all that was committed before the handles up to that id were opened, or before
+ * that time. */
+void handles_confirm(struct handles *table, uint64_t up_to_id, int64_t before_ms);

@@ -1,0 +1,31 @@
+/* player.h: runs one replay at a time. It works out the paths as watchers last heard them, sends
+ * them to the helper, and has the helper's lookups answered from that script, not from the cache.
+ */
+#pragma once
+
+#include "fs/mount/replay/queue.h"
+
+struct player {
+    struct replay_queue *queue;
+    struct inode *root;
+    bool is_busy;         /* The helper has an order. */
+    GArray *script;       /* What its lookups find. */
+    struct inode *actor;  /* Held: the inode on which it raises the events, */
+    struct inode *victim; /* and the one that a rename replaces. */
+};
+
+void player_init(struct player *p, struct replay_queue *queue, struct inode *root);
+void player_destroy(struct player *p);
+
+/* Hands the next replay to the helper, if it is idle. */
+void player_advance(struct player *p);
+
+/* The helper has answered its order with 0 or an errno. ESTALE has the order made again. */
+void player_finish(struct player *p, int error);
+
+/* What the helper's lookup finds, or NULL. */
+struct inode *player_find(const struct player *p, const struct inode *dir, const char *name);
+
+/* For the helper's call that raises the events, which cannot be stopped once it is answered.
+ * Returns the inode that it acts on, or NULL if the call must fail. */
+struct inode *player_commit(struct player *p);
