@@ -27,6 +27,8 @@ static const struct verb verbs[] = {
                 "  --config FILE        Take flags from the [server] section of FILE\n"
                 "  --listen HOST        Bind to HOST instead of this server's --cluster address\n"
                 "  --quota SIZE         Set the cluster's size limit, such as 512M or 8G (2G)\n"
+                "  --history-age TIME   Set how long the cluster keeps history (7d)\n"
+                "  --history-size SIZE  Set how much of it, or 0 for none (1G)\n"
                 "  --max-connections N  Refuse more clients than this (20000)\n"
                 "  --metrics HOST:PORT  Serve /metrics and /health over HTTP\n"
                 "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
@@ -120,6 +122,15 @@ static const struct verb verbs[] = {
                 "  --jump N  How far sequence numbers move on (100000000, and 1000 more for\n"
                 "            each second of the backup's age, up to 1000000000)\n",
         .run = run_restore,
+    },
+    {
+        .name = "extract",
+        .takes_operand = true,
+        .more_operands = 2,
+        .synopsis = "BACKUP PATH DIR",
+        .help = "Copies PATH, such as /config, out of a backup into DIR, without a cluster.\n"
+                "DIR must be empty or missing.\n",
+        .run = run_extract,
     },
     {
         .name = "sessions",

@@ -29,6 +29,14 @@ static inline bool bytes_equal(struct bytes a, struct bytes b)
     return a.len == b.len && (a.len == 0 || memcmp(a.at, b.at, a.len) == 0);
 }
 
+/* As strcmp(). */
+static inline int bytes_compare(struct bytes a, struct bytes b)
+{
+    int order = a.len > 0 && b.len > 0 ? memcmp(a.at, b.at, a.len < b.len ? a.len : b.len) : 0;
+
+    return order != 0 ? order : (a.len > b.len) - (a.len < b.len);
+}
+
 /* A growing array of bytes. All zeroes is an empty one. Running out of memory aborts. */
 struct buffer {
     uint8_t *at;

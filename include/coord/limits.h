@@ -14,6 +14,10 @@ enum {
     COORD_DATA_BYTES_MAX = 1 << 20,
     COORD_TXN_OPS_MAX = 1024,
     COORD_TXN_BYTES_MAX = 4 << 20, /* Encoded. */
+    /* One stage, and a whole transaction that comes in stages. */
+    COORD_STAGE_BYTES_MAX = 2 << 20,
+    COORD_STAGED_BYTES_MAX = 96 << 20,
+    COORD_STAGED_OPS_MAX = 50000,
     COORD_GROUPS_MAX = 256,
     COORD_SERVERS_MAX = 32,             /* Voters and observers. */
     COORD_SESSION_RANGES_MAX = 1 << 16, /* Byte ranges that a session holds or waits for. */

@@ -8,7 +8,7 @@
  * are given is valid until they return. */
 #pragma once
 
-#include <coord/txn.h>
+#include <coord/past.h>
 
 struct coord_session;
 struct coord_call;
@@ -121,6 +121,11 @@ struct coord_call *coord_session_sync(struct coord_session *s, coord_on_result *
 /* Answered by the connected server alone, in the order asked. Without one, waits for the next. */
 struct coord_call *coord_session_query(struct coord_session *s, const struct coord_query *query,
                                        coord_on_answer *handler, void *context);
+
+/* The same for the past, in an order of its own: such a query holds up no other call. */
+struct coord_call *coord_session_ask_past(struct coord_session *s,
+                                          const struct coord_past_query *query,
+                                          coord_on_answer *handler, void *context);
 
 /* The call's handler will not run, and it will not be sent again. Returns true if it was never
  * sent. If it was, it may still apply, though never after a transaction submitted later. */

@@ -59,6 +59,20 @@ enum coord_op_kind {
     /* Limits what is below a directory to quota_bytes, or lifts the limit with 0. Only for root,
      * with a key that may write above the directory. What grows past it gives -EDQUOT. */
     COORD_OP_SET_QUOTA,
+    /* Removes the node and all below it, as `rm -r` would. -E2BIG past COORD_STAGED_OPS_MAX. */
+    COORD_OP_REMOVE_TREE,
+    /* Forgets the past values at and below a path, which need not exist. It is for root, and for
+     * the owner of the node or else of the last directory on the way to it. */
+    COORD_OP_PURGE,
+    /* These three make one transaction of many. Each must come first in its own, and they have no
+     * results. `lock_token` names the whole, within the session.
+     * STAGE keeps the operations that follow it, which may be CHECK to RENAME, and runs none.
+     * -E2BIG past a limit; -ENOBUFS while other sessions have staged too much. */
+    COORD_OP_STAGE,
+    /* Runs them all, as its own caller, and frees them if they succeed. failed_op counts among
+     * them. -COORD_ECHANGED unless there are `version` stages. */
+    COORD_OP_APPLY_STAGED,
+    COORD_OP_UNSTAGE,
     COORD_OP_KINDS,
 };
 
@@ -115,9 +129,12 @@ enum coord_op_flag {
      * request had been granted, and the grant stands. */
     COORD_RANGE = 1 << 22,
     COORD_OPEN_FILE_LOCK = 1 << 23, /* The range's owner is no process, so it cannot deadlock. */
+    /* A condition: the node has had its name, data and attributes since `mzxid` or earlier, and has
+     * `version` children that are not ephemeral. */
+    COORD_IF_UNCHANGED = 1 << 26,
 
     /* Any other gives -EINVAL, so that a later version's condition is never taken for met. */
-    COORD_OP_FLAGS = (1 << 24) - 1,
+    COORD_OP_FLAGS = ((1 << 24) - 1) | COORD_IF_UNCHANGED,
 };
 
 /* As in the *at() calls, the subject is `path` below node `at`, or `at` itself if path is empty.

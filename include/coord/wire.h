@@ -71,6 +71,9 @@ enum wire_type {
     WIRE_ASK_KEYS,
     WIRE_ASK_LOCKS, /* Administrative. A WIRE_LOCK for each holder and waiter. */
     WIRE_LOCK,      /* lock */
+    /* From a session, and to it. They have an order and a window of their own. */
+    WIRE_ASK_PAST,    /* payload (a coord_past_query) */
+    WIRE_PAST_ANSWER, /* payload (a coord_answer) */
 };
 
 enum wire_role { WIRE_ELECTING, WIRE_LEADER, WIRE_FOLLOWER, WIRE_OBSERVER };

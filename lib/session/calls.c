@@ -11,6 +11,7 @@ void calls_init(struct coord_session *s)
     TAILQ_INIT(&s->txns.calls);
     TAILQ_INIT(&s->syncs.calls);
     TAILQ_INIT(&s->queries.calls);
+    TAILQ_INIT(&s->past_queries.calls);
     TAILQ_INIT(&s->oversized.calls);
 }
 
@@ -52,7 +53,8 @@ static void discard(struct coord_call *call)
 
 void calls_free(struct coord_session *s)
 {
-    struct call_queue *queues[] = {&s->txns, &s->syncs, &s->queries, &s->oversized};
+    struct call_queue *queues[] = {&s->txns, &s->syncs, &s->queries, &s->past_queries,
+                                   &s->oversized};
 
     for (size_t i = 0; i < COUNT(queues); i++) {
         for (struct coord_call *call = TAILQ_FIRST(&queues[i]->calls), *next; call; call = next) {
@@ -110,6 +112,25 @@ struct coord_call *coord_session_query(struct coord_session *s, const struct coo
     return call;
 }
 
+struct coord_call *coord_session_ask_past(struct coord_session *s,
+                                          const struct coord_past_query *query,
+                                          coord_on_answer *handler, void *context)
+{
+    struct coord_past_query bounded = *query;
+
+    bounded.path.len = MIN(query->path.len, COORD_PATH_BYTES_MAX + 1);
+    bounded.cursor.len = MIN(query->cursor.len, COORD_NAME_BYTES_MAX + 1);
+    s->encoded.len = 0;
+    size_t opened = wire_begin(&s->encoded, &(struct wire_frame){.type = WIRE_ASK_PAST});
+    coord_past_query_encode(&s->encoded, &bounded);
+    buffer_close_sized(&s->encoded, opened);
+
+    struct coord_call *call = enqueue(s, &s->past_queries, CALL_QUERY, buffer_bytes(&s->encoded));
+    call->on_answer = handler;
+    call->context = context;
+    return call;
+}
+
 void coord_session_unsubscribe(struct coord_session *s, uint64_t node)
 {
     if (s->phase == LINK_OPEN || s->queries.unsent)
@@ -138,10 +159,8 @@ static void mark_sent(struct coord_session *s, struct coord_call *call)
     call->queue->unsent = TAILQ_NEXT(call, in_queue);
 }
 
-static void send_queries(struct coord_session *s)
+static void send_queries(struct coord_session *s, struct call_queue *queue)
 {
-    struct call_queue *queue = &s->queries;
-
     for (struct coord_call *call; (call = queue->unsent) && queue->flying < WIRE_WINDOW_QUERIES;) {
         buffer_put(&s->output, call->bytes, call->len);
         mark_sent(s, call);
@@ -184,7 +203,8 @@ static void send_syncs(struct coord_session *s)
 
 void calls_send(struct coord_session *s)
 {
-    send_queries(s);
+    send_queries(s, &s->queries);
+    send_queries(s, &s->past_queries);
     if (!s->resumed)
         return;
     send_txns(s);
@@ -221,6 +241,7 @@ void calls_rewind(struct coord_session *s)
     rewind_queue(&s->txns);
     rewind_queue(&s->syncs);
     rewind_queue(&s->queries);
+    rewind_queue(&s->past_queries);
 }
 
 static void complete(struct coord_session *s, struct coord_call *call,
@@ -248,6 +269,7 @@ static void complete_up_to(struct coord_session *s, struct call_queue *queue, ui
 void calls_fail_queries(struct coord_session *s, uint64_t up_to_number)
 {
     complete_up_to(s, &s->queries, up_to_number, -ECONNRESET, 0);
+    complete_up_to(s, &s->past_queries, up_to_number, -ECONNRESET, 0);
 }
 
 void calls_fail_oversized(struct coord_session *s)
@@ -270,10 +292,11 @@ bool calls_give_result(struct coord_session *s, uint64_t number, const struct co
     return true;
 }
 
-bool calls_give_answer(struct coord_session *s, const struct coord_answer *answer)
+bool calls_give_answer(struct coord_session *s, struct call_queue *queue,
+                       const struct coord_answer *answer)
 {
-    if (s->queries.flying == 0)
+    if (queue->flying == 0)
         return false;
-    complete(s, TAILQ_FIRST(&s->queries.calls), NULL, answer);
+    complete(s, TAILQ_FIRST(&queue->calls), NULL, answer);
     return true;
 }

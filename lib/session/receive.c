@@ -102,7 +102,8 @@ static bool on_answer(struct coord_session *s, const struct wire_frame *frame)
     if (wire_answer_decode(frame->payload, &s->decoded, &answer) != 0)
         return false;
     session_saw(s, answer.zxid);
-    return calls_give_answer(s, &answer);
+    return calls_give_answer(s, frame->type == WIRE_ANSWER ? &s->queries : &s->past_queries,
+                             &answer);
 }
 
 static bool on_open_link(struct coord_session *s, const struct wire_frame *frame)
@@ -116,6 +117,7 @@ static bool on_open_link(struct coord_session *s, const struct wire_frame *frame
     case WIRE_RESULT:
         return on_result(s, frame);
     case WIRE_ANSWER:
+    case WIRE_PAST_ANSWER:
         return on_answer(s, frame);
     case WIRE_SYNCED:
         if (frame->number > s->last_number)

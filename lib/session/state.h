@@ -74,7 +74,7 @@ struct coord_session {
     struct buffer input, output, events, encoded, decoded;
 
     uint64_t last_number;
-    struct call_queue txns, syncs, queries, oversized;
+    struct call_queue txns, syncs, queries, past_queries, oversized;
 };
 
 /* session.c */
@@ -105,4 +105,5 @@ void calls_fail_queries(struct coord_session *s, uint64_t up_to_number);
 void calls_fail_oversized(struct coord_session *s);
 void calls_synced(struct coord_session *s, uint64_t up_to_number, uint64_t zxid);
 bool calls_give_result(struct coord_session *s, uint64_t number, const struct coord_result *result);
-bool calls_give_answer(struct coord_session *s, const struct coord_answer *answer);
+bool calls_give_answer(struct coord_session *s, struct call_queue *queue,
+                       const struct coord_answer *answer);

@@ -2,8 +2,10 @@
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/admin/console.h"
+#include "server/admin/past_file.h"
 #include "server/admin/tree_file.h"
 #include "server/admin/verbs.h"
+#include "server/core/past_lane.h"
 #include "server/store/directory.h"
 
 #include <glib.h>
@@ -23,6 +25,10 @@ static void remove_draft_and_die(int signal)
 
 static bool save_frame(void *file, const struct wire_frame *frame)
 {
+    struct bytes chunk = frame->payload;
+
+    if (frame->type == WIRE_CHUNK && past_copy_unwrap(&chunk))
+        return past_file_save(file, chunk);
     if (frame->type == WIRE_CHUNK)
         return tree_file_save(file, (struct disk_tree_job){.records = frame->payload});
     return frame->type != WIRE_DONE || tree_file_end_backup(file, frame->zxid);
@@ -51,6 +57,8 @@ static int publish_draft(const char *path)
 
     uint64_t nodes = tree_usage(tree).nodes;
     tree_free(tree);
+    if (!past_file_load(draft, position.history_checksum, NULL))
+        return EXIT_FAILURE;
     if (rename(draft, path) != 0 || !directory_sync_parent(path))
         return command_fail(EXIT_FAILURE, text_format("%s: %s", path, strerror(errno)));
     printf("saved %" PRIu64 " nodes at zxid %" PRIu64 "\n", nodes, position.zxid);

@@ -26,6 +26,8 @@ static const struct option options[] = {
     VALUED(FLAG_CLUSTER, "cluster"),
     VALUED(FLAG_LISTEN, "listen"),
     VALUED(FLAG_QUOTA, "quota"),
+    VALUED(FLAG_HISTORY_AGE, "history-age"),
+    VALUED(FLAG_HISTORY_SIZE, "history-size"),
     VALUED(FLAG_MAX_CONNECTIONS, "max-connections"),
     VALUED(FLAG_METRICS, "metrics"),
     VALUED(FLAG_ZK, "zk"),
@@ -183,7 +185,7 @@ static bool parse_flags(const struct verb *verb, int argc, char **argv, struct c
 static bool parse_operands(const struct verb *verb, int count, char **operands, struct command *c,
                            char **error)
 {
-    int wanted = verb->takes_servers + verb->takes_operand;
+    int wanted = verb->takes_servers + verb->takes_operand + verb->more_operands;
     bool lacks_servers = verb->takes_servers && count == wanted - 1;
 
     if (lacks_servers && !c->flags[FLAG_CONFIG] && access(CONFIG_DEFAULT_PATH, F_OK) == 0)
@@ -192,7 +194,8 @@ static bool parse_operands(const struct verb *verb, int count, char **operands, 
         return text_fail(error, "usage: coordd %s %s", verb->name, verb->synopsis);
     if (c->flags[FLAG_CONFIG] && !read_config(c, verb->takes_servers, error))
         return false;
-    c->operand = verb->takes_operand ? operands[count - 1] : NULL;
+    c->more = operands + count - verb->more_operands;
+    c->operand = verb->takes_operand ? c->more[-1] : NULL;
     if (lacks_servers)
         return c->servers || take_servers_from_config(c, error);
     free(c->servers);

@@ -15,6 +15,8 @@ enum flag {
     FLAG_CLUSTER,
     FLAG_LISTEN,
     FLAG_QUOTA,
+    FLAG_HISTORY_AGE,
+    FLAG_HISTORY_SIZE,
     FLAG_MAX_CONNECTIONS,
     FLAG_METRICS,
     FLAG_ZK,
@@ -50,6 +52,7 @@ struct command {
     char *flags[FLAG_END]; /* NULL if not given; "" for one that takes no value. */
     char *servers;         /* As given, or else the addresses of the config file's cluster. */
     const char *operand;
+    char *const *more;        /* The operands that follow that one. */
     struct given_flag *given; /* All of the command line's, for flags that may be repeated. */
     size_t given_count;
 };
@@ -57,6 +60,7 @@ struct command {
 struct verb {
     const char *name; /* One word, or two. */
     bool takes_servers, takes_operand;
+    int more_operands;
     uint64_t flags; /* The FLAG_BIT() of each that it takes. */
     const char *synopsis, *help;
     int (*run)(const struct command *command); /* Returns the exit status. */

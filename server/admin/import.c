@@ -3,10 +3,10 @@
  * may be repeated. */
 #include "lib/base.h"
 #include "lib/lines.h"
+#include "lib/progress.h"
 #include "lib/text.h"
 #include "server/admin/console.h"
 #include "server/admin/import_source.h"
-#include "server/admin/progress.h"
 #include "server/admin/verbs.h"
 #include "server/tree/maps.h"
 #include "server/tree/zk/acl.h"

@@ -7,6 +7,7 @@
 #include "server/admin/verbs.h"
 #include "server/core/core.h"
 #include "server/store/directory.h"
+#include "server/tree/past/past.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -16,6 +17,7 @@
 #include <unistd.h>
 
 #define DRAFT_FILE "restoring.db"
+#define HISTORY_DRAFT_FILE "restoring-history.db"
 
 enum { RUN_BYTES = 256 << 10, NS_A_MS = 1000000 };
 
@@ -29,6 +31,8 @@ struct state {
     struct tree *tree;
     struct tree_file_position at;
     uint64_t jump; /* 0 until it is chosen. */
+    struct past_store *past;
+    struct buffer stream; /* What the tree has told since it was loaded. */
 };
 
 /* It grows with the backup's age, so that a second restore lands past the names that were given
@@ -82,22 +86,53 @@ static bool save(const struct state *s, struct bytes meta, const char *path)
 
 /* Closing has folded the write-ahead log into the file, unless the disk is full. The file goes to
  * the directory's owner, since root restores and the server runs as that user. */
-static bool publish(int directory)
+static bool publish(int directory, const char *draft, const char *name)
 {
+    g_autofree char *log = text_format("%s-wal", draft);
     struct stat owner;
 
     errno = ENOSPC;
-    return faccessat(directory, DRAFT_FILE "-wal", F_OK, 0) != 0 && fstat(directory, &owner) == 0 &&
-           (geteuid() != 0 || fchownat(directory, DRAFT_FILE, owner.st_uid, owner.st_gid,
-                                       AT_SYMLINK_NOFOLLOW) == 0) &&
-           renameat(directory, DRAFT_FILE, directory, TREE_STORE_FILE) == 0 &&
-           fsync(directory) == 0;
+    return faccessat(directory, log, F_OK, 0) != 0 && fstat(directory, &owner) == 0 &&
+           (geteuid() != 0 ||
+            fchownat(directory, draft, owner.st_uid, owner.st_gid, AT_SYMLINK_NOFOLLOW) == 0) &&
+           renameat(directory, draft, directory, name) == 0 && fsync(directory) == 0;
 }
 
-static int restore_into(const char *data, struct state *s)
+static bool load(struct state *s, const char *source)
+{
+    if (g_file_test(source, G_FILE_TEST_IS_DIR))
+        return (s->tree = salvage_load(source, &s->at, s->past, &s->stream));
+    s->tree = tree_file_load(source, TREE_STORE_OLD_BACKUP, &s->at);
+    if (!s->tree || !past_file_load(source, s->at.history_checksum, s->past))
+        return false;
+    tree_stream_past(s->tree, &s->stream);
+    return past_file_check(s->past, past_store_install(s->past, tree_zxid(s->tree)));
+}
+
+static bool write_drafts(const char *data, const char *source, struct state *s)
 {
     g_autofree char *draft = text_format("%s/" DRAFT_FILE, data);
+    g_autofree char *history_draft = text_format("%s/" HISTORY_DRAFT_FILE, data);
     struct buffer meta = {0};
+    int error = past_store_open(&s->past, history_draft);
+    bool written = past_file_check(s->past, error) && load(s, source);
+
+    if (written) {
+        make_new_cluster(s, &meta);
+        written = past_file_check(s->past, past_store_feed(s->past, &s->stream)) &&
+                  past_file_check(s->past, past_store_sync(s->past, s->at.zxid)) &&
+                  save(s, buffer_bytes(&meta), draft);
+    }
+    past_store_close(s->past);
+    if (!written)
+        unlink(history_draft);
+    buffer_free(&meta);
+    return written;
+}
+
+static int restore_into(const char *data, const char *source, struct state *s)
+{
+    bool is_new = access(data, F_OK) != 0;
     char *error = NULL;
     int directory = directory_lock(data, &error);
 
@@ -106,16 +141,18 @@ static int restore_into(const char *data, struct state *s)
                   data);
     if (error)
         return command_fail(EXIT_FAILURE, error);
-    make_new_cluster(s, &meta);
-    bool saved = save(s, buffer_bytes(&meta), draft);
-    buffer_free(&meta);
-    if (!saved)
+    if (!write_drafts(data, source, s)) {
+        if (is_new)
+            rmdir(data);
         return EXIT_FAILURE;
+    }
     /* So that this cluster cannot hand out the zxids of one that is restored straight after. */
     g_usleep(CORE_RESTORE_APART_MS * G_TIME_SPAN_MILLISECOND);
     directory_end_refill(directory);
-    if (!publish(directory))
-        return command_fail(EXIT_FAILURE, text_format("%s: %s", draft, strerror(errno)));
+    directory_remove_history(directory);
+    if (!publish(directory, HISTORY_DRAFT_FILE, DIRECTORY_HISTORY_FILE) ||
+        !publish(directory, DRAFT_FILE, TREE_STORE_FILE))
+        return command_fail(EXIT_FAILURE, text_format("%s: %s", data, strerror(errno)));
     printf("restored %" PRIu64 " nodes at zxid %" PRIu64 ", with a jump of %" PRIu64 "\n",
            tree_usage(s->tree).nodes, s->at.zxid, s->jump);
     return EXIT_SUCCESS;
@@ -131,13 +168,9 @@ int run_restore(const struct command *command)
         return command_fail(EXIT_USAGE, error);
     if (!data)
         return command_fail(EXIT_USAGE, text_format("restore needs --data DIR"));
-    state.tree = g_file_test(command->operand, G_FILE_TEST_IS_DIR)
-                     ? salvage_load(command->operand, &state.at)
-                     : tree_file_load(command->operand, TREE_STORE_OLD_BACKUP, &state.at);
-    if (!state.tree)
-        return EXIT_FAILURE;
 
-    int status = restore_into(data, &state);
+    int status = restore_into(data, command->operand, &state);
     tree_free(state.tree);
+    buffer_free(&state.stream);
     return status;
 }

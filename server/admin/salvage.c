@@ -4,6 +4,7 @@
 #include "lib/text.h"
 #include "server/store/directory.h"
 #include "server/store/log_store.h"
+#include "server/tree/past/past.h"
 #include "server/zab/batch.h"
 
 #include <glib.h>
@@ -38,15 +39,20 @@ static int replay_batch(void *replay, struct bytes encoded)
     return error;
 }
 
-static struct tree *load(const char *data, struct tree_file_position *position)
+static struct tree *load(const char *data, struct tree_file_position *position,
+                         struct past_store *past, struct buffer *stream)
 {
     g_autofree char *path = text_format("%s/" TREE_STORE_FILE, data);
     struct replay replay = {tree_file_load(path, TREE_STORE_CHECKPOINTS, position), position};
     struct disk_promise promise;
     struct log_store log;
 
-    if (!replay.tree)
+    if (!replay.tree || !past_file_salvage(data, tree_zxid(replay.tree), past) ||
+        !past_file_check(past, past_store_install(past, tree_zxid(replay.tree)))) {
+        tree_free(replay.tree);
         return NULL;
+    }
+    tree_stream_past(replay.tree, stream);
     if (log_store_open(&log, data, LOG_STORE_ANY_ID) != 0 ||
         log_store_load(&log, replay_batch, &replay, &promise) != 0) {
         log_line("%s", log.db.trouble);
@@ -57,7 +63,8 @@ static struct tree *load(const char *data, struct tree_file_position *position)
     return replay.tree;
 }
 
-struct tree *salvage_load(const char *data, struct tree_file_position *position)
+struct tree *salvage_load(const char *data, struct tree_file_position *position,
+                          struct past_store *past, struct buffer *stream)
 {
     g_autofree char *error = NULL;
     int directory = directory_lock(data, &error);
@@ -68,7 +75,7 @@ struct tree *salvage_load(const char *data, struct tree_file_position *position)
         return NULL;
     }
     if (directory_has_data(directory))
-        tree = load(data, position);
+        tree = load(data, position, past, stream);
     else
         log_line("%s is neither a backup nor a server's data directory", data);
     close(directory);

@@ -1,7 +1,7 @@
 #include "server/admin/tree_file.h"
 
 #include "lib/base.h"
-#include "server/admin/progress.h"
+#include "lib/progress.h"
 
 #include <inttypes.h>
 
@@ -30,6 +30,7 @@ static int load_position(void *context, uint64_t zxid, struct bytes meta)
 
     l->position.zxid = zxid;
     l->position.taken_ns = l->is_backup ? (int64_t)reader_u64(&r) : 0;
+    l->position.history_checksum = l->is_backup ? reader_u64(&r) : 0;
     l->is_whole = true;
     return tree_load_finish(l->tree);
 }
@@ -68,7 +69,7 @@ static bool check(const struct tree_file *f, int error)
 
 bool tree_file_create(struct tree_file *f, const char *path, enum tree_store_use use)
 {
-    f->bytes = 0;
+    f->bytes = f->history_checksum = 0;
     return check(f, tree_store_open(&f->store, path, use));
 }
 
@@ -85,6 +86,7 @@ bool tree_file_end_backup(struct tree_file *f, uint64_t zxid)
     struct buffer meta = {0};
 
     buffer_u64(&meta, (uint64_t)clock_wall_ns());
+    buffer_u64(&meta, f->history_checksum);
     bool saved = tree_file_save(
         f, (struct disk_tree_job){.commits = true, .zxid = zxid, .meta = buffer_bytes(&meta)});
     buffer_free(&meta);

@@ -8,6 +8,7 @@
 struct tree_file_position {
     uint64_t zxid;
     int64_t taken_ns; /* When the tree was so, on the wall clock, or 0 if that is not known. */
+    uint64_t history_checksum; /* Of a backup: see past_file.h. 0 if it has no history. */
 };
 
 /* Returns NULL unless every checksum and the tree's digest are right. A server's file may have no
@@ -17,7 +18,7 @@ struct tree *tree_file_load(const char *path, enum tree_store_use use,
 
 struct tree_file {
     struct tree_store store;
-    uint64_t bytes;
+    uint64_t bytes, history_checksum;
 };
 
 /* Whatever the outcome, tree_file_close() follows. */

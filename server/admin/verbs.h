@@ -12,6 +12,7 @@ int run_member_add(const struct command *command);
 int run_member_remove(const struct command *command);
 int run_backup(const struct command *command);
 int run_restore(const struct command *command);
+int run_extract(const struct command *command);
 int run_import(const struct command *command);
 int run_keygen(const struct command *command);
 int run_key_issue(const struct command *command);

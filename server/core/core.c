@@ -33,7 +33,7 @@ struct core *core_new(const struct core_options *options)
     };
 
     c->zab = zab_new(&zab_options);
-    c->replica = (struct replica){.zab = c->zab, .tree = tree_new()};
+    replica_init(&c->replica, c->zab, options->keeps_past);
     c->service_options = *options->service;
     return c;
 }
@@ -44,6 +44,7 @@ void core_free(struct core *c)
         service_free(c->service);
     zab_free(c->zab);
     tree_free(c->replica.tree);
+    past_lane_free(&c->replica.past);
     free(c);
 }
 
@@ -68,6 +69,16 @@ int core_start(struct core *c, struct disk_promise promise)
         return -EBADMSG;
     c->service = service_new(c, &c->replica, &c->service_options);
     return 0;
+}
+
+const struct tree *core_tree(const struct core *c)
+{
+    return c->replica.tree;
+}
+
+struct past_lane *core_past_lane(struct core *c)
+{
+    return &c->replica.past;
 }
 
 struct service *core_service(struct core *c)
@@ -132,6 +143,11 @@ const struct members *core_members(const struct core *c)
 void core_checkpoint(struct core *c)
 {
     zab_checkpoint(c->zab);
+}
+
+void core_trim_log(struct core *c, uint64_t zxid)
+{
+    zab_trim_log(c->zab, zxid);
 }
 
 void core_retire(struct core *c)

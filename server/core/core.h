@@ -7,6 +7,7 @@
  * caller of the driver's functions, which must not call back into the core. */
 #pragma once
 
+#include "server/core/past_lane.h"
 #include "server/store/disk.h"
 #include "server/zab/driver.h"
 #include "server/zab/members.h"
@@ -14,6 +15,7 @@
 struct core;
 struct service;
 struct service_options;
+struct tree;
 
 struct core_options {
     uint32_t id;
@@ -21,6 +23,7 @@ struct core_options {
      * say where to look for one; a stored list overrides them. */
     const struct members *members;
     bool joins_only; /* It founds no cluster: for one whose damaged database was set aside. */
+    bool keeps_past; /* The driver does the work of core_past_lane(). */
     uint32_t speaks; /* 0 for the newest rules. With older ones it holds its cluster to them. */
     uint64_t seed;   /* Random, and new at each start. */
     struct zab_driver driver;
@@ -39,6 +42,10 @@ int core_load_records(struct core *c, struct bytes records);
 int core_load_checkpoint(struct core *c, uint64_t zxid, struct bytes meta);
 int core_load_batch(struct core *c, struct bytes batch);
 int core_start(struct core *c, struct disk_promise promise);
+
+/* From the start on. A snapshot replaces the tree. */
+const struct tree *core_tree(const struct core *c);
+struct past_lane *core_past_lane(struct core *c);
 
 /* Where clients connect, once started. */
 struct service *core_service(struct core *c);
@@ -66,6 +73,8 @@ const struct members *core_members(const struct core *c);
 
 /* Asks for a checkpoint of all that is applied now; status.checkpoint_zxid shows it done. */
 void core_checkpoint(struct core *c);
+/* Asks for the log to be trimmed through zxid, once that is applied; see status.trimmed_zxid. */
+void core_trim_log(struct core *c, uint64_t zxid);
 
 /* Before a shutdown: hands any leadership over, and never stands again. status.retired follows
  * within about a second. */

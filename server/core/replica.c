@@ -2,7 +2,30 @@
 #include "server/core/replica_private.h"
 
 #include "lib/base.h"
+#include "server/tree/past/past.h"
 #include "server/tree/tree.h"
+
+#include <stdlib.h>
+
+/* The tree's records, and then the history, which may be from a little later. */
+struct snapshot {
+    struct tree_cut *cut;
+    struct past_copy *past; /* NULL if there is none to send. */
+};
+
+static void adopt(struct replica *r, struct tree *tree)
+{
+    r->tree = tree;
+    if (r->past.has_driver)
+        tree_stream_past(tree, &r->past.stream);
+}
+
+void replica_init(struct replica *r, struct zab *zab, bool keeps_past)
+{
+    *r = (struct replica){.zab = zab};
+    past_lane_init(&r->past, keeps_past);
+    adopt(r, tree_new());
+}
 
 static void apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry)
 {
@@ -38,13 +61,65 @@ static void end_cut(void *cut, bool stored)
     tree_cut_end(cut, stored);
 }
 
+static void *begin_snapshot(void *context)
+{
+    struct replica *r = context;
+    struct snapshot *s = allocated(calloc(1, sizeof *s));
+
+    s->cut = tree_cut_all(r->tree);
+    if (r->past.has_driver && tree_rules(r->tree) >= 2)
+        s->past = past_copy_begin(&r->past, NULL, NULL, NULL);
+    return s;
+}
+
+static int step_snapshot(void *snapshot, struct buffer *run, size_t bytes)
+{
+    struct snapshot *s = snapshot;
+
+    if (!s->cut)
+        return past_copy_take(s->past, run);
+    if (!tree_cut_step(s->cut, run, bytes))
+        return 0;
+    tree_cut_end(s->cut, false);
+    s->cut = NULL;
+    return !s->past;
+}
+
+static void end_snapshot(void *snapshot)
+{
+    struct snapshot *s = snapshot;
+
+    if (s->cut)
+        tree_cut_end(s->cut, false);
+    past_copy_end(s->past);
+    free(s);
+}
+
+static void add_past_job(struct replica *r, uint8_t kind, uint64_t number, struct bytes input)
+{
+    struct past_job job = {.kind = kind, .number = number};
+
+    if (!r->past.has_driver)
+        return;
+    buffer_put(&job.input, input.at, input.len);
+    past_lane_add(&r->past, &job);
+}
+
+static size_t unloaded_bytes(void *context)
+{
+    return ((struct replica *)context)->past.received_bytes;
+}
+
 static int load(void *context, struct bytes run)
 {
     struct replica *r = context;
 
     if (!r->incoming)
         r->incoming = tree_new();
-    return tree_load_run(r->incoming, run);
+    if (!past_copy_unwrap(&run))
+        return tree_load_run(r->incoming, run);
+    add_past_job(r, PAST_JOB_RECEIVE, 0, run);
+    return r->past.receive_error == 0 ? 0 : -EBADMSG;
 }
 
 static int install(void *context)
@@ -55,7 +130,8 @@ static int install(void *context)
 
     if (error != 0)
         return error;
-    r->tree = r->incoming;
+    adopt(r, r->incoming);
+    add_past_job(r, PAST_JOB_INSTALL, tree_zxid(r->tree), (struct bytes){0});
     r->incoming = NULL;
     r->hooks.installed(r->hooks.context);
     tree_free(old);
@@ -68,6 +144,7 @@ static void discard(void *context)
 
     tree_free(r->incoming);
     r->incoming = NULL;
+    add_past_job(r, PAST_JOB_DISCARD, 0, (struct bytes){0});
 }
 
 static void serving_changed(void *context)
@@ -115,9 +192,13 @@ struct zab_machine replica_machine(struct replica *r)
         .begin_cut = begin_cut,
         .step_cut = step_cut,
         .end_cut = end_cut,
+        .begin_snapshot = begin_snapshot,
+        .step_snapshot = step_snapshot,
+        .end_snapshot = end_snapshot,
         .load = load,
         .install = install,
         .discard = discard,
+        .unloaded_bytes = unloaded_bytes,
         .serving_changed = serving_changed,
         .members_changed = members_changed,
         .message_for_leader = message_for_leader,

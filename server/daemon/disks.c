@@ -4,6 +4,7 @@
 #include "lib/base.h"
 #include "lib/text.h"
 
+#include <glib.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -61,16 +62,16 @@ void disks_take_log_write(void *server, const struct disk_log_write *write)
     s->disks.log_write = write;
 }
 
-bool disks_have_log_write(void *server)
+bool disks_have_log_work(void *server)
 {
     const struct server *s = server;
 
-    return s->disks.log_write;
+    return !s->disks.is_log_busy &&
+           (s->disks.log_write || s->scrub.files[SCRUB_LOG] == SCRUB_ASKED);
 }
 
-void disks_write_log(void *server)
+static void write_log(struct server *s)
 {
-    struct server *s = server;
     struct disks *d = &s->disks;
     const struct disk_log_write *write = d->log_write;
 
@@ -85,12 +86,53 @@ void disks_write_log(void *server)
     core_log_done(server_core(s), error);
 }
 
+static void scrub_log(struct server *s)
+{
+    hub_suspend(s->hub);
+    int error = log_store_scrub(&s->disks.log);
+    hub_resume(s->hub);
+    scrub_report(s, SCRUB_LOG, error, s->disks.log.db.trouble);
+}
+
+/* A scrub comes first, or a steady flow of writes would put it off for ever. */
+void disks_work_on_log(void *server)
+{
+    struct server *s = server;
+
+    s->disks.is_log_busy = true;
+    if (s->scrub.files[SCRUB_LOG] == SCRUB_ASKED)
+        scrub_log(s);
+    else
+        write_log(s);
+    s->disks.is_log_busy = false;
+}
+
+void disks_begin_tree_job(struct server *s, const struct disk_tree_job *job)
+{
+    s->disks.tree_job = job;
+    sem_post(&s->disks.tree_wakeup);
+}
+
+/* Once a checkpoint is stored the log behind it may go, and the history cannot be made again. */
 void disks_take_tree_job(void *server, const struct disk_tree_job *job)
 {
     struct server *s = server;
 
-    s->disks.tree_job = job;
-    sem_post(&s->disks.tree_wakeup);
+    if (job->commits)
+        s->historian.checkpoint = job;
+    else
+        disks_begin_tree_job(s, job);
+}
+
+static void scrub_tree(struct server *s)
+{
+    struct database *db = &s->disks.tree.db;
+
+    hub_suspend(s->hub);
+    database_scrub(db);
+    int error = database_finish(db);
+    hub_resume(s->hub);
+    scrub_report(s, SCRUB_TREE, error, db->trouble);
 }
 
 static void run_tree_job(struct server *s, const struct disk_tree_job *job)
@@ -113,8 +155,11 @@ static void *run_tree_jobs(void *context)
         TEMP_FAILURE_RETRY(sem_wait(&s->disks.tree_wakeup));
         hub_lock(s->hub);
         is_stopping = s->disks.is_stopping;
-        if (!is_stopping)
-            run_tree_job(s, s->disks.tree_job);
+        if (!is_stopping && s->disks.tree_job)
+            run_tree_job(s, g_steal_pointer(&s->disks.tree_job));
+        if (!is_stopping && s->scrub.files[SCRUB_TREE] == SCRUB_ASKED &&
+            sqlite3_get_autocommit(s->disks.tree.db.sqlite))
+            scrub_tree(s);
         hub_unlock(s->hub);
     }
     return NULL;

@@ -117,6 +117,20 @@ static void print_replication(struct server *s, FILE *to)
                     &s->metrics.fsyncs);
 }
 
+static void print_history(const struct past_summary *h, FILE *to)
+{
+    const struct metric gauges[] = {
+        {"history_bytes", "The size of the history, as its limit counts it.", h->bytes},
+        {"history_limit_bytes", "The limit on that size, or 0 if history is off.", h->limits.bytes},
+        {"history_oldest_seconds", "The oldest moment that is kept, in seconds since 1970.",
+         (uint64_t)MAX(h->oldest_ns, 0) / NS_A_SECOND},
+        {"purge_pending", "1 while purged values are still in its files.",
+         h->purged_zxid > h->scrubbed_zxid},
+    };
+
+    print_all(to, "gauge", gauges, COUNT(gauges));
+}
+
 static void print_service(struct service *service, FILE *to)
 {
     struct service_counters c = service_counters(service);
@@ -149,6 +163,7 @@ void metrics_print(struct server *s, FILE *to)
     print_heading(to, "build_info", "gauge", "The version of coordd.");
     fputs("coordfs_build_info{version=\"" COORD_VERSION "\"} 1\n", to);
     print_replication(s, to);
+    print_history(&s->historian.summary, to);
     print_service(core_service(s->core), to);
     if (s->keys) {
         struct metric expiry = {"certificate_expiry_timestamp_seconds",

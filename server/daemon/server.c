@@ -62,16 +62,19 @@ static int64_t settle(void *context)
         }
     }
     update_status(s);
+    historian_wake_if_needed(s);
     return deadline_ms;
 }
 
 static const struct hub_handlers hub_handlers = {
-    .settle = settle, .has_work = disks_have_log_write, .work = disks_write_log};
+    .settle = settle, .has_work = disks_have_log_work, .work = disks_work_on_log};
 
 static struct core *new_core(struct server *s)
 {
     struct service_options service = {
         .quota_bytes = s->settings->quota_bytes,
+        .history_age = s->settings->history_age,
+        .history_size = s->settings->history_size,
         .zk_root = s->settings->zk_root,
         .connections_max = (uint32_t)s->settings->connections_max,
     };
@@ -79,6 +82,7 @@ static struct core *new_core(struct server *s)
         .id = s->settings->id,
         .members = &s->settings->members,
         .joins_only = directory_awaits_refill(s->directory),
+        .keeps_past = true,
         .driver = {s, peers_dial, peers_send, peers_close, disks_take_log_write,
                    disks_take_tree_job},
         .service = &service,
@@ -116,7 +120,7 @@ static int start_core(struct server *s, char **error)
         text_fail(error, "%s: its log and its checkpoint do not fit together", s->settings->data);
         return -EBADMSG;
     }
-    return check_members(s, error) ? 0 : -EINVAL;
+    return check_members(s, error) ? historian_load(s, error) : -EINVAL;
 }
 
 int server_start(struct server *s, char **error)
@@ -129,10 +133,12 @@ int server_start(struct server *s, char **error)
         return result;
     s->hub = hub_new(&hub_handlers, s);
     s->is_running = peers_listen(s, error) && clients_listen(s, error) && metrics_listen(s, error);
-    if (s->is_running)
+    if (s->is_running) {
         disks_start(s);
-    else
+        historian_start(s);
+    } else {
         clients_dismiss(s);
+    }
     hub_unlock(s->hub);
     return s->is_running ? 0 : -EADDRNOTAVAIL;
 }
@@ -143,6 +149,7 @@ void server_free(struct server *s)
         hub_lock(s->hub);
         clients_dismiss(s);
         hub_unlock(s->hub);
+        historian_stop(s);
         disks_stop(s);
         hub_free(s->hub);
     }
@@ -151,4 +158,5 @@ void server_free(struct server *s)
     buffer_free(&s->native.last_words);
     peers_free(s);
     disks_close(s);
+    historian_close(s);
 }

@@ -1,13 +1,14 @@
 /* server.h: the core, driven by real links, disks and time. This is what the daemon's files share.
  * The hub's mutex guards all of it. Whichever of nng's threads finds a log write does it, without
  * the mutex, so a commit costs no thread hop and a slow one holds up nothing else. Checkpoints have
- * a thread of their own. */
+ * a thread of their own, and so has the history. */
 #pragma once
 
 #include "lib/link/link.h"
 #include "server/core/core.h"
 #include "server/daemon/metrics.h"
 #include "server/daemon/settings.h"
+#include "server/past/store.h"
 #include "server/service/connection.h"
 #include "server/store/log_store.h"
 #include "server/store/tree_store.h"
@@ -28,8 +29,28 @@ struct disks {
     const struct disk_tree_job *tree_job;
     int log_error, tree_error; /* The last of each, to log only changes. */
     bool is_stopping, has_tree_thread;
+    bool is_log_busy; /* A thread is using it, without the mutex. */
     pthread_t tree_thread;
     sem_t tree_wakeup;
+};
+
+struct historian {
+    struct past_store *store; /* With `stream` and `error`, only its thread uses it. */
+    struct buffer stream;
+    int error;
+    struct past_summary summary;
+    const struct disk_tree_job *checkpoint; /* A last part, which waits for a sync. */
+    bool is_awake, is_stopping, has_thread;
+    pthread_t thread;
+    sem_t wakeup;
+};
+
+enum scrub_file { SCRUB_HISTORY, SCRUB_TREE, SCRUB_LOG, SCRUB_FILES };
+
+struct scrub {
+    uint64_t zxid; /* Of the purge that is being seen to, or 0. */
+    enum { SCRUB_NEEDED, SCRUB_ASKED, SCRUB_DONE } files[SCRUB_FILES];
+    int64_t retry_ms;
 };
 
 /* A listener for clients of one protocol. */
@@ -52,6 +73,8 @@ struct server {
     struct zab_status status; /* As of the last run. */
 
     struct disks disks;
+    struct historian historian;
+    struct scrub scrub;
     struct listener *peer_listener;
     int64_t complaint_ms[COORD_SERVERS_MAX];
     struct port native, zk;
@@ -84,8 +107,24 @@ void disks_stop(struct server *s); /* Without the mutex. */
 void disks_close(struct server *s);
 void disks_take_log_write(void *server, const struct disk_log_write *write);
 void disks_take_tree_job(void *server, const struct disk_tree_job *job);
-bool disks_have_log_write(void *server);
-void disks_write_log(void *server);
+void disks_begin_tree_job(struct server *s, const struct disk_tree_job *job);
+bool disks_have_log_work(void *server);
+void disks_work_on_log(void *server);
+
+/* historian.c */
+
+int historian_load(struct server *s, char **error); /* Once the core has started. */
+void historian_start(struct server *s);
+void historian_stop(struct server *s); /* Without the mutex. */
+void historian_close(struct server *s);
+void historian_wake_if_needed(struct server *s);
+
+/* scrub.c */
+
+/* On the historian's thread. */
+void scrub_advance(struct server *s);
+/* From the thread that has rewritten the file. */
+void scrub_report(struct server *s, enum scrub_file file, int error, const char *trouble);
 
 /* peers.c */
 

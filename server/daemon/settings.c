@@ -9,10 +9,18 @@
 #include "server/zk/zk.h"
 
 #include <glib.h>
+#include <inttypes.h>
+#include <stdio.h>
 
-enum { BITS_A_UNIT = 10, QUOTA_BYTES_MIN = 4096, CONNECTIONS_MAX = 1000000, MS_A_SECOND = 1000 };
+enum {
+    BITS_A_UNIT = 10,
+    QUOTA_BYTES_MIN = 4096,
+    HISTORY_BYTES_MIN = 64 << 10,
+    CONNECTIONS_MAX = 1000000,
+    MS_A_SECOND = 1000
+};
 
-static bool parse_quota(const char *text, uint64_t *bytes, char **error)
+static bool is_size(const char *text, uint64_t *bytes)
 {
     static const char *const units[][4] = {
         {"", "B"}, {"K", "KB", "KIB"}, {"M", "MB", "MIB"}, {"G", "GB", "GIB"}, {"T", "TB", "TIB"}};
@@ -22,12 +30,40 @@ static bool parse_quota(const char *text, uint64_t *bytes, char **error)
 
     for (size_t i = 0; i < COUNT(units); i++) {
         if (g_strv_contains(units[i], unit) &&
-            text_to_number(digits, 1, (uint64_t)INT64_MAX >> (i * BITS_A_UNIT), bytes) &&
-            (*bytes <<= i * BITS_A_UNIT) >= QUOTA_BYTES_MIN)
+            text_to_number(digits, 0, (uint64_t)INT64_MAX >> (i * BITS_A_UNIT), bytes)) {
+            *bytes <<= i * BITS_A_UNIT;
             return true;
+        }
     }
-    return text_fail(error, "--quota takes a size of 4K or more, such as 512M or 8G, not '%s'",
+    return false;
+}
+
+static bool parse_quota(const char *text, uint64_t *bytes, char **error)
+{
+    return (is_size(text, bytes) && *bytes >= QUOTA_BYTES_MIN) ||
+           text_fail(error, "--quota takes a size of 4K or more, such as 512M or 8G, not '%s'",
                      text);
+}
+
+static bool parse_history(const struct command *c, struct settings *s, char **error)
+{
+    const char *age = c->flags[FLAG_HISTORY_AGE], *size = c->flags[FLAG_HISTORY_SIZE];
+    int64_t ms = 0;
+    uint64_t bytes = 0;
+
+    if (age && (!text_to_duration_ms(age, &ms) || ms < MS_A_SECOND))
+        return text_fail(
+            error, "--history-age takes a time of 1s or more, such as 12h or 30d, not '%s'", age);
+    if (size && (!is_size(size, &bytes) || (bytes != 0 && bytes < HISTORY_BYTES_MIN)))
+        return text_fail(error,
+                         "--history-size takes a size of 64K or more, such as 512M, or 0 for no "
+                         "history, not '%s'",
+                         size);
+    if (age)
+        snprintf(s->history_age, sizeof s->history_age, "%" PRId64, ms);
+    if (size)
+        snprintf(s->history_size, sizeof s->history_size, "%" PRIu64, bytes);
+    return true;
 }
 
 static bool parse_port(const char *flag, const char *text, struct address *address, char **error)
@@ -143,5 +179,5 @@ bool settings_parse(const struct command *command, struct settings *settings, ch
            command_number(command, FLAG_MAX_CONNECTIONS, 1, CONNECTIONS_MAX,
                           &settings->connections_max, error) &&
            parse_port("--metrics", flags[FLAG_METRICS], &settings->metrics, error) &&
-           parse_zk(command, settings, error);
+           parse_history(command, settings, error) && parse_zk(command, settings, error);
 }

@@ -16,6 +16,8 @@ struct settings {
     bool zk_insecure;
     uint32_t zk_timeout_ms_min, zk_timeout_ms_max;
     uint64_t quota_bytes, connections_max; /* 0 if not given. */
+    /* As the tree's settings hold them, or empty if not given. */
+    char history_age[sizeof "18446744073709551615"], history_size[sizeof "18446744073709551615"];
 };
 
 /* They borrow from the command. On failure *error is one line, which the caller frees. */

@@ -4,6 +4,8 @@
 #include "server/core/core.h"
 #include "server/native/state.h"
 
+#include <glib.h>
+
 enum { CHUNK_BYTES = 256 << 10 };
 
 static void done(struct native *n, int error, const char *why, uint64_t zxid)
@@ -59,31 +61,65 @@ static bool send_keys(struct native *n)
     return !key;
 }
 
-static bool send_chunk(struct native *n)
+static void begin_cut(void *context)
 {
-    if (!n->cut) {
-        n->cut = tree_cut_all(service_tree(n->service));
-        n->job_at = service_zxid(n->service);
-    }
+    struct native *n = context;
+
+    n->cut = tree_cut_all(service_tree(n->service));
+    n->job_at = service_zxid(n->service);
+    connection_wake(n->connection);
+}
+
+static void wake(void *context)
+{
+    connection_wake(((struct native *)context)->connection);
+}
+
+/* The cut begins when the copy of the history does, so that the two are of one moment. Returns as
+ * past_copy_take() does. */
+static int step_backup(struct native *n, struct buffer *out)
+{
+    struct past_lane *lane = core_past_lane(service_core(n->service));
+
+    if (!n->cut && !n->past_copy && lane->has_driver && tree_rules(service_tree(n->service)) >= 2)
+        n->past_copy = past_copy_begin(lane, begin_cut, wake, n);
+    else if (!n->cut && !n->past_copy)
+        begin_cut(n);
+    if (!n->cut)
+        return past_copy_take(n->past_copy, out);
+    if (!tree_cut_step(n->cut, out, CHUNK_BYTES))
+        return 0;
+    tree_cut_end(n->cut, false);
+    n->cut = NULL;
+    return !n->past_copy;
+}
+
+static void continue_backup(struct native *n)
+{
     struct buffer *out = native_writer(n);
-    size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
-    bool complete = tree_cut_step(n->cut, out, CHUNK_BYTES);
+    size_t len = out->len, opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
+    int step = step_backup(n, out);
 
     buffer_close_sized(out, opened);
-    if (complete) {
-        tree_cut_end(n->cut, false);
-        n->cut = NULL;
-    }
-    return complete;
+    if (step < 0)
+        out->len = len;
+    if (step == 0)
+        connection_wake(n->connection);
+    if (step == 0 || step == -EAGAIN)
+        return;
+    done(n, MIN(step, 0),
+         step == -ECANCELED ? "a purge came between: take the backup again"
+                            : "the server cannot read its history",
+         n->job_at);
+    g_clear_pointer(&n->past_copy, past_copy_end);
+    n->job = 0;
 }
 
 static bool send_slice(struct native *n)
 {
     if (n->job == WIRE_ASK_SESSIONS)
         return native_list_sessions(n);
-    if (n->job == WIRE_ASK_LOCKS)
-        return native_list_locks(n);
-    return n->job == WIRE_ASK_KEYS ? send_keys(n) : send_chunk(n);
+    return n->job == WIRE_ASK_LOCKS ? native_list_locks(n) : send_keys(n);
 }
 
 void native_admin_continue(struct native *n)
@@ -97,8 +133,10 @@ void native_admin_continue(struct native *n)
         done(n, -EPROTONOSUPPORT, "this coordd is too old to store the cluster's data: upgrade it",
              0);
         n->job = 0;
+    } else if (backup) {
+        continue_backup(n);
     } else if (send_slice(n)) {
-        done(n, 0, NULL, backup ? n->job_at : 0);
+        done(n, 0, NULL, 0);
         n->job = 0;
     } else {
         connection_wake(n->connection);

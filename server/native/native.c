@@ -292,6 +292,8 @@ static bool session_request(struct native *n, const struct wire_frame *frame)
         return submit(n, frame);
     if (frame->type == WIRE_QUERY)
         native_answer(n, &frame->query);
+    else if (frame->type == WIRE_ASK_PAST)
+        native_ask_past(n, frame->payload);
     else if (frame->type == WIRE_UNSUBSCRIBE)
         unwatch_node(n->watcher, frame->number);
     else if (frame->type == WIRE_SYNC && frame->number != 0)
@@ -342,6 +344,7 @@ static size_t receive(void *state, struct bytes input)
     commit_events(n);
     if (n->job)
         native_admin_continue(n);
+    native_past_continue(n);
     while (!connection_is_congested(n->connection)) {
         struct bytes after = rest;
         struct wire_frame frame;
@@ -377,6 +380,8 @@ static void close_connection(void *state)
 
     if (n->cut)
         tree_cut_end(n->cut, false);
+    past_copy_end(n->past_copy);
+    native_past_end(n);
     watcher_free(n->watcher);
     buffer_free(&n->job_name);
     if (n->client)

@@ -1,5 +1,6 @@
 /* state.h: one native connection. native.c reads its frames and serves a session,
- * query.c answers queries, admin.c serves administrators, and fleet.c lists sessions and locks. */
+ * query.c and past.c answer queries, admin.c serves administrators, and fleet.c lists sessions and
+ * locks. */
 #pragma once
 
 #include <coord/wire.h>
@@ -34,6 +35,11 @@ struct native {
     uint64_t job_serial;    /* The last lock listed of the session after job_at. */
     uint64_t proposed;      /* Entries without a WIRE_DONE. */
     struct tree_cut *cut;
+    struct past_copy *past_copy; /* Of a backup, whose chunks follow the cut's. */
+
+    struct buffer past_queries; /* Each sized. They wait for past_job. */
+    unsigned past_query_count;
+    struct past_job *past_job;
 };
 
 /* For any frame but an event. */
@@ -47,6 +53,10 @@ void native_refuse(struct native *n, int error, const char *why);
 void native_refuse_frame(struct native *n);
 
 void native_answer(struct native *n, const struct coord_query *query);
+
+void native_ask_past(struct native *n, struct bytes query);
+void native_past_continue(struct native *n);
+void native_past_end(struct native *n);
 
 /* Returns false if the request must wait: the connection is woken when it can go on. */
 bool native_admin_request(struct native *n, const struct wire_frame *frame);

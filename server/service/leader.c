@@ -3,6 +3,7 @@
  * Leases are not replicated. A new leader starts them all afresh, and a renewal counts only if a
  * quorum round shows that there was no newer leader yet; so none ends before its client expects. */
 #include "server/service/state.h"
+#include "server/tree/past/past.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -92,6 +93,7 @@ void leader_begin(struct service *s)
     *l = (struct leadership){.leases =
                                  g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, free),
                              .scan_ms = INT64_MAX,
+                             .aged_ms = service_now_ms(s),
                              .proposed_rules = tree_rules(tree)};
     STAILQ_INIT(&l->questions);
     for (const struct session_record *session = tree_next_session(tree, 0); session;
@@ -225,6 +227,22 @@ static int64_t sweep_if_due(struct service *s)
     return INT64_MAX;
 }
 
+/* The history of an idle cluster must age too. */
+static int64_t age_history_if_due(struct service *s)
+{
+    struct leadership *l = &s->leadership;
+    struct past_limits limits = tree_past_limits(service_tree(s));
+    int64_t step_ms = (int64_t)past_aging_step_ms(limits);
+
+    if (limits.bytes == 0)
+        return INT64_MAX;
+    if (service_now_ms(s) - l->aged_ms >= step_ms) {
+        l->aged_ms = service_now_ms(s);
+        service_submit_own(s, &(struct tree_entry){.kind = TREE_SWEEP});
+    }
+    return l->aged_ms + step_ms;
+}
+
 int64_t leader_flush(struct service *s)
 {
     struct leadership *l = &s->leadership;
@@ -235,7 +253,8 @@ int64_t leader_flush(struct service *s)
     int64_t clock_ms = lease_clock_ms(s);
     if (clock_ms >= l->scan_ms)
         scan_leases(s, clock_ms);
-    int64_t sweep_ms = sweep_if_due(s);
+    int64_t aging_ms = age_history_if_due(s), sweep_ms = sweep_if_due(s);
+    sweep_ms = MIN(sweep_ms, aging_ms);
     if (l->scan_ms == INT64_MAX)
         return sweep_ms;
     return MIN(sweep_ms, service_now_ms(s) + MAX(l->scan_ms - clock_ms, SCAN_GAP_MS));

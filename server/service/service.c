@@ -181,6 +181,10 @@ struct service *service_new(struct core *core, struct replica *replica,
     if (options->quota_bytes != 0)
         s->wanted_settings[TREE_QUOTA] = g_strdup_printf("%" PRIu64, options->quota_bytes);
     s->wanted_settings[TREE_ZK_ROOT] = g_strdup(options->zk_root);
+    if (options->history_age && *options->history_age)
+        s->wanted_settings[TREE_HISTORY_AGE] = g_strdup(options->history_age);
+    if (options->history_size && *options->history_size)
+        s->wanted_settings[TREE_HISTORY_SIZE] = g_strdup(options->history_size);
     TAILQ_INIT(&s->connections);
     TAILQ_INIT(&s->changed);
     TAILQ_INIT(&s->woken);

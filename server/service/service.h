@@ -33,7 +33,8 @@ struct service_options {
     /* Unless 0 or NULL, these become the cluster's settings when this server first serves. */
     uint64_t quota_bytes;
     const char *zk_root;
-    uint32_t connections_max; /* 0 for the default, here and below. */
+    const char *history_age, *history_size; /* As the settings hold them. May be empty too. */
+    uint32_t connections_max;               /* 0 for the default, here and below. */
     size_t buffer_bytes_max;
 };
 

@@ -89,6 +89,7 @@ struct leadership {
     uint64_t awaited_zxid; /* A commit that is being timed, or 0. */
     int64_t stalls_ms; /* On the awake clock: from when waiting for it pauses the lease clock. */
     bool sweeping;
+    int64_t aged_ms; /* When it last gave the history the time. */
     uint32_t proposed_rules;
     STAILQ_HEAD(, question) questions;
 };

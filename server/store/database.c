@@ -134,12 +134,19 @@ static uint64_t ask(struct database *db, const char *sql)
     return answer;
 }
 
+void database_scrub(struct database *db)
+{
+    database_execute(db, "VACUUM");
+    if (ask(db, "PRAGMA wal_checkpoint(TRUNCATE)") != 0)
+        database_fail(db, -EIO, "another program is reading it");
+}
+
 static void touch(struct database *db, const char *suffix, int flags)
 {
     char *path = text_format("%s%s", db->path, suffix);
     int fd = open(path, flags | O_CLOEXEC, S_IRUSR | S_IWUSR);
 
-    if (fd < 0 ? errno != ENOENT || !*suffix : (flags & O_RDWR) && fdatasync(fd) != 0)
+    if (fd < 0 ? errno != ENOENT || !*suffix : fdatasync(fd) != 0)
         database_fail_with_errno(db);
     if (fd >= 0)
         close(fd);
@@ -184,16 +191,20 @@ static void check_version(struct database *db, const struct database_layout *lay
 
 void database_open(struct database *db, const char *path, const struct database_layout *layout)
 {
-    int access = layout->schema ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
+    int rights = layout->schema ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
 
     /* An absolute path is never taken for a URI or for ":memory:". */
     *db = (struct database){.path = text_absolute_path(path)};
-    touch(db, "", layout->schema ? O_RDWR | O_CREAT : O_RDONLY);
-    if (layout->schema)
+    /* A reader must not open and close the file: that would drop this process's locks on it. */
+    if (layout->schema) {
+        touch(db, "", O_RDWR | O_CREAT);
         touch(db, "-wal", O_RDWR);
+    } else if (access(db->path, R_OK) != 0) {
+        database_fail_with_errno(db);
+    }
     if (db->error != 0)
         return;
-    check(db, sqlite3_open_v2(db->path, &db->sqlite, access | SQLITE_OPEN_NOMUTEX, pacing_vfs()));
+    check(db, sqlite3_open_v2(db->path, &db->sqlite, rights | SQLITE_OPEN_NOMUTEX, pacing_vfs()));
     sqlite3_busy_timeout(db->sqlite, BUSY_TIMEOUT_MS);
     database_execute(db, "PRAGMA trusted_schema = OFF; PRAGMA cell_size_check = ON");
     database_execute(db, layout->pragmas);

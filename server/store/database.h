@@ -34,6 +34,9 @@ void database_close(struct database *db);
 /* Marks the file as of DATABASE_VERSION, in the present transaction. */
 void database_raise_version(struct database *db);
 
+/* Rewrites the file and empties its write-ahead log, so that no deleted row is left in either. */
+void database_scrub(struct database *db);
+
 sqlite3_stmt *database_prepare(struct database *db, const char *sql);
 void database_execute(struct database *db, const char *sql);
 void database_bind_number(sqlite3_stmt *statement, int index, uint64_t number);

@@ -18,9 +18,12 @@
 
 enum { PARENT_MODE = 0755, ROOM_BYTES_MIN = 1 << 20 };
 
+/* The history comes last. Without the others it is only a leftover. */
+enum { HISTORY_FILES = 3 };
 static const char *const data_files[] = {
-    LOG_STORE_FILE,  LOG_STORE_FILE "-wal",  LOG_STORE_MARK_FILE,
-    TREE_STORE_FILE, TREE_STORE_FILE "-wal", TREE_STORE_FILE "-shm",
+    LOG_STORE_FILE,         LOG_STORE_FILE "-wal",         LOG_STORE_MARK_FILE,
+    TREE_STORE_FILE,        TREE_STORE_FILE "-wal",        TREE_STORE_FILE "-shm",
+    DIRECTORY_HISTORY_FILE, DIRECTORY_HISTORY_FILE "-wal", DIRECTORY_HISTORY_FILE "-shm",
 };
 
 static bool has(int directory, const char *name)
@@ -75,11 +78,17 @@ int directory_lock(const char *path, char **error)
 
 bool directory_has_data(int directory)
 {
-    for (size_t i = 0; i < COUNT(data_files); i++) {
+    for (size_t i = 0; i < COUNT(data_files) - HISTORY_FILES; i++) {
         if (has(directory, data_files[i]))
             return true;
     }
     return false;
+}
+
+void directory_remove_history(int directory)
+{
+    for (size_t i = COUNT(data_files) - HISTORY_FILES; i < COUNT(data_files); i++)
+        unlinkat(directory, data_files[i], 0);
 }
 
 bool directory_has_room(int directory)

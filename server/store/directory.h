@@ -5,6 +5,7 @@
 #include <stdbool.h>
 
 #define DIRECTORY_SOCKET_FILE "coord.sock"
+#define DIRECTORY_HISTORY_FILE "history.db"
 #define DIRECTORY_REFILL_FILE "awaiting-refill"
 
 /* Makes the directory if need be, private and durably. Returns the descriptor that holds its lock,
@@ -12,6 +13,7 @@
 int directory_lock(const char *path, char **error);
 
 bool directory_has_data(int directory);
+void directory_remove_history(int directory);
 /* Whether the databases can be opened. SQLite maps a sparse file, and on some full disks it would
  * die of SIGBUS instead of failing. */
 bool directory_has_room(int directory);

@@ -213,3 +213,11 @@ int log_store_write(struct log_store *s, const struct disk_log_write *write)
         (void)write_mark(s, mark);
     return database_finish(&s->db);
 }
+
+int log_store_scrub(struct log_store *s)
+{
+    database_scrub(&s->db);
+    if (s->db.error == 0)
+        write_wal_once(s);
+    return database_finish(&s->db);
+}

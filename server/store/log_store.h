@@ -35,3 +35,6 @@ int log_store_load(struct log_store *s, int (*take)(void *context, struct bytes 
                    void *context, struct disk_promise *promise);
 
 int log_store_write(struct log_store *s, const struct disk_log_write *write);
+
+/* As database_scrub(). */
+int log_store_scrub(struct log_store *s);

@@ -61,8 +61,10 @@ struct tree_key_change {
 };
 
 enum tree_setting {
-    TREE_QUOTA = 1, /* Bytes, in decimal. TREE_QUOTA_BYTES_DEFAULT until it is set. */
-    TREE_ZK_ROOT,   /* An absolute path. Setting it makes the directories that are missing. */
+    TREE_QUOTA = 1,    /* Bytes, in decimal. TREE_QUOTA_BYTES_DEFAULT until it is set. */
+    TREE_ZK_ROOT,      /* An absolute path. Setting it makes the directories that are missing. */
+    TREE_HISTORY_AGE,  /* Milliseconds, in decimal. */
+    TREE_HISTORY_SIZE, /* Bytes, in decimal. With 0 no history is kept. */
     TREE_SETTING_END,
 };
 

@@ -113,3 +113,15 @@ void tree_path(const struct tree *t, const struct node_record *node, uint64_t to
     put_path(t, node->parent, node->id == top ? (struct bytes){0} : node->name,
              node->id == top ? node->parent : top, out);
 }
+
+void tree_put_path_below_root(const struct tree *t, uint64_t at, struct bytes path,
+                              struct buffer *out)
+{
+    const struct znode *z = node_by_id(t, at);
+
+    if (at != COORD_ROOT_ID) {
+        tree_put_path_below_root(t, znode_parent(z), znode_name(z), out);
+        buffer_put(out, "/", path.len > 0);
+    }
+    buffer_put(out, path.at, path.len);
+}

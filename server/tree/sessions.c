@@ -105,6 +105,8 @@ int session_end(struct tree *t, uint64_t id, bool expired)
     client_end_session(t, session->client, expired);
     for (uint64_t serial; (serial = pairs_next(&t->session_reservations, id, 0));)
         journal_remove(t, RECORD_RESERVATION, serial);
+    for (uint64_t serial; (serial = pairs_next(&t->session_stages, id, 0));)
+        journal_remove(t, RECORD_STAGE, serial);
     /* Nothing here can fail, so each node is committed by itself and the journal stays short. */
     while (tree_next_ephemeral(t, id, 0, &node)) {
         edit_remove(t, &node);

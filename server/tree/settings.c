@@ -46,10 +46,18 @@ static int set_zk_root(struct tree *t, struct bytes path)
     return 0;
 }
 
+static bool is_number_if_needed(uint8_t setting, struct bytes value)
+{
+    if (setting == TREE_HISTORY_SIZE && bytes_equal(value, bytes_of_text("0")))
+        return true;
+    return (setting != TREE_QUOTA && setting != TREE_HISTORY_AGE && setting != TREE_HISTORY_SIZE) ||
+           quota_from_text(value) != 0;
+}
+
 int setting_put(struct tree *t, uint8_t setting, struct bytes value)
 {
     if (setting == 0 || setting >= TREE_SETTING_END || value.len > COORD_PATH_BYTES_MAX ||
-        (setting == TREE_QUOTA && quota_from_text(value) == 0))
+        !is_number_if_needed(setting, value))
         return -EINVAL;
     if (value.len > 0 && bytes_equal(value, tree_setting(t, setting)))
         return 0;

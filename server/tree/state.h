@@ -3,6 +3,7 @@
  *   zk/       the same by ZooKeeper's rules, and what its clients may see
  *   locks/    the locks of whole files and of byte ranges
  *   keys/     what each host's key may see and change
+ *   past/     what each commit replaces, for the history
  *   rows/     the state in memory
  *   records/  the state as it is saved and loaded
  *
@@ -14,6 +15,7 @@
 
 #include "lib/base.h"
 #include "server/tree/locks/index.h"
+#include "server/tree/past/stream.h"
 #include "server/tree/rows/znode.h"
 #include "server/tree/tree.h"
 
@@ -24,6 +26,19 @@ struct directory {
     struct names children; /* To ids. */
     uint32_t child_count, subdirectory_count, reservation_count;
     uint64_t changed_zxid; /* No child has changed since. */
+};
+
+struct past_teller {
+    struct buffer *stream; /* Or NULL. */
+    struct past_limits limits;
+    /* Who made the entry that is being applied. */
+    uint64_t session;
+    bool has_uid;
+    uint32_t uid;
+    uint64_t told_zxid;   /* Of the last PAST_COMMIT in the stream. */
+    struct set arrivals;  /* The directories that have had a PAST_ARRIVAL since. */
+    struct buffer purges; /* Sized paths, until the journal commits. */
+    struct buffer author;
 };
 
 struct tree {
@@ -50,6 +65,9 @@ struct tree {
     /* Of this entry: how many directories it has taken further past their quotas, and how often a
      * change has added to one of those. */
     uint64_t overrun_quotas, quota_overruns;
+    struct pairs session_stages; /* (session, serial) */
+    uint64_t staged_bytes;
+    struct past_teller past;
 
     struct buffer journal;
     uint32_t journal_op; /* The operation that is being journalled. */
@@ -132,6 +150,15 @@ void journal_undo(struct tree *t);
 /* Call for each change of a row, so that open cuts can save `before`: its last committed version,
  * or NULL. */
 void cuts_note_change(struct tree *t, int table, uint64_t key, const void *before);
+
+/* past/past.c */
+
+void past_read_settings(struct tree *t);
+/* Tells of this entry's zxid and time, unless that has been done. */
+void past_note_commit(struct tree *t);
+/* These two are for a journal that commits: each swap of a node, and then its purges. */
+void past_note_swap(struct tree *t, const struct znode *before, const struct znode *after);
+void past_note_purges(struct tree *t);
 
 /* clients.c */
 

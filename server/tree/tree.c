@@ -20,6 +20,7 @@ struct tree *tree_new(void)
     t->counters =
         (struct counters_record){.one = 1, .next_id = COORD_ROOT_ID + 1, .next_serial = 1};
     t->quota_bytes = TREE_QUOTA_BYTES_DEFAULT;
+    past_read_settings(t);
     put_root(t);
     return t;
 }
@@ -31,6 +32,9 @@ void tree_free(struct tree *t)
     INVARIANT(!t->cuts);
     rows_free(t);
     buffer_free(&t->journal);
+    buffer_free(&t->past.purges);
+    buffer_free(&t->past.author);
+    set_free(&t->past.arrivals);
     buffer_free(&t->txn_scratch);
     buffer_free(&t->path_scratch);
     buffer_free(&t->result_scratch);
@@ -110,6 +114,7 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
     INVARIANT(zxid > t->counters.zxid && !t->loading);
     t->counters.zxid = t->committed_counters.zxid = zxid;
     t->now_ns = wall_ns;
+    t->past.session = entry.kind == TREE_TXN ? entry.session : 0;
     t->overrun_quotas = 0;
     clients_keep_budget(t);
     if (is_first && t->row_count[RECORD_NODE] == 1)
@@ -125,5 +130,9 @@ int tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes enco
         journal_commit(t);
     else
         journal_undo(t);
+    /* These change the history's limits, or give it the time. */
+    if (entry.kind == TREE_SET || entry.kind == TREE_RAISE_RULES || entry.kind == TREE_SWEEP ||
+        entry.kind == TREE_RESTORE)
+        past_note_commit(t);
     return 0;
 }

@@ -21,6 +21,8 @@ enum {
     TREE_SESSIONS_MAX = 100000,
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
+    TREE_STAGES_MAX = 4096,          /* With the next, of all sessions together: -ENOBUFS. */
+    TREE_STAGED_BYTES_MAX = 256 << 20,
     /* Past these three the oldest are forgotten. */
     TREE_RESULT_BYTES_MAX = 1792 << 10, /* One client's results. */
     TREE_RESTORABLE_MAX = 100000,       /* One client's expired registrations. */
@@ -129,6 +131,10 @@ bool tree_unchanged_since(const struct tree *t, const struct node_record *node, 
 /* Appends the node's path below its ancestor `top`, with a slash before each name. */
 void tree_path(const struct tree *t, const struct node_record *node, uint64_t top,
                struct buffer *out);
+
+/* Appends the path from the root to `path` below node `at`, which exists. It has no first slash. */
+void tree_put_path_below_root(const struct tree *t, uint64_t at, struct bytes path,
+                              struct buffer *out);
 
 /* NULL unless it is live. */
 const struct session_record *tree_session(const struct tree *t, uint64_t id);

@@ -54,8 +54,9 @@ struct zab_status {
     uint32_t speaks; /* The newest rules that it knows. */
     uint64_t cluster;
     uint64_t last_zxid, durable_zxid, applied_zxid, checkpoint_zxid;
-    uint64_t lag;       /* Entries known to be committed and not yet applied here. */
-    uint32_t followers; /* On a leader: the servers that are in step with it. */
+    uint64_t trimmed_zxid; /* The log on its disk has nothing up to here. */
+    uint64_t lag;          /* Entries known to be committed and not yet applied here. */
+    uint32_t followers;    /* On a leader: the servers that are in step with it. */
     uint32_t voting_followers;
     size_t log_bytes;
     uint64_t elections, snapshots_sent, snapshots_installed, digests_compared; /* Since start. */

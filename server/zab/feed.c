@@ -8,8 +8,8 @@ enum { SILENCES_TO_LOSE = 2 };
 
 void feed_end(struct zab *z, struct zab_link *link)
 {
-    if (link->feed.cut)
-        z->machine.end_cut(link->feed.cut, false);
+    if (link->feed.snapshot)
+        z->machine.end_snapshot(link->feed.snapshot);
     link->feed = (struct feed){0};
 }
 
@@ -79,7 +79,7 @@ static void begin(struct zab *z, struct zab_link *link)
         log_line("sending server %" PRIu32 " a snapshot", link->id);
         z->snapshots_sent++;
         sync->zxid = z->applied;
-        feed->cut = z->machine.begin_cut(z->machine.context, true);
+        feed->snapshot = z->machine.begin_snapshot(z->machine.context);
         members_encode(&z->scratch, &z->roster.applied);
     } else {
         sync->zxid = history_floor(&z->history, feed->asked.last_zxid);
@@ -110,6 +110,9 @@ void feed_advance(struct zab *z, struct zab_link *link)
     } else if (feed->stage >= STAGE_SNAPSHOT && needed_after(feed) < z->history.base) {
         log_line("server %" PRIu32 " has fallen too far behind", link->id);
         links_drop(z, link, NULL);
+    } else if (feed->has_failed) {
+        log_line("the snapshot for server %" PRIu32 " must start again", link->id);
+        links_drop(z, link, NULL);
     }
 }
 
@@ -121,14 +124,19 @@ static void send_chunk(struct zab *z, struct zab_link *link)
     if (feed->snapshot_bytes - feed->acked.snapshot_bytes >= z->tuning.window_bytes)
         return;
     z->scratch.len = 0;
-    struct chunk chunk = {z->machine.step_cut(feed->cut, &z->scratch, z->tuning.chunk_bytes)};
+    int step = z->machine.step_snapshot(feed->snapshot, &z->scratch, z->tuning.chunk_bytes);
+    if (step < 0) {
+        feed->has_failed = step != -EAGAIN;
+        return;
+    }
+    struct chunk chunk = {step > 0};
     links_send(
         z, link,
         (struct message){MESSAGE_CHUNK, .chunk = chunk, .payload = buffer_bytes(&z->scratch)});
     feed->snapshot_bytes += z->scratch.len;
     if (chunk.is_last) {
-        z->machine.end_cut(feed->cut, false);
-        feed->cut = NULL;
+        z->machine.end_snapshot(feed->snapshot);
+        feed->snapshot = NULL;
         feed->stage = STAGE_STREAM;
     } else {
         zab_want_turn(z);

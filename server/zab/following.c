@@ -201,7 +201,8 @@ void following_flush(struct zab *z)
         .durable = f->stage == STAGE_STREAM ? z->history.durable : 0,
         .has_vote = z->history.stored_promise.has_vote,
         .round = f->heard.round,
-        .snapshot_bytes = f->snapshot_bytes,
+        .snapshot_bytes = f->snapshot_bytes -
+                          MIN(f->snapshot_bytes, z->machine.unloaded_bytes(z->machine.context)),
     };
 
     if (f->stage == STAGE_ASKED)

@@ -86,6 +86,11 @@ uint64_t history_back_from(const struct history *h, uint64_t zxid, size_t bytes)
     return offset < bytes ? h->base : zxid_at(h, count_within(h, zxid, offset - bytes));
 }
 
+uint64_t history_trimmed_through(const struct history *h)
+{
+    return h->stale_after < h->stored_base ? 0 : h->stored_base;
+}
+
 void history_append(struct history *h, struct batch *b)
 {
     INVARIANT(b->header.previous == h->last);

@@ -55,6 +55,8 @@ uint64_t history_floor(const struct history *h, uint64_t zxid);
 size_t history_bytes_after(const struct history *h, uint64_t zxid);
 /* The latest end of a batch that leaves at least `bytes` before zxid; `base` if there is none. */
 uint64_t history_back_from(const struct history *h, uint64_t zxid, size_t bytes);
+/* A zxid up to which the disk has no row, or will have none once the running write has ended. */
+uint64_t history_trimmed_through(const struct history *h);
 
 /* Returns the next write, or NULL if one is running or the disk is up to date. */
 const struct disk_log_write *history_begin_write(struct history *h);

@@ -23,7 +23,8 @@ struct feed {
     enum stage stage;
     struct follow asked;
     struct sync sync;
-    void *cut;
+    void *snapshot;
+    bool has_failed; /* The snapshot cannot be completed. */
     uint64_t snapshot_bytes;
     uint64_t sent; /* The last zxid. */
     uint64_t forwarded_bytes;
@@ -121,6 +122,7 @@ struct lane {
 struct checkpoint {
     uint64_t zxid; /* The stored one. */
     uint64_t trim_through;
+    uint64_t unwanted_zxid; /* No batch up to here is to be kept. */
     bool wanted;
     bool is_staggered;    /* See head_start(). */
     bool replacing;       /* Memory holds a snapshot that the disk does not. */

@@ -142,6 +142,11 @@ void zab_checkpoint(struct zab *z)
     z->checkpoint.wanted |= z->applied > z->checkpoint.zxid;
 }
 
+void zab_trim_log(struct zab *z, uint64_t zxid)
+{
+    z->checkpoint.unwanted_zxid = zxid;
+}
+
 /* Under load, servers differ in their first interval and so stay out of step: while one is busy
  * with its checkpoint, the others make the quorum. */
 static size_t head_start(const struct zab *z)
@@ -156,6 +161,7 @@ static bool needs_checkpoint(const struct zab *z)
     const struct checkpoint *c = &z->checkpoint;
 
     return c->wanted || c->replacing ||
+           (c->zxid < c->unwanted_zxid && z->applied >= c->unwanted_zxid) ||
            c->applied_bytes + head_start(z) >= z->tuning.checkpoint_bytes ||
            (c->applied_bytes > 0 && z->awake_ms - z->tree_lane.began_ms >= CHECKPOINT_PAUSE_MS_MAX);
 }
@@ -204,6 +210,8 @@ static void write_log(struct zab *z)
     if (h->writing || z->checkpoint.replacing || outruns_checkpoint(z) ||
         !zab_is_due(z, z->log_lane.retry_ms))
         return;
+    if (h->base < z->checkpoint.unwanted_zxid && z->checkpoint.unwanted_zxid <= z->checkpoint.zxid)
+        z->checkpoint.trim_through = z->checkpoint.zxid;
     if (h->base < z->checkpoint.trim_through)
         history_trim(h, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)), z->tuning.trim_bytes);
 

@@ -374,6 +374,7 @@ struct zab_status zab_status(const struct zab *z)
         .durable_zxid = z->history.durable,
         .applied_zxid = z->applied,
         .checkpoint_zxid = z->checkpoint.zxid,
+        .trimmed_zxid = history_trimmed_through(&z->history),
         .lag = lag(z),
         .log_bytes = history_bytes_after(&z->history, 0),
         .elections = z->elections,

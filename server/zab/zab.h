@@ -24,11 +24,20 @@ struct zab_machine {
     bool (*step_cut)(void *cut, struct buffer *run, size_t bytes);
     void (*end_cut)(void *cut, bool stored);
 
-    /* Builds a second state from a whole cut's runs, then switches to it or discards it. The first
+    /* A snapshot is a whole cut, and whatever else a server needs to take its leader's state. A
+     * step returns 0, 1 at the end, -EAGAIN until a later turn, or an error that ends the snapshot.
+     */
+    void *(*begin_snapshot)(void *context);
+    int (*step_snapshot)(void *snapshot, struct buffer *run, size_t bytes);
+    void (*end_snapshot)(void *snapshot);
+
+    /* Builds a second state from a snapshot's runs, then switches to it or discards it. The first
      * two return 0 or -EBADMSG, and after an error it must be discarded. */
     int (*load)(void *context, struct bytes run);
     int (*install)(void *context);
     void (*discard)(void *context);
+    /* How much of those runs only waits in memory. The sender holds back meanwhile. */
+    size_t (*unloaded_bytes)(void *context);
 
     void (*serving_changed)(void *context);
     void (*members_changed)(void *context);
@@ -90,6 +99,7 @@ uint64_t zab_barrier_zxid(const struct zab *z);
 uint32_t zab_rules_spoken_by_all(const struct zab *z, bool without_absent_observers);
 
 void zab_checkpoint(struct zab *z);
+void zab_trim_log(struct zab *z, uint64_t zxid);
 void zab_retire(struct zab *z);
 int zab_add_member(struct zab *z, const struct member *member, const char **why);
 int zab_remove_member(struct zab *z, uint32_t id, const char **why);

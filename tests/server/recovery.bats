@@ -186,7 +186,7 @@ restore_and_use() {
     done
     sqlite3 data/tree.db 'UPDATE checkpoint SET zxid = zxid + 1'
     assert_refuses 'damaged: .*checksum.*restore a backup' coordd serve --data data
-    assert_lists data log.db log.db-wal log.mark tree.db
+    assert_lists data history.db log.db log.db-wal log.mark tree.db
 }
 
 @test "on a full disk a server says so and does not start; with room, or moved, it has all its data" {
@@ -200,7 +200,7 @@ restore_and_use() {
     truncate --size -16K cluster/s1/ballast
     assert_refuses 'disk of cluster/s1 is full: make room' coordd serve --data cluster/s1
     mkdir larger
-    cp -a cluster/s1/{log,tree}.* larger
+    cp -a cluster/s1/{history,log,tree}.* larger
     rm cluster/s1/ballast
     cluster start
     assert_holds "$A/f" precious-value

@@ -22,7 +22,7 @@ struct world {
     struct rig_server *server;
     struct keyed *root, *host;
     bool is_second;
-    size_t successes[KINDS_TRIED];
+    size_t successes[COORD_OP_KINDS];
 };
 
 /* One of two operations, which take the same zxid and the same number of ids. */
@@ -258,7 +258,7 @@ static struct verdict sweep_native(void **state, bool is_second, const char *gra
     bool locked = false;
     /* Backwards, so that names are reserved before all of them have been created. */
     for (uint8_t kind = COORD_OP_KINDS; kind-- > 0;) {
-        if (kind != COORD_OP_REMOVE && kind != COORD_OP_RENAME)
+        if (kind != COORD_OP_REMOVE && kind != COORD_OP_REMOVE_TREE && kind != COORD_OP_RENAME)
             try_kind(&w, kind);
         locked |= has_foreign_lock(&w);
         /* A name that it had reserved outside could not be taken. */
@@ -268,6 +268,8 @@ static struct verdict sweep_native(void **state, bool is_second, const char *gra
         locked |= keyed_run(w.host, OP(CREATE, "web/", .flags = COORD_SEQUENTIAL, .id = id)) == 0;
     rename_everything(&w);
     try_kind(&w, COORD_OP_REMOVE);
+    try_kind(&w, COORD_OP_CREATE);
+    try_kind(&w, COORD_OP_REMOVE_TREE);
     for (unsigned kind = 0; kind < COORD_OP_KINDS; kind++)
         assert_true(w.successes[kind] > 0 || kind == COORD_OP_SET_ACL);
 

@@ -146,6 +146,10 @@ static int check_at(struct op_context *c, uint64_t at)
     case COORD_OP_REMOVE:
     case COORD_OP_SET_QUOTA:
         return need_old_name(reach);
+    case COORD_OP_REMOVE_TREE:
+        return need_old_name(reach) ?: need_all_below(reach);
+    case COORD_OP_PURGE:
+        return need(reach.node, KEY_WRITE) ?: need_all_below(reach);
     case COORD_OP_RENAME:
         return check_rename(c, reach);
     case COORD_OP_LOCK:

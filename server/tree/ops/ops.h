@@ -112,6 +112,20 @@ int remove_if_empty(struct tree *t, const struct node_record *node);
 int make_directories(struct tree *t, struct bytes path, const struct node_record *model,
                      struct node_record *last);
 
+/* subtree.c */
+
+int op_remove_tree(struct op_context *c);
+int op_purge(struct op_context *c);
+bool node_is_unchanged(const struct tree *t, const struct node_record *node, uint64_t zxid,
+                       uint64_t persistent_children);
+
+/* stage.c */
+
+int stage_keep(const struct op_context *c, const struct coord_txn *txn, struct bytes encoded);
+/* Removes the stages that the operation names, and appends their operations to `ops`, unless that
+ * is NULL. Those are valid until the journal ends. */
+int stage_take(const struct op_context *c, struct buffer *ops);
+
 /* zk/ops.c */
 
 /* Any operation of a COORD_CALLER_ZK. */

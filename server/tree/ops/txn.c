@@ -56,12 +56,20 @@ static int op_take_ids(struct op_context *c)
 static int run_op(struct op_context *c)
 {
     static int (*const ops[COORD_OP_KINDS])(struct op_context *) = {
-        [COORD_OP_CHECK] = op_check,       [COORD_OP_CREATE] = op_create,
-        [COORD_OP_SET] = op_set,           [COORD_OP_SET_ATTRIBUTES] = op_set_attributes,
-        [COORD_OP_REMOVE] = op_remove,     [COORD_OP_RENAME] = op_rename,
-        [COORD_OP_RESERVE] = op_reserve,   [COORD_OP_UNRESERVE] = op_unreserve,
-        [COORD_OP_LOCK] = op_lock,         [COORD_OP_UNLOCK] = op_unlock,
-        [COORD_OP_TAKE_IDS] = op_take_ids, [COORD_OP_SET_QUOTA] = op_set_quota,
+        [COORD_OP_CHECK] = op_check,
+        [COORD_OP_CREATE] = op_create,
+        [COORD_OP_SET] = op_set,
+        [COORD_OP_SET_ATTRIBUTES] = op_set_attributes,
+        [COORD_OP_REMOVE] = op_remove,
+        [COORD_OP_RENAME] = op_rename,
+        [COORD_OP_RESERVE] = op_reserve,
+        [COORD_OP_UNRESERVE] = op_unreserve,
+        [COORD_OP_LOCK] = op_lock,
+        [COORD_OP_UNLOCK] = op_unlock,
+        [COORD_OP_TAKE_IDS] = op_take_ids,
+        [COORD_OP_SET_QUOTA] = op_set_quota,
+        [COORD_OP_REMOVE_TREE] = op_remove_tree,
+        [COORD_OP_PURGE] = op_purge,
     };
 
     if (c->t->counters.next_id > NODE_ID_END - COORD_ID_BLOCK)
@@ -128,7 +136,7 @@ static int run_ops(const struct op_context *common, const struct coord_txn *txn,
         struct coord_op copy;
 
         c.op = as_bound_user(c.rights, &txn->ops[i], &copy);
-        t->journal_op = i;
+        t->journal_op += i > 0;
         int err = run_op(&c);
         if (err != 0 || (t->used_bytes > used && c.op->kind != COORD_OP_RENAME)) {
             *failed = i;
@@ -138,13 +146,39 @@ static int run_ops(const struct op_context *common, const struct coord_txn *txn,
             return err;
         if (t->quota_overruns != overruns && !op_is_admitted(c.op))
             overran = i;
-        report(&c, &results[i]);
+        if (results)
+            report(&c, &results[i]);
     }
     if (overran != UINT32_MAX && t->overrun_quotas > 0) {
         *failed = overran;
         return -EDQUOT;
     }
     return t->used_bytes > MAX(used_at_start, most) ? -ENOSPC : 0;
+}
+
+static bool is_about_stages(const struct coord_txn *txn)
+{
+    return txn->op_count > 0 && txn->caller.kind != COORD_CALLER_ZK && txn->ops[0].flags == 0 &&
+           txn->ops[0].kind >= COORD_OP_STAGE && txn->ops[0].kind <= COORD_OP_UNSTAGE;
+}
+
+static int run_stage_op(struct op_context *c, const struct tree_entry *entry,
+                        const struct coord_txn *txn, uint32_t *failed)
+{
+    struct buffer ops = {0};
+
+    c->op = txn->ops;
+    if (c->op->kind == COORD_OP_STAGE)
+        return stage_keep(c, txn, entry->txn);
+    if (txn->op_count > 1)
+        return -EINVAL;
+    int err = stage_take(c, c->op->kind == COORD_OP_APPLY_STAGED ? &ops : NULL);
+    struct coord_txn whole = {.op_count = (uint32_t)(ops.len / sizeof *whole.ops),
+                              .ops = (const void *)ops.at};
+    if (err == 0)
+        err = run_ops(c, &whole, NULL, failed);
+    buffer_free(&ops);
+    return err;
 }
 
 /* As the session's key lets it be judged. */
@@ -163,14 +197,19 @@ static int run_txn(struct tree *t, const struct tree_entry *entry, const struct 
         .was_vouched = rights.is_bound && txn->caller.kind == COORD_CALLER_VOUCHED,
     };
 
-    return rights.error != 0 ? rights.error : run_ops(&common, txn, results, failed);
+    t->past.has_uid = txn->caller.kind != COORD_CALLER_ZK;
+    t->past.uid = common.caller->uid;
+    if (rights.error != 0)
+        return rights.error;
+    return is_about_stages(txn) ? run_stage_op(&common, entry, txn, failed)
+                                : run_ops(&common, txn, results, failed);
 }
 
 /* A client's record is outside the journal, so this waits until all has succeeded. */
 static void note_in_client(struct tree *t, const struct tree_entry *entry,
                            const struct coord_txn *txn, const struct coord_result *result)
 {
-    for (uint32_t i = 0; entry->client && i < txn->op_count; i++) {
+    for (uint32_t i = 0; entry->client && i < result->op_count; i++) {
         const struct coord_op *op = &txn->ops[i];
 
         if (op->kind == COORD_OP_CREATE && op->flags & COORD_RESTORE)
@@ -196,7 +235,7 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
         result.error = run_txn(t, entry, &txn, results, &failed);
         result.ops = results;
     }
-    result.op_count = result.error == 0 ? txn.op_count : 0;
+    result.op_count = result.error == 0 && !is_about_stages(&txn) ? txn.op_count : 0;
     result.failed_op = result.error == 0 ? 0 : failed;
     /* Now, since the names in it belong to versions that a commit may free. */
     wire_result_put(&t->encoded_result, &result, version);

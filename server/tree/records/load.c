@@ -125,6 +125,7 @@ static bool has_sound_counters(const struct tree *t)
            has_keys_below(t, RECORD_SESSION, c->zxid + 1) &&
            has_keys_below(t, RECORD_LOCK, c->next_serial) &&
            has_keys_below(t, RECORD_RESERVATION, c->next_serial) &&
+           has_keys_below(t, RECORD_STAGE, c->next_serial) &&
            has_keys_below(t, RECORD_KEY, c->next_serial) &&
            (c->zk_root == 0 || (zk_root && znode_is_directory(zk_root)));
 }
@@ -137,7 +138,8 @@ int tree_load_finish(struct tree *t)
         return 0;
     if (!has_sound_counters(t) || !node_by_id(t, COORD_ROOT_ID) ||
         !has_live_sessions(t, &t->ephemerals) || !has_live_sessions(t, &t->locks.by_session) ||
-        !has_live_sessions(t, &t->session_reservations))
+        !has_live_sessions(t, &t->session_reservations) ||
+        !has_live_sessions(t, &t->session_stages))
         return -EBADMSG;
     for (uint64_t id = 0; (d = map_seek(&t->directories, &id)); id++)
         if (!is_sound_directory(t, id, d))

@@ -88,6 +88,11 @@ static const struct record_column keys[] = {
 
 static const struct record_column quotas[] = {NUMBER(quota, node), NUMBER(quota, bytes)};
 
+static const struct record_column stages[] = {
+    NUMBER(stage, serial),   NUMBER(stage, session), NUMBER(stage, token),
+    NUMBER(stage, op_count), BLOB(stage, txn),
+};
+
 _Static_assert(COUNT(nodes) <= RECORD_COLUMNS_MAX, "the widest table fits");
 
 const struct record_schema record_schema[RECORD_TABLES] = {
@@ -100,6 +105,7 @@ const struct record_schema record_schema[RECORD_TABLES] = {
     [RECORD_COUNTERS] = {"counters", COUNT(counters), 9, counters},
     [RECORD_KEY] = {"keys", COUNT(keys), 9, keys},
     [RECORD_QUOTA] = {"quotas", COUNT(quotas), 2, quotas},
+    [RECORD_STAGE] = {"stages", COUNT(stages), 5, stages},
 };
 
 uint64_t record_number(const struct record *r, const struct record_column *column)

@@ -21,6 +21,7 @@ enum record_table {
     RECORD_COUNTERS,    /* Key: 1. Every cut has this row. */
     RECORD_KEY,         /* A host's key. Key: a serial number. */
     RECORD_QUOTA,       /* Key: the directory's id. */
+    RECORD_STAGE,       /* Part of a transaction that is yet to be applied. Key: a serial number. */
     RECORD_TABLES,
     RECORD_ORIGINAL_TABLES = RECORD_COUNTERS + 1, /* Only newer rules put rows in the rest. */
 };
@@ -70,6 +71,11 @@ struct reservation_record {
     uint64_t serial, parent, session, uid, life;
     struct bytes name; /* Empty if it is sequential. */
     uint64_t kind;
+};
+
+struct stage_record {
+    uint64_t serial, session, token, op_count;
+    struct bytes txn; /* Encoded, with its COORD_OP_STAGE. */
 };
 
 struct setting_record {
@@ -123,6 +129,7 @@ struct record {
         struct lock_record lock;
         struct reservation_record reservation;
         struct setting_record setting;
+        struct stage_record stage;
         struct client_record client;
         struct counters_record counters;
         struct host_key_record host_key;

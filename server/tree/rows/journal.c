@@ -54,6 +54,7 @@ static void reset(struct tree *t)
 {
     t->journal.len = 0;
     t->journal_op = 0;
+    t->past.purges.len = 0;
     t->committed_counters = t->counters;
 }
 
@@ -156,6 +157,10 @@ void journal_commit(struct tree *t)
         else
             tell_in_steps(t, swaps, count);
     }
+    for (size_t i = 0; i < count; i++)
+        if (swaps[i].table == RECORD_NODE)
+            past_note_swap(t, swaps[i].before, swaps[i].after);
+    past_note_purges(t);
     for (size_t i = 0; i < count; i++) {
         const struct swap *s = &swaps[i];
         cuts_note_change(t, s->table, s->key, s->before);

@@ -219,12 +219,20 @@ static void index_reservation(struct tree *t, const struct reservation_record *r
     pairs_note(&t->session_reservations, r->session, r->serial, sign);
 }
 
+static void index_stage(struct tree *t, const struct stage_record *stage, int sign)
+{
+    pairs_note(&t->session_stages, stage->session, stage->serial, sign);
+    t->staged_bytes += (uint64_t)sign * stage->txn.len;
+}
+
 static void index_record(struct tree *t, const struct record *r, int sign)
 {
     if (!r)
         return;
     if (r->table == RECORD_LOCK)
         lock_index_note(&t->locks, &r->lock, sign);
+    else if (r->table == RECORD_STAGE)
+        index_stage(t, &r->stage, sign);
     else if (r->table == RECORD_RESERVATION)
         index_reservation(t, &r->reservation, sign);
     else if (r->table == RECORD_KEY)
@@ -247,6 +255,8 @@ void *row_swap(struct tree *t, int table, uint64_t key, void *row)
         index_record(t, before, -1);
         index_record(t, row, 1);
     }
+    if (table == RECORD_SETTING)
+        past_read_settings(t);
     return before;
 }
 
@@ -257,7 +267,8 @@ void rows_free(struct tree *t)
                                &t->due_clients,
                                &t->reservation_names,
                                &t->directory_reservations,
-                               &t->session_reservations};
+                               &t->session_reservations,
+                               &t->session_stages};
     struct znode *z;
 
     for (uint64_t id = 0; (z = map_seek(&t->rows[RECORD_NODE], &id)); id++)

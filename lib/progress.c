@@ -1,4 +1,4 @@
-#include "server/admin/progress.h"
+#include "lib/progress.h"
 
 #include "lib/base.h"
 
