@@ -116,9 +116,27 @@ bystander_that_has_handed_the_lock_on() {
     exec ./worker "$2" 9<"$1"
 }
 
+# Another process may take the pid first. tests/run gives the suite a pid namespace of its own.
+bystander_with_the_pid_of_a_locker() {
+    local locker=0
+    until [[ $! == "$locker" ]]; do
+        exec 9<"$1"
+        flock --shared 9 &
+        locker=$!
+        wait $locker
+        sleep 600 &
+        exec 9<&-
+        echo $((locker - 1)) >/proc/sys/kernel/ns_last_pid
+        { ((BASHPID != locker)) || exec ./worker "$2" 9<"$1"; } &
+    done
+}
+
 # A shared lock cannot pass a waiter, so this one lets the others lock first.
 bystander_waiting_for_the_lock() {
-    eventually test -s bystander_that_has_unlocked.times -a -s bystander_that_has_handed_the_lock_on.times
+    local other
+    for other in that_has_unlocked that_has_handed_the_lock_on with_the_pid_of_a_locker; do
+        eventually test -s "bystander_$other.times"
+    done
     flock "$1" true &
     exec ./worker "$2"
 }

@@ -63,7 +63,7 @@ assert_only_jobs_stop_in_time() {
 }
 
 guard_pid() {
-    pgrep --parent "$(cluster pid m1)" --exact coord-guard
+    eventually pgrep --parent "$(cluster pid m1)" --exact coord-guard
 }
 
 # The guard keeps one epoll instance of its own, and one for each open file that it has identified.
@@ -88,7 +88,7 @@ guard_wakeups() {
 @test "the same when the mount daemon is frozen" {
     remount m1 session_timeout=3
     start_everybody
-    eventually guard_has_identified $((${#JOBS[@]} + 2))
+    eventually guard_has_identified $((${#JOBS[@]} + 3))
     cluster kill -STOP m1
     untraced assert_only_jobs_stop_in_time
 }
@@ -96,7 +96,7 @@ guard_wakeups() {
 @test "the same when it is killed" {
     remount m1 session_timeout=3
     start_everybody
-    eventually guard_has_identified $((${#JOBS[@]} + 2))
+    eventually guard_has_identified $((${#JOBS[@]} + 3))
     cluster kill m1
     untraced assert_only_jobs_stop_in_time
 }

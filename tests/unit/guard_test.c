@@ -160,12 +160,15 @@ static void sigkill_follows_although_the_lease_is_renewed(void **state)
     EVENTUALLY(!is_alive(locker));
 }
 
-static void the_daemon_is_spared(void **state)
+static void the_daemon_and_pid_1_are_spared_and_so_are_orphans(void **state)
 {
+    pid_t orphan = start("echo $$; exec sleep 99");
+
     (void)state;
+    lose(add(GUARD_PROCESS, 1));
     lose(add(GUARD_PROCESS, getpid()));
     lose(add(GUARD_PROCESS, guard_hand_over(guard).pid));
-    assert_true(guard_receive(guard));
+    assert_true(guard_receive(guard) && is_alive(orphan));
 }
 
 static void an_adopted_guard_keeps_its_rows(void **state)
@@ -215,7 +218,7 @@ int main(int argc, char **argv)
         CASE(only_the_lost_lock_is_ended),
         CASE(the_named_holder_is_alive_and_older_readers_are_spared),
         CASE(sigkill_follows_although_the_lease_is_renewed),
-        CASE(the_daemon_is_spared),
+        CASE(the_daemon_and_pid_1_are_spared_and_so_are_orphans),
         CASE(an_adopted_guard_keeps_its_rows),
     };
 
