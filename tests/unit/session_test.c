@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { SHORT_MS = 1000, LONG_MS = 10000 };
+enum { SHORT_MS = 1000, LONG_MS = 10000, RENEWAL_MS = 500 };
 
 static struct rig *three_servers(void **state)
 {
@@ -420,12 +420,14 @@ static void hold_through_outage(struct user *u, unsigned frozen, unsigned thawed
 {
     struct rig *rig = u->rig;
 
-    for (int ms = 0; ms < 9000; ms++) {
+    for (int ms = 0; ms < 7000 + RENEWAL_MS; ms++) {
         for (unsigned i = 0; i < rig->server_count; i++)
             rig->servers[i].frozen = (ms < 7000 ? frozen : frozen & ~thawed) >> i & 1;
         rig_run(rig, 1);
         assert_true(u->status->lease_until_ms - LONG_MS / 8 > rig->now_ms);
     }
+    assert_int_equal(u->status->state, COORD_CONNECTED);
+    assert_true(u->status->lease_until_ms > rig->now_ms + LONG_MS / 2);
     for (unsigned i = 0; i < rig->server_count; i++)
         rig->servers[i].frozen = false;
 }
