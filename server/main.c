@@ -34,8 +34,10 @@ static const struct verb verbs[] = {
                 "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
                 "  --zk-root PATH       The subtree that its clients see as / (/zk)\n"
                 "  --zk-insecure        Serve it without TLS even so\n"
-                "  --zk-min-timeout S   The shortest session timeout that its clients get (4)\n"
-                "  --zk-max-timeout S   The longest, in seconds too (40)\n",
+                "  --zk-min-timeout T   The shortest session timeout that its clients get (4s)\n"
+                "  --zk-max-timeout T   The longest (40s)\n"
+                "  --zk-container-sweep T\n"
+                "                       Set how long the cluster keeps an empty container (10s)\n",
         .run = run_serve,
     },
     {

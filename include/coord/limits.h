@@ -13,7 +13,8 @@ enum {
     COORD_PATH_DEPTH_MAX = 256, /* Of any node, counted from the root. See COORD_ADMITTED. */
     COORD_DATA_BYTES_MAX = 1 << 20,
     COORD_TXN_OPS_MAX = 1024,
-    COORD_TXN_BYTES_MAX = 4 << 20, /* Encoded. */
+    COORD_ZK_TXN_OPS_MAX = 1 << 16 | 1 << 10, /* More than a ZooKeeper request can hold. */
+    COORD_TXN_BYTES_MAX = 4 << 20,            /* Encoded. */
     /* One stage, and a whole transaction that comes in stages. */
     COORD_STAGE_BYTES_MAX = 2 << 20,
     COORD_STAGED_BYTES_MAX = 96 << 20,

@@ -69,6 +69,7 @@ enum coord_query_kind {
      * The node need not exist if its directory does: the answer is then about a new file. */
     COORD_QUERY_ROOM,
     COORD_QUERY_QUOTA, /* A directory's own quota, and its use even if it has none. */
+    COORD_QUERY_NAME,  /* As text: the name in full, where a ZooKeeper client's was shortened. */
 };
 
 struct coord_query {

@@ -160,7 +160,9 @@ struct coord_op {
     uint64_t mzxid, fence;
 
     uint64_t lock_token;
-    uint32_t pid; /* LOCK: shown to those who ask who holds it. */
+    /* LOCK: shown to those who ask who holds it. REMOVE, RENAME, RESERVE and CREATE: lets a process
+     * that removes a ZooKeeper client's node put a file in its place that keeps its ACL. */
+    uint32_t pid;
     uint64_t lock_owner, range_start, range_end;
 
     uint64_t quota_bytes;
@@ -209,6 +211,11 @@ void coord_result_encode(struct buffer *out, const struct coord_result *result);
  * They return 0, -EBADMSG, or -E2BIG past a limit. */
 int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
 int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result);
+
+/* The same, with up to COORD_ZK_TXN_OPS_MAX operations. */
+int coord_txn_decode_large(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
+int coord_result_decode_large(struct bytes input, struct buffer *scratch,
+                              struct coord_result *result);
 
 /* Decodes as a server whose newest rules are these would. */
 int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *scratch,

@@ -102,10 +102,9 @@ static void *reuse(struct buffer *scratch, size_t bytes)
     return scratch->at;
 }
 
-int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *scratch,
-                           struct coord_txn *txn)
+static int txn_decode(const struct vocabulary *known, struct bytes input, struct buffer *scratch,
+                      struct coord_txn *txn)
 {
-    const struct vocabulary *known = &vocabularies[rules];
     struct reader r = reader_of(input);
     uint32_t op_count = reader_varint32(&r);
     uint32_t group_count = reader_varint32(&r);
@@ -129,6 +128,20 @@ int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *sc
     for (uint32_t i = 0; i < op_count; i++)
         op_decode(&r, known, &ops[i]);
     return reader_finish(&r);
+}
+
+int coord_txn_decode_under(uint32_t rules, struct bytes input, struct buffer *scratch,
+                           struct coord_txn *txn)
+{
+    return txn_decode(&vocabularies[rules], input, scratch, txn);
+}
+
+int coord_txn_decode_large(struct bytes input, struct buffer *scratch, struct coord_txn *txn)
+{
+    struct vocabulary known = vocabularies[COORD_RULES_NEWEST];
+
+    known.ops_max = COORD_ZK_TXN_OPS_MAX;
+    return txn_decode(&known, input, scratch, txn);
 }
 
 int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn)
@@ -190,7 +203,8 @@ void coord_result_encode(struct buffer *out, const struct coord_result *result)
     wire_result_put(out, result, WIRE_VERSION);
 }
 
-int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result)
+static int result_decode(uint32_t ops_max, struct bytes input, struct buffer *scratch,
+                         struct coord_result *result)
 {
     struct reader r = reader_of(input);
 
@@ -198,7 +212,7 @@ int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord
     result->failed_op = reader_varint32(&r);
     result->zxid = reader_varint(&r);
     uint32_t op_count = reader_varint32(&r);
-    if (op_count > COORD_TXN_OPS_MAX)
+    if (op_count > ops_max)
         return -E2BIG;
     struct coord_op_result *ops = reuse(scratch, op_count * sizeof *ops);
 
@@ -213,4 +227,15 @@ int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord
     while (op_count > 0 && reader_has_more(&r))
         extras_take(&r, op_result_extras, &ops[reader_varint_up_to(&r, op_count - 1)]);
     return reader_finish(&r);
+}
+
+int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result)
+{
+    return result_decode(COORD_TXN_OPS_MAX, input, scratch, result);
+}
+
+int coord_result_decode_large(struct bytes input, struct buffer *scratch,
+                              struct coord_result *result)
+{
+    return result_decode(COORD_ZK_TXN_OPS_MAX, input, scratch, result);
 }

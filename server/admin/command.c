@@ -35,6 +35,7 @@ static const struct option options[] = {
     SWITCH(FLAG_ZK_INSECURE, "zk-insecure"),
     VALUED(FLAG_ZK_MIN_TIMEOUT, "zk-min-timeout"),
     VALUED(FLAG_ZK_MAX_TIMEOUT, "zk-max-timeout"),
+    VALUED(FLAG_ZK_CONTAINER_SWEEP, "zk-container-sweep"),
     SWITCH(FLAG_OBSERVER, "observer"),
     VALUED(FLAG_FROM, "from"),
     VALUED(FLAG_CREDENTIALS, "credentials"),

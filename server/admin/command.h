@@ -24,6 +24,7 @@ enum flag {
     FLAG_ZK_INSECURE,
     FLAG_ZK_MIN_TIMEOUT,
     FLAG_ZK_MAX_TIMEOUT,
+    FLAG_ZK_CONTAINER_SWEEP,
     FLAG_SERVER_END, /* Those above belong to `serve`, and to the config file. */
     FLAG_OBSERVER = FLAG_SERVER_END,
     FLAG_FROM,

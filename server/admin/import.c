@@ -50,6 +50,8 @@ static bool refused(const struct import *im, const struct wire_frame *done, char
         why = "it keeps changing: stop its writers, and run this again";
     else if (done->error == -EEXIST || done->error == -ENOTDIR)
         why = "an ephemeral, a symlink or a file is in its way";
+    else if (done->error == -ENAMETOOLONG || done->error == -EINVAL)
+        why = "it is too deep, or has a name that needs every server to be upgraded";
     else if (done->error == -ENOSPC)
         why = "the cluster's quota is full";
     return text_fail(error, "cannot copy /%.*s: %s", (int)node.path.len, (const char *)node.path.at,
@@ -105,7 +107,7 @@ static bool visit(void *context, enum source_finding finding, const struct tree_
     static const char *const reasons[] = {
         [SOURCE_EPHEMERAL] = "it is ephemeral",
         [SOURCE_FORBIDDEN] = "its ACL does not let us read it and its hashes (see --credentials)",
-        [SOURCE_UNNAMEABLE] = "its name is reserved or too long, or it is too deep",
+        [SOURCE_UNNAMEABLE] = "it is too deep, or its path is not valid",
         [SOURCE_SYSTEM] = "/zookeeper is read-only here, and has no quotas",
     };
     struct import *im = context;

@@ -3,7 +3,7 @@
 #include "lib/base.h"
 #include "lib/text.h"
 #include "server/tree/path.h"
-#include "server/tree/zk/acl.h"
+#include "server/tree/zk/view.h"
 #include "server/zk/protocol.h"
 
 enum {
@@ -38,9 +38,9 @@ static bool is_nameable(struct bytes path)
     int depth = 0;
 
     for (struct path_walk w = path_walk_of(path); path_walk_next(&w, &name); depth++)
-        if (coord_name_check(name) != 0 || coord_name_check_zk(name) != 0)
+        if (coord_name_check_zk(name) != 0)
             return false;
-    return depth < COORD_PATH_DEPTH_MAX && path.len <= COORD_PATH_BYTES_MAX;
+    return depth < COORD_PATH_DEPTH_MAX && path.len <= ZK_PATH_BYTES_MAX;
 }
 
 /* Leaves the reader at the stat. To those who may not administer a node, a hash reads as "x". */

@@ -76,6 +76,7 @@ static struct core *new_core(struct server *s)
         .history_age = s->settings->history_age,
         .history_size = s->settings->history_size,
         .zk_root = s->settings->zk_root,
+        .container_patience_ms = s->settings->zk_container_sweep_ms,
         .connections_max = (uint32_t)s->settings->connections_max,
     };
     struct core_options options = {

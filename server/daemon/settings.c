@@ -89,23 +89,35 @@ static bool is_zk_root(const char *path)
     return true;
 }
 
-static bool parse_zk_timeouts(const struct command *c, struct settings *s, char **error)
+/* Leaves *ms alone if the flag was not given. */
+static bool parse_time(const char *flag, const char *text, int64_t min_ms, uint32_t *ms,
+                       char **error)
 {
-    enum {
-        LEAST_S = COORD_SESSION_TIMEOUT_MS_MIN / MS_A_SECOND,
-        MOST_S = COORD_SESSION_TIMEOUT_MS_MAX / MS_A_SECOND,
-    };
-    uint64_t min_s = ZK_TIMEOUT_MS_MIN_DEFAULT / MS_A_SECOND;
-    uint64_t max_s = ZK_TIMEOUT_MS_MAX_DEFAULT / MS_A_SECOND;
+    int64_t given_ms = *ms;
 
-    if (!command_number(c, FLAG_ZK_MIN_TIMEOUT, LEAST_S, MOST_S, &min_s, error) ||
-        !command_number(c, FLAG_ZK_MAX_TIMEOUT, LEAST_S, MOST_S, &max_s, error))
+    if (text && (!text_to_duration_ms(text, &given_ms) || given_ms < min_ms ||
+                 given_ms > COORD_SESSION_TIMEOUT_MS_MAX))
+        return text_fail(error, "%s takes a time from %g s to 1 h, such as 30 or 2m, not '%s'",
+                         flag, (double)min_ms / MS_A_SECOND, text);
+    *ms = (uint32_t)given_ms;
+    return true;
+}
+
+static bool parse_zk_times(const struct command *c, struct settings *s, char **error)
+{
+    s->zk_timeout_ms_min = ZK_TIMEOUT_MS_MIN_DEFAULT;
+    s->zk_timeout_ms_max = ZK_TIMEOUT_MS_MAX_DEFAULT;
+    if (!parse_time("--zk-min-timeout", c->flags[FLAG_ZK_MIN_TIMEOUT], COORD_SESSION_TIMEOUT_MS_MIN,
+                    &s->zk_timeout_ms_min, error) ||
+        !parse_time("--zk-max-timeout", c->flags[FLAG_ZK_MAX_TIMEOUT], COORD_SESSION_TIMEOUT_MS_MIN,
+                    &s->zk_timeout_ms_max, error) ||
+        !parse_time("--zk-container-sweep", c->flags[FLAG_ZK_CONTAINER_SWEEP], 1,
+                    &s->zk_container_sweep_ms, error))
         return false;
-    s->zk_timeout_ms_min = (uint32_t)min_s * MS_A_SECOND;
-    s->zk_timeout_ms_max = (uint32_t)max_s * MS_A_SECOND;
-    return min_s <= max_s ||
-           text_fail(error, "--zk-min-timeout (%u s) is above --zk-max-timeout (%u s)",
-                     (unsigned)min_s, (unsigned)max_s);
+    return s->zk_timeout_ms_min <= s->zk_timeout_ms_max ||
+           text_fail(error, "--zk-min-timeout (%g s) is above --zk-max-timeout (%g s)",
+                     (double)s->zk_timeout_ms_min / MS_A_SECOND,
+                     (double)s->zk_timeout_ms_max / MS_A_SECOND);
 }
 
 static bool parse_zk(const struct command *c, struct settings *s, char **error)
@@ -114,7 +126,7 @@ static bool parse_zk(const struct command *c, struct settings *s, char **error)
     s->zk_root = c->flags[FLAG_ZK_ROOT];
     if (!c->flags[FLAG_ZK])
         return !(s->zk_root || s->zk_insecure || c->flags[FLAG_ZK_MIN_TIMEOUT] ||
-                 c->flags[FLAG_ZK_MAX_TIMEOUT]) ||
+                 c->flags[FLAG_ZK_MAX_TIMEOUT] || c->flags[FLAG_ZK_CONTAINER_SWEEP]) ||
                text_fail(error, "--zk-root, --zk-insecure and the other --zk- flags need --zk");
     if (!s->zk_root)
         s->zk_root = ZK_ROOT_DEFAULT;
@@ -122,7 +134,7 @@ static bool parse_zk(const struct command *c, struct settings *s, char **error)
         return text_fail(error, "--zk-root takes a plain, absolute path, not '%s'", s->zk_root);
     if (!s->keys && !s->zk_insecure && !c->flags[FLAG_INSECURE])
         return text_fail(error, "--zk opens a TCP port, which needs --keys DIR or --insecure");
-    return parse_port("--zk", c->flags[FLAG_ZK], &s->zk, error) && parse_zk_timeouts(c, s, error);
+    return parse_port("--zk", c->flags[FLAG_ZK], &s->zk, error) && parse_zk_times(c, s, error);
 }
 
 static bool parse_cluster(const struct command *c, struct settings *s, char **error)

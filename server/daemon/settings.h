@@ -15,6 +15,7 @@ struct settings {
     const char *zk_root;
     bool zk_insecure;
     uint32_t zk_timeout_ms_min, zk_timeout_ms_max;
+    uint32_t zk_container_sweep_ms;        /* 0 if not given. */
     uint64_t quota_bytes, connections_max; /* 0 if not given. */
     /* As the tree's settings hold them, or empty if not given. */
     char history_age[sizeof "18446744073709551615"], history_size[sizeof "18446744073709551615"];

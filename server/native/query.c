@@ -3,6 +3,7 @@
 #include "server/native/state.h"
 #include "server/tree/path.h"
 #include "server/tree/quotas.h"
+#include "server/tree/zk/names.h"
 #include "server/watch/watch.h"
 
 enum { PAGE_BYTES = 128 << 10 };
@@ -81,6 +82,15 @@ static int find_owner(struct reading *r)
 
     if (error == 0 && r->node.owner != 0)
         r->answer.text = tree_session(r->tree, r->node.owner)->host;
+    return error;
+}
+
+static int find_name(struct reading *r)
+{
+    int error = find(r, r->query->path, KEY_WAY);
+
+    if (error == 0)
+        r->answer.text = zk_name_of(&r->node);
     return error;
 }
 
@@ -171,6 +181,8 @@ static int run_query(struct reading *r)
         return read_node(r);
     case COORD_QUERY_OWNER:
         return find_owner(r);
+    case COORD_QUERY_NAME:
+        return find_name(r);
     case COORD_QUERY_LOCK:
         return describe_lock(r);
     case COORD_QUERY_ROOM:

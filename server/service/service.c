@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { TIDY_EVERY_MS = 1000 };
+enum { TIDY_EVERY_MS = 1000, TIDY_IN_ELECTION_EVERY_MS = 100 };
 
 static void on_changed(void *context, const struct tree_change *change)
 {
@@ -99,6 +99,7 @@ static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes
         log_line("entry %" PRIu64 " is from a newer version: upgrade this server", zxid);
         exit(EXIT_FAILURE);
     }
+    series_add(&s->entry_sizes, (int64_t)entry.len);
     if (entry.len > 0 && entry.at[0] == TREE_SWEEP)
         s->leadership.sweeping = false;
     if (tree_rules(service_tree(s)) != rules)
@@ -180,6 +181,9 @@ struct service *service_new(struct core *core, struct replica *replica,
         s->options.buffer_bytes_max = SERVICE_BUFFER_BYTES_MAX;
     if (options->quota_bytes != 0)
         s->wanted_settings[TREE_QUOTA] = g_strdup_printf("%" PRIu64, options->quota_bytes);
+    if (options->container_patience_ms != 0)
+        s->wanted_settings[TREE_CONTAINER_PATIENCE] =
+            g_strdup_printf("%" PRIu64, options->container_patience_ms);
     s->wanted_settings[TREE_ZK_ROOT] = g_strdup(options->zk_root);
     if (options->history_age && *options->history_age)
         s->wanted_settings[TREE_HISTORY_AGE] = g_strdup(options->history_age);
@@ -231,12 +235,20 @@ static void announce_step(struct service *s)
         return;
     s->in_step = !s->in_step;
     s->adrift_ms = replica_awake_ms(s->replica);
+    s->tidy_ms = MIN(s->tidy_ms, service_now_ms(s) + TIDY_IN_ELECTION_EVERY_MS);
     TAILQ_FOREACH (c, &s->clients, in_all) {
         if (s->in_step)
             connection_wake(c->connection);
         else if (c->phase != CLIENT_OVER && c->handlers.waiting)
             c->handlers.waiting(c->context);
     }
+}
+
+/* A ZooKeeper client cannot be told to go elsewhere, and its session runs out while it waits. */
+static bool has_waited_enough(const struct service *s, const struct service_client *c)
+{
+    return (c->client == 0 && c->phase < CLIENT_OPEN && service_is_stranded(s)) ||
+           replica_awake_ms(s->replica) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS;
 }
 
 static void tidy(struct service *s)
@@ -249,8 +261,10 @@ static void tidy(struct service *s)
         pending_restart(s);
     if (s->in_step)
         return;
+    if (!service_is_stranded(s))
+        s->tidy_ms = service_now_ms(s) + TIDY_IN_ELECTION_EVERY_MS;
     TAILQ_FOREACH (c, &s->clients, in_all)
-        if (replica_awake_ms(s->replica) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS)
+        if (has_waited_enough(s, c))
             connection_finish(c->connection);
 }
 
@@ -287,6 +301,21 @@ struct service_counters service_counters(const struct service *s)
 bool service_is_serving(const struct service *s)
 {
     return s->serving && replica_is_current(s->replica);
+}
+
+int64_t service_steady_ms(const struct service *s)
+{
+    return s->in_step == service_is_serving(s) ? replica_awake_ms(s->replica) - s->adrift_ms : 0;
+}
+
+bool service_is_stranded(const struct service *s)
+{
+    return !service_is_serving(s) && service_steady_ms(s) >= SERVICE_ELECTION_MS;
+}
+
+struct series *service_entry_sizes(struct service *s)
+{
+    return &s->entry_sizes;
 }
 
 uint64_t service_zxid(const struct service *s)

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "server/service/connection.h"
+#include "server/service/series.h"
 #include "server/tree/tree.h"
 
 struct core;
@@ -24,6 +25,7 @@ enum {
     SERVICE_PENDING_MAX = 1024,           /* One client's transactions that have no result. */
     SERVICE_PENDING_BYTES_MAX = 1 << 20,
     SERVICE_PATIENCE_MS = 5000, /* How long a server without a leader keeps its clients. */
+    SERVICE_ELECTION_MS = 1000, /* Longer than an election takes, with a second round. */
 };
 
 /* For the core and its driver. */
@@ -33,6 +35,7 @@ struct service_options {
     /* Unless 0 or NULL, these become the cluster's settings when this server first serves. */
     uint64_t quota_bytes;
     const char *zk_root;
+    uint64_t container_patience_ms;
     const char *history_age, *history_size; /* As the settings hold them. May be empty too. */
     uint32_t connections_max;               /* 0 for the default, here and below. */
     size_t buffer_bytes_max;
@@ -139,6 +142,13 @@ struct service_contact service_contact(struct service *s, uint64_t session);
 
 /* Whether this server has a leader and is in step with it. */
 bool service_is_serving(const struct service *s);
+/* For how long service_is_serving() has given its present answer. */
+int64_t service_steady_ms(const struct service *s);
+/* It has not served for longer than an election takes, so a new client should try another. The
+ * service itself sends away ZooKeeper clients that were waiting for a session. */
+bool service_is_stranded(const struct service *s);
+/* Of the entries that have applied. The caller may zero it. */
+struct series *service_entry_sizes(struct service *s);
 uint64_t service_zxid(const struct service *s); /* The last that was applied. */
 int64_t service_now_ms(const struct service *s);
 int64_t service_wall_ns(const struct service *s);

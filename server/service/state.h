@@ -100,6 +100,7 @@ struct service {
     struct watch_table *watches;
     struct service_options options;
     struct service_counters counters;
+    struct series entry_sizes;
     bool serving; /* As the replica last announced. */
     bool in_step; /* As the clients were last told. */
     int64_t adrift_ms, tidy_ms;

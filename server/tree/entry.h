@@ -65,6 +65,7 @@ enum tree_setting {
     TREE_ZK_ROOT,      /* An absolute path. Setting it makes the directories that are missing. */
     TREE_HISTORY_AGE,  /* Milliseconds, in decimal. */
     TREE_HISTORY_SIZE, /* Bytes, in decimal. With 0 no history is kept. */
+    TREE_CONTAINER_PATIENCE, /* How long an empty container stays: milliseconds, in decimal. */
     TREE_SETTING_END,
 };
 

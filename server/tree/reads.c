@@ -26,6 +26,7 @@ struct tree_usage tree_usage(const struct tree *t)
         .sessions = t->row_count[RECORD_SESSION],
         .locks = t->row_count[RECORD_LOCK],
         .clients = t->row_count[RECORD_CLIENT],
+        .zk = t->zk_usage,
         .directory_quotas = t->row_count[RECORD_QUOTA],
     };
 }

@@ -1,4 +1,4 @@
-/* The cluster's settings: its quota, and the root of the ZooKeeper subtree. */
+/* The cluster's settings: its quota, the ZooKeeper subtree's root, and how long containers stay. */
 #include "server/tree/ops/ops.h"
 
 struct bytes tree_setting(const struct tree *t, enum tree_setting setting)
@@ -17,6 +17,12 @@ uint64_t quota_from_text(struct bytes text)
         quota = quota * 10 + (uint64_t)(text.at[i] - '0');
     }
     return quota;
+}
+
+uint64_t setting_container_patience_ms(const struct tree *t)
+{
+    uint64_t set_ms = quota_from_text(tree_setting(t, TREE_CONTAINER_PATIENCE));
+    return set_ms > 0 ? set_ms : TREE_CONTAINER_PATIENCE_MS;
 }
 
 static void mark_subtree(struct tree *t, struct node_record *node, uint64_t flag)
@@ -50,8 +56,7 @@ static bool is_number_if_needed(uint8_t setting, struct bytes value)
 {
     if (setting == TREE_HISTORY_SIZE && bytes_equal(value, bytes_of_text("0")))
         return true;
-    return (setting != TREE_QUOTA && setting != TREE_HISTORY_AGE && setting != TREE_HISTORY_SIZE) ||
-           quota_from_text(value) != 0;
+    return setting == TREE_ZK_ROOT || quota_from_text(value) != 0;
 }
 
 int setting_put(struct tree *t, uint8_t setting, struct bytes value)

@@ -49,12 +49,14 @@ struct tree {
     struct map rows[RECORD_TABLES];
     uint64_t row_count[RECORD_TABLES];
     uint64_t used_bytes, quota_bytes, ephemeral_count;
+    struct tree_zk_usage zk_usage;
     uint64_t client_bytes; /* What TREE_CLIENT_BYTES_MAX bounds. */
 
     struct map attributes;          /* The pool of znode.h. */
     struct map directories;         /* By node. */
     struct pairs ephemerals;        /* (session, node) */
-    struct pairs due_nodes;         /* (time, node) */
+    struct pairs due_nodes;         /* (time, timed node) */
+    struct pairs empty_containers;  /* (since when, node) */
     struct pairs due_clients;       /* (time, client) */
     struct pairs reservation_names; /* (a hash, serial), once with its session and once without. */
     struct pairs directory_reservations; /* (node, serial) */
@@ -207,6 +209,7 @@ bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
 int setting_put(struct tree *t, uint8_t setting, struct bytes value);
 /* Returns 0 unless the text is a number above 0. */
 uint64_t quota_from_text(struct bytes text);
+uint64_t setting_container_patience_ms(const struct tree *t);
 
 /* upkeep.c */
 

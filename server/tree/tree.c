@@ -62,7 +62,7 @@ static void apply_txn(struct tree *t, const struct tree_entry *entry, struct tre
     }
     if (verdict <= 0)
         outcome->encoded = buffer_bytes(&t->encoded_result);
-    if (coord_result_decode(outcome->encoded, &t->result_scratch, &outcome->result) != 0)
+    if (coord_result_decode_large(outcome->encoded, &t->result_scratch, &outcome->result) != 0)
         outcome->result = (struct coord_result){.error = -COORD_EUNKNOWN};
 }
 

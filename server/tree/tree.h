@@ -29,7 +29,7 @@ enum {
     TREE_CLIENT_BYTES_MAX = 256 << 20,  /* All that is kept of all clients. */
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
     TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
-    TREE_CONTAINER_PATIENCE_MS = 10000, /* How long a container stays once it is empty. */
+    TREE_CONTAINER_PATIENCE_MS = 10000, /* Until TREE_CONTAINER_PATIENCE is set. */
 };
 
 static inline bool life_is_valid(uint8_t life, uint64_t ttl_ms)
@@ -48,6 +48,7 @@ struct tree_change {
     uint64_t session;               /* COORD_GRANTED: the new holder's. */
     uint64_t replaced;              /* COORD_MOVED: the node that had the new name, or 0. */
     struct coord_entry replaced_entry;
+    struct bytes from_long_name; /* COORD_MOVED. */
     /* A COORD_REMOVED or COORD_CREATED that is half of a change of kind, which gives a ZooKeeper
      * client's node a new id. To those clients nothing has happened. */
     bool reshaped;
@@ -96,9 +97,15 @@ uint64_t tree_digest(const struct tree *t);
 /* The wall time from which a TREE_SWEEP has work to do, or INT64_MAX. */
 int64_t tree_sweep_due_ns(const struct tree *t);
 
+/* What the ZooKeeper port's clients have. The bytes are those of names and data. */
+struct tree_zk_usage {
+    uint64_t nodes, ephemerals, sessions, bytes;
+};
+
 struct tree_usage {
     uint64_t used_bytes, quota_bytes;
     uint64_t nodes, ephemerals, sessions, locks, clients, directory_quotas;
+    struct tree_zk_usage zk;
 };
 
 struct tree_usage tree_usage(const struct tree *t);

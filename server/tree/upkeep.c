@@ -4,22 +4,40 @@
 
 enum { SWEEP_ROWS_MAX = 1024, RESTORE_ID_JUMP_BITS = 44 };
 
+struct due {
+    uint64_t time, id;
+};
+
+/* The first of (time, id) pairs whose rows are due after_ms past their time. */
+static struct due first_of(const struct pairs *index, uint64_t after_ms)
+{
+    uint64_t time = 0;
+
+    if (!pairs_seek(index, &time))
+        return (struct due){INT64_MAX, 0};
+    return (struct due){due_key((int64_t)time, after_ms), pairs_next(index, time, 0)};
+}
+
+static struct due first_node(const struct tree *t)
+{
+    struct due timed = first_of(&t->due_nodes, 0);
+    struct due empty = first_of(&t->empty_containers, setting_container_patience_ms(t));
+
+    return timed.time < empty.time || (timed.time == empty.time && timed.id < empty.id) ? timed
+                                                                                        : empty;
+}
+
 int64_t tree_sweep_due_ns(const struct tree *t)
 {
-    uint64_t node = 0;
-    uint64_t client = 0;
+    uint64_t node = first_node(t).time;
+    uint64_t client = first_of(&t->due_clients, 0).time;
 
-    if (!pairs_seek(&t->due_nodes, &node))
-        node = INT64_MAX;
-    if (!pairs_seek(&t->due_clients, &client))
-        client = INT64_MAX;
     return (int64_t)MIN(node, client);
 }
 
-static uint64_t first_due(const struct tree *t, const struct pairs *due)
+static uint64_t id_if_due(const struct tree *t, struct due due)
 {
-    uint64_t time = 0;
-    return pairs_seek(due, &time) && time <= due_key(t->now_ns, 0) ? pairs_next(due, time, 0) : 0;
+    return due.time <= due_key(t->now_ns, 0) ? due.id : 0;
 }
 
 void upkeep_sweep(struct tree *t)
@@ -27,13 +45,14 @@ void upkeep_sweep(struct tree *t)
     struct node_record node;
     uint64_t client;
 
-    for (int i = 0; i < SWEEP_ROWS_MAX && tree_node(t, first_due(t, &t->due_nodes), &node); i++) {
+    for (int i = 0; i < SWEEP_ROWS_MAX && tree_node(t, id_if_due(t, first_node(t)), &node); i++) {
         for (uint64_t serial; (serial = pairs_next(&t->directory_reservations, node.id, 0));)
             journal_remove(t, RECORD_RESERVATION, serial);
         edit_remove(t, &node);
         journal_commit(t);
     }
-    for (int i = 0; i < SWEEP_ROWS_MAX && (client = first_due(t, &t->due_clients)); i++)
+    for (int i = 0; i < SWEEP_ROWS_MAX && (client = id_if_due(t, first_of(&t->due_clients, 0)));
+         i++)
         client_forget(t, client);
 }
 

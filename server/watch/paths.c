@@ -195,7 +195,7 @@ static void announce(struct watch_table *table, const struct tree *t, enum watch
         return;
     table->last_notice++;
     table->path.len = 0;
-    tree_path(t, node, zk_view_root(t), &table->path);
+    zk_view_path(t, node, &table->path);
 
     struct path_notice n = {
         .event = event, .path = buffer_bytes(&table->path), .node = node, .child = child};
@@ -228,6 +228,7 @@ static void announce_move(struct watch_table *table, const struct tree *t,
     INVARIANT(tree_node(t, change->event.from_parent, &old_parent));
     old.parent = old_parent.id;
     old.name = change->event.from_name;
+    old.long_name = change->from_long_name;
     old.flags = old_parent.flags;
     announce(table, t, WATCH_DELETED, &old, NULL);
     announce(table, t, change->replaced ? WATCH_WRITTEN : WATCH_CREATED, change->node, NULL);

@@ -1,8 +1,8 @@
 /* link.h: one connection of a ZooKeeper client, for this folder and words/ only. */
 #pragma once
 
+#include "server/service/series.h"
 #include "server/service/service.h"
-#include "server/service/tally.h"
 #include "server/tree/zk/view.h"
 #include "server/watch/watch.h"
 #include "server/zk/protocol.h"
@@ -21,8 +21,8 @@ enum zk_link_state {
 };
 
 struct zk_traffic {
-    uint64_t received, sent; /* Frames. */
-    struct tally latency_ms; /* From taking a request to answering it. */
+    uint64_t received, sent;  /* Frames. */
+    struct series latency_ms; /* From taking a request to answering it. */
 };
 
 struct zk_port {
@@ -31,7 +31,7 @@ struct zk_port {
     TAILQ_HEAD(, zk_link) links;
     int64_t started_ms;
     struct zk_traffic traffic;
-    struct tally reply_bytes;
+    struct series reply_bytes;
     uint64_t refused_credentials;
 };
 

@@ -54,6 +54,16 @@ enum key_level zk_key_level(const struct zk_link *l, const struct node_record *n
                                  : key_level_of_node(service_tree(l->service), &rights, node);
 }
 
+static bool is_hidden(const struct tree *t, const struct key_rights *rights, struct bytes path)
+{
+    struct buffer spelled = {0};
+
+    zk_view_spell(t, path, &spelled);
+    enum key_level level = key_level_below(t, rights, zk_view_root(t), buffer_bytes(&spelled));
+    buffer_free(&spelled);
+    return level == KEY_HIDDEN;
+}
+
 enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms,
                       struct node_record *node)
 {
@@ -65,7 +75,7 @@ enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms
         return find_system_node(path, node) ? ZK_OK : ZK_NO_NODE;
     if (!zk_path_below_root(path, &below))
         return ZK_NO_NODE;
-    if (key_level_below(t, &rights, zk_view_root(t), below) == KEY_HIDDEN)
+    if (rights.is_limited && is_hidden(t, &rights, below))
         return ZK_NO_AUTH;
     int error = zk_view_find(t, below, buffer_bytes(&l->identities), perms, node);
     if (error == 0 && key_mask_node(t, &rights, node) == KEY_HIDDEN)
@@ -74,6 +84,8 @@ enum zk_error zk_find(const struct zk_link *l, struct bytes path, uint32_t perms
 }
 
 struct listing {
+    const struct tree *tree;
+    uint64_t parent;
     struct buffer *out;
     bool of_root;
     uint32_t count;
@@ -89,7 +101,11 @@ static void put_name(struct listing *listing, struct bytes name)
 static void put_child(void *context, struct bytes name)
 {
     struct listing *listing = context;
+    struct node_record child;
 
+    if (zk_name_looks_shortened(name) &&
+        tree_resolve(listing->tree, listing->parent, name, &child) == 0)
+        name = zk_name_of(&child);
     if (coord_name_check_zk(name) == 0 &&
         !(listing->of_root && bytes_equal(name, bytes_of_text(ZK_SYSTEM_NAME))))
         put_name(listing, name);
@@ -107,7 +123,7 @@ static bool next_child_of_way(const struct zk_link *l, const struct node_record 
 void zk_put_children(const struct zk_link *l, const struct node_record *node, struct buffer *out)
 {
     const struct tree *t = service_tree(l->service);
-    struct listing listing = {out, node->id == zk_view_root(t), 0};
+    struct listing listing = {t, node->id, out, node->id == zk_view_root(t), 0};
     size_t count = buffer_open_sized(out);
 
     if (zk_key_level(l, node) == KEY_WAY) {

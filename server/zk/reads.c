@@ -128,12 +128,13 @@ static enum zk_error get_ephemerals(struct zk_link *l, struct reader *body, stru
     if (is_everything(prefix))
         prefix = bytes_of_text("/");
     while (tree_next_ephemeral(t, l->session, node.id, &node)) {
+        if (!(node.flags & NODE_IN_ZK))
+            continue;
         size_t before = out->len;
         size_t path = buffer_open_sized(out);
-        tree_path(t, &node, zk_view_root(t), out);
+        zk_view_path(t, &node, out);
         buffer_close_sized(out, path);
-        if (node.flags & NODE_IN_ZK &&
-            bytes_equal(prefix, bytes_of(out->at + path, MIN(prefix.len, out->len - path))))
+        if (bytes_equal(prefix, bytes_of(out->at + path, MIN(prefix.len, out->len - path))))
             count++;
         else
             out->len = before;
@@ -148,14 +149,12 @@ static enum zk_error multi_read(struct zk_link *l, struct reader *body, struct b
     size_t start = out->len;
     int32_t opcode;
 
-    for (int parts = 0; zk_take_multi_head(body, &opcode); parts++) {
+    while (zk_take_multi_head(body, &opcode)) {
         size_t before = out->len;
         enum zk_error error = ZK_BAD_ARGUMENTS;
 
         if (opcode != ZK_GET_DATA && opcode != ZK_GET_CHILDREN)
             return ZK_MARSHALLING_ERROR;
-        if (parts == COORD_TXN_OPS_MAX)
-            return ZK_BAD_ARGUMENTS;
         zk_put_multi_head(out, opcode, ZK_OK);
         if (before - start < COORD_TXN_BYTES_MAX) {
             error = opcode == ZK_GET_DATA ? get_data(l, body, out) : get_children(l, body, out);

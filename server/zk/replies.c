@@ -18,8 +18,8 @@ void zk_count_answered(struct zk_link *l, const struct zk_request *request)
     int64_t now_ms = service_now_ms(l->service);
 
     count_sent(l);
-    tally_add(&l->traffic.latency_ms, now_ms - request->taken_ms);
-    tally_add(&l->port->traffic.latency_ms, now_ms - request->taken_ms);
+    series_add(&l->traffic.latency_ms, now_ms - request->taken_ms);
+    series_add(&l->port->traffic.latency_ms, now_ms - request->taken_ms);
     l->last_reply = (struct zk_last_reply){
         .opcode = request->opcode,
         .xid = request->xid >= 0 ? request->xid : l->last_reply.xid,
@@ -55,7 +55,7 @@ void zk_reply_end(struct zk_reply reply, enum zk_error error)
     if (error != ZK_OK)
         put_error(reply, error);
     buffer_close_sized(reply.out, reply.frame);
-    tally_add(&reply.link->port->reply_bytes, (int64_t)(reply.out->len - reply.frame));
+    series_add(&reply.link->port->reply_bytes, (int64_t)(reply.out->len - reply.frame));
 }
 
 void zk_reply_bare(struct zk_link *l, const struct zk_request *request, enum zk_error error)

@@ -191,27 +191,24 @@ static void encode(struct zk_link *l, const struct coord_op *ops, size_t count)
 bool zk_write_encode(struct zk_link *l, struct zk_request request)
 {
     struct part p;
-    size_t count = 0;
 
     l->ops.len = l->acls.len = 0;
     if (request.opcode == ZK_MULTI) {
         while (take_multi_part(&request.body, &p))
-            if (count++ < COORD_TXN_OPS_MAX)
-                add_op(l, &p);
+            add_op(l, &p);
     } else {
         p = take_part(&request.body, request.opcode);
         add_op(l, &p);
-        count = 1;
     }
     if (request.body.failed)
         return false;
 
     struct coord_op *ops = (void *)l->ops.at;
+    size_t count = l->ops.len / sizeof *ops;
     for (size_t i = 0, at = 0; at < l->acls.len; at += ops[i++].acl.len)
         ops[i].acl.at = l->acls.at + at;
-    if (count <= COORD_TXN_OPS_MAX)
-        encode(l, ops, count);
-    if (count > COORD_TXN_OPS_MAX || l->txn.len > COORD_TXN_BYTES_MAX) {
+    encode(l, ops, count);
+    if (l->txn.len > COORD_TXN_BYTES_MAX) {
         struct coord_op too_large = refusal(-E2BIG);
         encode(l, &too_large, 1);
     }
@@ -223,9 +220,11 @@ static void put_result(const struct zk_link *l, struct buffer *out, int32_t opco
 {
     if (is_create(opcode)) {
         size_t opened = buffer_open_sized(out);
-        path_pop(&path);
-        buffer_put(out, path.at, path.len);
-        buffer_u8(out, '/');
+        struct bytes parent = path;
+        size_t given = path_pop(&parent).len;
+        bool is_whole_name = result->name.len >= given;
+
+        buffer_put(out, path.at, path.len - (is_whole_name ? given : 0));
         buffer_put(out, result->name.at, result->name.len);
         buffer_close_sized(out, opened);
     }

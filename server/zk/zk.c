@@ -20,6 +20,9 @@ enum {
     SCRATCH_KEPT_BYTES_MAX = 64 << 10,
 };
 
+/* A part of a multi is at least its head, an empty path and a version. */
+_Static_assert(REQUEST_BYTES_MAX / (9 + 4 + 4) < COORD_ZK_TXN_OPS_MAX, "only bytes bound a multi");
+
 /* Marks the made-up session of a read-only client. No zxid is that high. */
 #define READ_ONLY_SESSION (UINT64_C(0x7f) << 56)
 
@@ -207,6 +210,10 @@ static void take_connect(struct zk_link *l, struct bytes frame)
     connect.password.len = MIN(connect.password.len, (size_t)ZK_PASSWORD_BYTES);
     if (connect.read_only && !service_is_serving(l->service)) {
         connect_read_only(l, connect, random[0]);
+        return;
+    }
+    if (service_is_stranded(l->service)) {
+        finish(l);
         return;
     }
     struct service_attachment how = {

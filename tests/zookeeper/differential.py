@@ -3,7 +3,8 @@
 fails at the first reply or event that differs.
 
 Times are ignored. A zxid is compared as the step that made it, and a session as its place.
-Three faults of ZooKeeper 3.8.0 are avoided:
+The first server is ZooKeeper 3.8.0, four of whose faults are avoided:
+  - Its exists checks no ACL, so it is asked for the data first, as 3.8.4 in effect does.
   - It keeps one kind of watch for a path and connection, so each connection here sets one kind.
   - Its checkWatches succeeds if anybody watches the path, so that is not sent.
   - A write may be checked against the ACL from before a setACL, so that is not pipelined.
@@ -21,6 +22,11 @@ SESSIONS, PERSISTENT_WATCHER, RECURSIVE_WATCHER = 4, 2, 3
 STEPS = 500
 USERS = ["ann:secret", "bob:hunter2"]
 
+LONG = "dubbo%3A%2F%2F" + "x" * 300
+SHORT_FORM = LONG[:160] + "~" + hashlib.sha256(LONG.encode()).hexdigest()[:32]
+# The third becomes too long for a file only with a sequence number.
+NAMES = ["b", "é", "n" * 250, LONG, LONG + "y", SHORT_FORM, "中" * 2000, "@data"]
+
 
 def digest(user: str) -> str:
     hashed = base64.b64encode(hashlib.sha1(user.encode()).digest()).decode()
@@ -35,8 +41,8 @@ BAD_ENTRIES = [("world", "me"), ("digest", "ann"), ("ip", "1.2.3.4/33"), ("ip", 
 class Side:
     """One server, with what it takes to make its replies comparable."""
 
-    def __init__(self, address: str) -> None:
-        self.address = address
+    def __init__(self, address: str, is_zookeeper: bool) -> None:
+        self.address, self.is_zookeeper = address, is_zookeeper
         self.clients = [zk.Client(address) for _ in range(SESSIONS)]
         self.steps: dict[int, int] = {}
 
@@ -48,8 +54,16 @@ class Side:
             return value._replace(ctime=0, mtime=0, owner=places[value.owner], **zxids)
         return [self.plain(v) for v in value] if isinstance(value, (list, tuple)) else value
 
+    def ask(self, client: zk.Client, requests: list[zk.Request]) -> list[zk.Reply]:
+        place = next((i for i, request in enumerate(requests) if request.opcode == 3), None)
+        if place is None or not self.is_zookeeper:
+            return client.pipeline(requests)
+        *replies, read = client.pipeline([*requests[:place], zk.get(requests[place].fields[0])])
+        replies.append(read if read.error == zk.NO_AUTH else client.ask(requests[place]))
+        return replies + self.ask(client, requests[place + 1:])
+
     def run(self, step: int, who: int, requests: list[zk.Request]) -> tuple[Any, Any]:
-        replies = self.clients[who].pipeline(requests)
+        replies = self.ask(self.clients[who], requests)
         for place, (request, reply) in enumerate(zip(requests, replies)):
             if request.opcode in (-11, 1, 2, 5, 7, 14, 15, 19, 21):
                 self.steps.setdefault(reply.zxid, 100 * step + place)
@@ -67,6 +81,7 @@ class Dice(random.Random):
     def __init__(self, seed: int, base: str) -> None:
         super().__init__(seed)
         self.base = base
+        self.names = ["a", *self.sample(NAMES, 2)]
         self.numbered: list[str] = []
 
     def rarely(self, odds: int = 20) -> bool:
@@ -74,7 +89,7 @@ class Dice(random.Random):
 
     def good_path(self) -> str:
         depth = self.choice((1, 1, 2, 2, 3))
-        return self.base + "".join("/" + self.choice("abé") for _ in range(depth))
+        return self.base + "".join("/" + self.choice(self.names) for _ in range(depth))
 
     def path(self, may_be_base: bool = True) -> str:
         path = self.good_path()
@@ -135,9 +150,19 @@ class Dice(random.Random):
             return zk.multi([self.write(False) for _ in range(self.randrange(4))])
         return self.write() if self.rarely(2) else self.read(who)
 
+    def large_multi(self) -> zk.Request:
+        """Leaves one of its nodes. It may end with a write that fails."""
+        top = f"{self.base}/many{self.randrange(1 << 30)}"
+        paths = [f"{top}/{i}" for i in range(self.randrange(520, 2500))]
+        return zk.multi([zk.create(top), *map(zk.create, paths), zk.put(paths[-1], b"last"),
+                         *map(zk.delete, paths[1:]),
+                         *(self.write(False) for _ in range(self.randrange(2)))])
+
     def step(self, who: int, last_zxid_is_old: bool) -> list[zk.Request]:
         if self.rarely(100):
             return [zk.CLOSE]
+        if self.rarely(150):
+            return [self.large_multi()]
         if self.rarely(40):
             return [zk.auth(self.choice(USERS))]
         if who < PERSISTENT_WATCHER and self.rarely(40):
@@ -150,7 +175,7 @@ class Dice(random.Random):
 
 def compare(addresses: list[str], seed: int, seen: Counter[str]) -> None:
     """Seed 0 works in the root, and must run first."""
-    sides = [Side(address) for address in addresses]
+    sides = [Side(address, address == addresses[0]) for address in addresses]
     dice = Dice(seed, f"/seed{seed}" if seed else "")
     for step in range(STEPS):
         who = dice.randrange(SESSIONS)
@@ -163,6 +188,10 @@ def compare(addresses: list[str], seed: int, seen: Counter[str]) -> None:
             seen[f"error {error}" if error else "ok"] += 1
             if request.opcode == 1 and not error and value[-10:].isdigit():
                 dice.numbered.append(value)
+            if request.opcode == 1 and not error and len(value.split("/")[-1].encode()) > 255:
+                seen["long names made"] += 1
+            if request.opcode == 14 and len(request.fields) > 1025 and value[0][0] != -1:
+                seen["large multis applied"] += 1
         seen["events"] += sum(map(len, ours[1]))
     for side in sides:
         for client in side.clients:

@@ -20,7 +20,7 @@ setup() {
     ZK=$SOURCE zk 'put("/app/3/n0000000000", b"later")'
     run -0 admin import --from "$SOURCE" --credentials credentials
     assert_line --partial 'left out /app/ephemeral'
-    assert_line 'copied and verified 1206 nodes; left out 1 ephemerals'
+    assert_line 'copied and verified 1208 nodes; left out 1 ephemerals'
     diff <(scenario dump "$SOURCE") <(scenario dump "$ZK_SERVERS")
     run -0 zk 'create("/other/n", mode=SEQUENTIAL)' 'get("/app/private")'
     assert_output $'/other/n0000000002\nerror -102'

@@ -4,7 +4,7 @@ load ../helpers
 load zookeeper
 
 setup_file() {
-    cluster_up --zk --serve-flags '--zk-min-timeout 1 --zk-max-timeout 90'
+    cluster_up --zk --serve-flags '--zk-min-timeout 1'
 }
 
 @test "pipelined reads see the session's earlier writes and no later one" {
@@ -45,10 +45,6 @@ setup_file() {
 
 @test "what is too large, malformed or absent is refused, and the session goes on" {
     scenario limits
-}
-
-@test "the four-letter words are answered" {
-    scenario words
 }
 
 @test "a client's writes raise inotify events, and its nodes take their kinds" {

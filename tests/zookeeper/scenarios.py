@@ -145,7 +145,6 @@ def moving() -> None:
 def expiry() -> None:
     silent, pinging = zk.Client(SERVERS[0], timeout_ms=1), zk.Client(SERVERS[1], timeout_ms=1500)
     assert (silent.timeout_ms, pinging.timeout_ms) == (1000, 1500)
-    assert zk.Client(SERVERS[0], timeout_ms=600000).timeout_ms == 90000
     silent.do(zk.create("/expiry", mode=zk.EPHEMERAL))
     pinging.pipeline([zk.sync(), zk.exists("/expiry", True)])
     eventually(lambda: pinging.take_events(zk.PING) == [(zk.DELETED, "/expiry")])
@@ -193,8 +192,6 @@ def limits() -> None:
     client.do(zk.create("/limits", bytes(MIB)))
     refusals = [
         (zk.put("/limits", bytes(MIB + 1)), zk.BAD_ARGUMENTS),
-        (zk.create("/" + "n" * 256), zk.BAD_ARGUMENTS),
-        (zk.create("/@data"), zk.BAD_ARGUMENTS),
         (zk.create("/zookeeper/mine"), zk.NO_AUTH),
         (zk.Request(5, ("/limits",)), zk.MARSHALLING_ERROR),
         (zk.Request(16, (None, None, None, zk.long(-1))), zk.RECONFIG_DISABLED),
@@ -204,7 +201,6 @@ def limits() -> None:
     client.send(zk.Request(102, (b"",)))
     refusal = client.frame()
     assert refusal.unpack("iqi")[2] == zk.AUTH_FAILED and refusal.blob() is None
-    assert client.do(zk.multi([zk.delete("/limits")] * 1025))[0] == (-1, zk.BAD_ARGUMENTS)
     assert all(len(r.value[0]) == MIB for r in client.pipeline([zk.get("/limits")] * 80))
     client.link.sendall(zk.encode(2 * MIB))
     assert is_closed(client)
@@ -226,13 +222,69 @@ def acls() -> None:
     assert other.ask(zk.auth("ann", "kerberos")).error == zk.AUTH_FAILED and is_closed(other)
 
 
-def words() -> None:
-    leader = address_of(cluster("leader"))
-    expected = {"ruok": "imok", "isro": "rw", "srvr": "Mode: leader\n", "stat": "Node count: ",
-                "mntr": "zk_server_state\tleader\n", "envi": "zookeeper.version=3.8.0",
-                "conf": "minSessionTimeout=1000\n", "wchp": "not a word"}
-    for letters, text in expected.items():
-        assert text in word(leader, letters), letters
+def timeouts(address: str, *asked_ms: str) -> None:
+    print(*(zk.Client(address, timeout_ms=int(ms)).timeout_ms for ms in asked_ms))
+
+
+def turned_away() -> None:
+    """Twenty newcomers are turned away within the time for which one that has a session is kept."""
+    kept = zk.Client(SERVERS[0])
+    cluster("kill", "s2", "s3")
+    for _ in range(20):
+        try:
+            zk.Client(SERVERS[0])
+        except ConnectionError:
+            continue
+        raise AssertionError("a server without a quorum opened a session")
+    assert not select.select([kept.link], [], [], 0)[0]
+
+
+def long_names() -> None:
+    client = zk.Client(SERVERS[0])
+    client.pipeline([zk.create("/long"), zk.add_watch("/long", True)])
+    names = [start + end for start in ("n" * 254, "n" * 255, "中" * 500, "n" * 500000) for end in "ab"]
+    for name in names:
+        path = "/long/" + name
+        assert client.do(zk.create(path, name[-1].encode())) == path
+        assert client.ask(zk.create(path)).error == zk.NODE_EXISTS
+        below = client.do(zk.create(f"{path}/{name}", mode=zk.SEQUENTIAL | zk.EPHEMERAL))
+        assert below == f"{path}/{name}0000000000" and client.do(zk.Request(103, ("/",))) == [below]
+        assert client.do(zk.get(path))[0] == name[-1].encode()
+        assert client.ask(zk.get(path + "a")).error == zk.NO_NODE
+        client.do(zk.delete(below))
+        assert client.take_events() == [(zk.CREATED, path), (zk.CREATED, below), (zk.DELETED, below)]
+    assert client.do(zk.children("/long")) == sorted(names)
+    assert client.ask(zk.create("/long/" + "n" * 300 + "\x01")).error == zk.BAD_ARGUMENTS
+    assert not any(reply.error for reply in client.pipeline([zk.delete("/long/" + n) for n in names]))
+
+
+def large_multis() -> None:
+    client = zk.Client(SERVERS[0])
+    client.do(zk.create("/m"))
+    paths = [f"/m/{i}" for i in range(15000)]
+    creates = [zk.create(path) for path in paths]
+    failed = client.do(zk.multi([*creates, creates[0]]))
+    assert failed == [(-1, 0)] * len(paths) + [(-1, zk.NODE_EXISTS)]
+    assert client.do(zk.multi(creates)) == [(1, path) for path in paths]
+    assert len(client.do(zk.multi([zk.get(path) for path in paths], 22))) == len(paths)
+    checks = [zk.Request(13, ("/", -1))] * 40000
+    assert client.do(zk.multi([*checks, *map(zk.delete, paths)]))[-1] == (2, None)
+    assert client.do(zk.children("/m")) == []
+
+
+def edited(path: str, script: str) -> None:
+    """Checks that a script leaves ttl=30 in the same node, and puts ttl=20 back."""
+    client = zk.Client(SERVERS[0])
+    client.pipeline([zk.auth("ann:secret"), zk.sync()])
+    acl, before = client.do(zk.get_acl(path))
+    subprocess.run(["bash", "-ec", script], check=True)
+    client.do(zk.sync())
+    data, after = client.do(zk.get(path))
+    assert (data, client.do(zk.get_acl(path))[0]) == (b"ttl=30\n", acl)
+    assert after.version > before.version and after.mzxid > before.mzxid, (before, after)
+    assert (after.czxid, after.ctime) == (before.czxid, before.ctime)
+    assert client.ask(zk.put(path, b"stale", before.version)).error == zk.BAD_VERSION
+    client.do(zk.put(path, b"ttl=20\n", after.version))
 
 
 def hears(script: str, *requests: str) -> None:
@@ -272,7 +324,8 @@ def fill(address: str, count: str) -> None:
     requests = [zk.create("/app", None), zk.create("/app/big", bytes(range(256)) * 4000),
                 zk.create("/app/private", b"key", [(31, "auth", "")]), zk.create("/app/private/é"),
                 zk.create("/other", b"x"), zk.put("/other", b"y"), zk.create("/other/gone"),
-                zk.delete("/other/gone")]
+                zk.delete("/other/gone"), zk.create("/app/" + "long" * 2000, b"name"),
+                zk.create("/app/" + "long" * 2000 + "/@data")]
     for group in range(int(count) // 100):
         requests.append(zk.create(f"/app/{group}", b"%d" % group))
         requests += [zk.create(f"/app/{group}/n", b"%d" % i * i, mode=zk.SEQUENTIAL)

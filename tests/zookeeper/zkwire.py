@@ -12,7 +12,7 @@ EPHEMERAL, SEQUENTIAL, CONTAINER, TTL = 1, 2, 4, 5
 CREATED, DELETED, WRITTEN, CHILDREN_CHANGED = 1, 2, 3, 4
 MARSHALLING_ERROR, UNIMPLEMENTED, BAD_ARGUMENTS, NO_NODE, NO_AUTH = -5, -6, -8, -101, -102
 BAD_VERSION, AUTH_FAILED, NOT_READ_ONLY = -103, -115, -119
-NO_WATCHER, RECONFIG_DISABLED = -121, -123
+NODE_EXISTS, NO_WATCHER, RECONFIG_DISABLED = -110, -121, -123
 PATIENCE_S = int(os.environ.get("PATIENCE_SECONDS", 20))
 
 
@@ -84,7 +84,7 @@ BODIES: dict[int, Callable[[Reader], Any]] = {
 
 def encode(*values: Any) -> bytes:
     """Encodes each value by its type. An int has 32 bits, and a tuple is its fields."""
-    out = b""
+    out = bytearray()
     for value in values:
         if isinstance(value, bool):
             out += bytes([value])
@@ -97,7 +97,7 @@ def encode(*values: Any) -> bytes:
             out += encode(len(value), *value)
         else:
             out += encode(-1) if value is None else encode(*value)
-    return out
+    return bytes(out)
 
 
 def long(value: int) -> tuple[int, ...]:

@@ -13,8 +13,8 @@ kazoo: all ## Run the test suite of the kazoo client against the ZooKeeper port.
 	    timeout 900 /usr/bin/python3 -m pytest -q -p kazoo_cluster -p no:cacheprovider \
 	    --disable-warnings --pyargs kazoo.tests -k "$(KAZOO_TESTS)"'
 
-zookeeper-peers: all ## Compare with ZooKeeper, import from it, and run its own clients.
-	@contrib/install-deps test peers
+zookeeper-peers: all ## Compare with ZooKeeper, import from it, and run Patroni, Curator and its own clients.
+	@contrib/install-deps test peers zookeeper-users
 	@BUILD=$(BUILD) tests/run tests/zookeeper/peers/*.bats
 
 lint: build/lint/tests/zookeeper.mypy

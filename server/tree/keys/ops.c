@@ -169,8 +169,16 @@ int key_check_op(struct op_context *c)
         return check_at(c, c->op->at);
     if (c->op->flags & ZK_OP_REFUSED)
         return 0;
+    struct op_context spelled = *c;
+    struct coord_op op = *c->op;
+    struct buffer path = {0};
+
+    zk_view_spell(c->t, op.path, &path);
+    op.path = buffer_bytes(&path);
+    spelled.op = &op;
+    int err = check_at(&spelled, c->t->counters.zk_root);
+    buffer_free(&path);
     /* ZooKeeper's clients take a missing node for one that they should make, and try for ever. */
-    int err = check_at(c, c->t->counters.zk_root);
     return err == -ENOENT || err == KEY_OP_DONE ? -EACCES : err;
 }
 

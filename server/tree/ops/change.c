@@ -2,6 +2,7 @@
 #include <coord/permissions.h>
 
 #include "server/tree/ops/ops.h"
+#include "server/tree/zk/heirs.h"
 
 #include <unistd.h>
 
@@ -124,6 +125,7 @@ int op_remove(struct op_context *c)
         return directory ? -ENOTEMPTY : -ENOTDIR;
     if (directory && p.node.data.len > 0 && (err = check_may_write(c, &p.node)) != 0)
         return err;
+    heirs_note_leaving(c, &p.node);
     return remove_if_empty(c->t, &p.node);
 }
 
@@ -174,11 +176,12 @@ static int check_target(const struct op_context *c, const struct place *from,
                         const struct place *to, const struct reservation_record *reserved)
 {
     bool directory = from->node.kind == COORD_DIRECTORY;
+    bool is_heir = from->node.kind == COORD_FILE && heirs_are_expected(c, to);
     int err = to->taken ? check_may_remove(c, to) : check_may_add(c, to);
 
     if (err != 0)
         return err;
-    if (from->node.owner || (to->taken && to->node.owner) ||
+    if (from->node.owner || (to->taken && to->node.owner && !is_heir) ||
         (reserved && reserved->life == COORD_CLAIM))
         return -EPERM;
     if (to->taken && directory != (to->node.kind == COORD_DIRECTORY))
@@ -187,7 +190,8 @@ static int check_target(const struct op_context *c, const struct place *from,
         return -EACCES;
     if (reserved && directory)
         return -ENOTDIR;
-    if ((err = check_new_name(c->t, &to->parent, to->name)) != 0)
+    if ((err = check_new_name(c->t, &to->parent, to->name)) != 0 ||
+        (err = heirs_check_name(c, to, is_heir)) != 0)
         return err;
     return directory ? check_directory_move(c, from, to) : 0;
 }
@@ -215,6 +219,10 @@ int op_rename(struct op_context *c)
     if ((err = check_may_remove(c, &from)) != 0 ||
         (err = check_target(c, &from, &to, reserved)) != 0)
         return err;
+    struct node_record leaving = from.node;
+    from.node.long_name = (struct bytes){0};
+    heirs_inherit(c, &to, &from.node);
+    heirs_note_leaving(c, &leaving);
     edit_move(c->t, &from.node, &to.parent, to.name, to.taken ? &to.node : NULL);
     return 0;
 }

@@ -1,5 +1,6 @@
 /* CREATE: a new node, or new data for the one that has the name. */
 #include "server/tree/ops/ops.h"
+#include "server/tree/zk/heirs.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -53,8 +54,12 @@ static int add_node(struct op_context *c, const struct place *p)
 {
     const struct coord_op *op = c->op;
     struct node_record node = edit_blank(c->t, &p->parent, p->name);
+    bool is_heir = op->node_kind == COORD_FILE && op->life == COORD_PERSISTENT &&
+                   !(op->flags & COORD_SEQUENTIAL) && heirs_are_expected(c, p);
     int err = check_may_add(c, p);
 
+    if (err == 0)
+        err = heirs_check_name(c, p, is_heir);
     if (err == 0)
         err = check_new_name_within(c->t, &p->parent, p->name,
                                     COORD_PATH_DEPTH_MAX + op_is_admitted(op));
@@ -71,6 +76,8 @@ static int add_node(struct op_context *c, const struct place *p)
     node.data = op->data;
     if ((err = set_owner_and_mode(c, &p->parent, &node)) != 0)
         return err;
+    if (is_heir)
+        heirs_inherit(c, p, &node);
     edit_add(c->t, &node);
     c->subject = node.id;
     return 0;

@@ -126,9 +126,16 @@ int stage_keep(const struct op_context *c, const struct coord_txn *txn, struct b
  * is NULL. Those are valid until the journal ends. */
 int stage_take(const struct op_context *c, struct buffer *ops);
 
+/* zk/view.c */
+
+/* By the name that clients know. */
+const struct znode *zk_child(const struct tree *t, uint64_t parent, struct bytes name);
+
 /* zk/ops.c */
 
-/* Any operation of a COORD_CALLER_ZK. */
+/* Any operation of a COORD_CALLER_ZK, and what differs in its result. */
 int op_zk(struct op_context *c);
-/* Adds a child, whose record is complete but for its place, kind and mode. */
+void zk_report(const struct op_context *c, const struct node_record *node,
+               struct coord_op_result *result);
+/* Adds a child, whose record has the client's name and is complete but for place, kind and mode. */
 int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child);

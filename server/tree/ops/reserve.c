@@ -2,6 +2,7 @@
  * where no shell would notice. Each is a row of its own, however many a session has of one name. */
 #include "server/tree/ops/ops.h"
 #include "server/tree/quotas.h"
+#include "server/tree/zk/heirs.h"
 
 enum reservation_kind reservation_kind_of(const struct op_context *c)
 {
@@ -83,7 +84,8 @@ int op_reserve(struct op_context *c)
     else if (p.taken || reservation_by_name(t, p.parent.id, p.name))
         err = -EEXIST;
     if (err != 0 || (err = check_may_add(c, &p)) != 0 ||
-        (err = check_new_name(t, &p.parent, p.name)) != 0)
+        (err = check_new_name(t, &p.parent, p.name)) != 0 ||
+        (err = heirs_check_name(c, &p, heirs_are_expected(c, &p))) != 0)
         return err;
     if (t->row_count[RECORD_RESERVATION] >= TREE_RESERVATIONS_MAX ||
         (!p.taken && t->used_bytes + TREE_ROW_BYTES + p.name.len > t->quota_bytes))

@@ -101,10 +101,8 @@ static void report(const struct op_context *c, struct coord_op_result *result)
     result->stat = tree_entry_of(&node, false).stat;
     if (c->op->kind == COORD_OP_CREATE)
         result->name = node.name;
-    if (c->caller->kind == COORD_CALLER_ZK) {
-        result->stat.mtime_ns = node.written_ns;
-        result->fence = node.acl_version;
-    }
+    if (c->caller->kind == COORD_CALLER_ZK)
+        zk_report(c, &node, result);
 }
 
 /* What a key that is bound to a user makes is that user's, whoever asked on its host. */
@@ -227,7 +225,11 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
     /* Results are stored, so they have no extras while an old server may have to read them. */
     uint32_t version = tree_rules(t) == COORD_RULES_FIRST ? WIRE_VERSION_FIRST : WIRE_VERSION;
 
-    result.error = coord_txn_decode_under(tree_rules(t), entry->txn, &t->txn_scratch, &txn);
+    /* The ZooKeeper port's results are not kept for a resend, so they may be many. */
+    if (entry->client == 0 && tree_rules(t) >= 2)
+        result.error = coord_txn_decode_large(entry->txn, &t->txn_scratch, &txn);
+    else
+        result.error = coord_txn_decode_under(tree_rules(t), entry->txn, &t->txn_scratch, &txn);
     if (result.error == 0) {
         t->result_scratch.len = 0;
         buffer_reserve(&t->result_scratch, txn.op_count * sizeof *result.ops);

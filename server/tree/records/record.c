@@ -32,14 +32,14 @@ static const struct record_column nodes[] = {
     NUMBER(node, cversion),     NUMBER(node, acl_version),
     NUMBER(node, children),     NUMBER(node, subdirectories),
     NUMBER(node, sequence),     BLOB(node, acl),
-    BLOB(node, data),
+    BLOB(node, data),           TEXT(node, long_name),
 };
 
 static const struct record_column sessions[] = {
     NUMBER(session, id),         NUMBER(session, client),    NUMBER(session, timeout_ms),
     NUMBER(session, moved_zxid), NUMBER(session, opened_ns), TEXT(session, host),
     BLOB(session, password),     TEXT(session, key),         NUMBER(session, lineage),
-    NUMBER(session, ousted),
+    NUMBER(session, ousted),     BLOB(session, vacancies),
 };
 
 static const struct record_column locks[] = {

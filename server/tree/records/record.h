@@ -43,7 +43,8 @@ struct node_record {
     int64_t written_ns; /* The time of mzxid, which is ZooKeeper's mtime. */
     uint64_t version, cversion, acl_version;
     uint64_t children, subdirectories;
-    uint64_t sequence; /* Children ever made, before the jumps of restores. */
+    uint64_t sequence;      /* Children ever made, before the jumps of restores. */
+    struct bytes long_name; /* Empty unless `name` is a short form: see zk/names.h. */
 };
 
 struct session_record {
@@ -54,6 +55,7 @@ struct session_record {
     struct bytes key; /* With the lineage, whose it is. Empty without TLS, or until it is bound. */
     uint64_t lineage;
     uint64_t ousted; /* It holds a lock that its key may no longer hold, and is left to run out. */
+    struct bytes vacancies; /* See zk/heirs.h. */
 };
 
 /* The numbers of these two are stored: never change one. */

@@ -114,8 +114,9 @@ void edit_mark_attributed(const struct tree *t, struct node_record *node)
 
 void edit_shape_zk(const struct tree *t, struct node_record *node, bool gets_child)
 {
+    bool stays_file = node->owner || (tree_rules(t) >= 2 && node->id && node->kind == COORD_FILE);
     bool directory = gets_child || node->sequence > 0 || node->children > 0 ||
-                     (node->data.len == 0 && !node->owner);
+                     (node->data.len == 0 && !stays_file);
 
     if (!directory && node->id && node->kind == COORD_DIRECTORY)
         directory = node->id == t->counters.zk_root || edit_has_reservations(t, node->id) ||

@@ -92,6 +92,7 @@ static void tell_node(const struct tree *t, const struct swap *s, const struct s
     } else if (change.event.kind == COORD_MOVED) {
         change.event.from_parent = znode_parent(before);
         change.event.from_name = znode_name(before);
+        change.from_long_name = znode_long_name(before);
         if (previous && previous->table == RECORD_NODE && previous->tell == TELL_NOTHING &&
             !previous->after) {
             znode_unpack(previous->before, &replaced);

@@ -13,7 +13,8 @@ struct quota_use {
 
 uint64_t node_cost(const struct znode *z)
 {
-    return (uint64_t)TREE_ROW_BYTES + z->name_len + z->size + z->attributes->acl_len;
+    return (uint64_t)TREE_ROW_BYTES + z->name_len + z->size + z->attributes->acl_len +
+           z->attributes->long_name_len;
 }
 
 static uint64_t cost_below(const struct tree *t, uint64_t directory)

@@ -164,6 +164,15 @@ static void index_name(struct tree *t, const struct znode *z, int sign)
     directory_close(t, znode_parent(z), d);
 }
 
+static void count_in_zk(struct tree_zk_usage *usage, const struct znode *z, int sign)
+{
+    size_t name_len = z->attributes->long_name_len ? z->attributes->long_name_len : z->name_len;
+
+    usage->nodes += (uint64_t)sign;
+    usage->ephemerals += z->attributes->owner ? (uint64_t)sign : 0;
+    usage->bytes += (uint64_t)sign * (name_len + z->size);
+}
+
 static void index_life(struct tree *t, const struct znode *z, int sign)
 {
     struct node_record n;
@@ -171,6 +180,8 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
     if (!z)
         return;
     t->used_bytes += (uint64_t)sign * node_cost(z);
+    if (z->attributes->flags & NODE_IN_ZK)
+        count_in_zk(&t->zk_usage, z, sign);
     if (z->attributes->life == COORD_PERSISTENT)
         return;
     znode_unpack(z, &n);
@@ -180,7 +191,7 @@ static void index_life(struct tree *t, const struct znode *z, int sign)
     } else if (n.life == COORD_TIMED && n.children == 0) {
         pairs_note(&t->due_nodes, due_key(n.written_ns, n.ttl_ms), n.id, sign);
     } else if (n.life == COORD_CONTAINER && n.children == 0 && n.sequence > 0) {
-        pairs_note(&t->due_nodes, due_key(n.ctime_ns, TREE_CONTAINER_PATIENCE_MS), n.id, sign);
+        pairs_note(&t->empty_containers, due_key(n.ctime_ns, 0), n.id, sign);
     }
 }
 
@@ -229,6 +240,8 @@ static void index_record(struct tree *t, const struct record *r, int sign)
 {
     if (!r)
         return;
+    if (r->table == RECORD_SESSION && r->session.client == 0)
+        t->zk_usage.sessions += (uint64_t)sign;
     if (r->table == RECORD_LOCK)
         lock_index_note(&t->locks, &r->lock, sign);
     else if (r->table == RECORD_STAGE)
@@ -262,13 +275,10 @@ void *row_swap(struct tree *t, int table, uint64_t key, void *row)
 
 void rows_free(struct tree *t)
 {
-    struct pairs *indexes[] = {&t->ephemerals,
-                               &t->due_nodes,
-                               &t->due_clients,
-                               &t->reservation_names,
-                               &t->directory_reservations,
-                               &t->session_reservations,
-                               &t->session_stages};
+    struct pairs *indexes[] = {&t->ephemerals,           &t->due_nodes,
+                               &t->empty_containers,     &t->due_clients,
+                               &t->reservation_names,    &t->directory_reservations,
+                               &t->session_reservations, &t->session_stages};
     struct znode *z;
 
     for (uint64_t id = 0; (z = map_seek(&t->rows[RECORD_NODE], &id)); id++)

@@ -39,12 +39,18 @@ static uint64_t hash_data(struct bytes data, size_t from)
     return sum;
 }
 
+static uint8_t *copy(uint8_t *to, struct bytes from)
+{
+    return from.len > 0 ? mempcpy(to, from.at, from.len) : to;
+}
+
 static bool has_attributes(const struct node_record *r, const struct znode_attributes *a)
 {
     return a->owner == r->owner && a->ttl_ms == r->ttl_ms && a->uid == r->uid && a->gid == r->gid &&
            a->mode == r->mode && a->id_high == r->id >> 32 && a->parent_high == r->parent >> 32 &&
            a->kind == r->kind && a->life == r->life && a->flags == r->flags &&
-           bytes_equal(bytes_of(a->acl, a->acl_len), r->acl);
+           bytes_equal(bytes_of(a->acl, a->acl_len), r->acl) &&
+           bytes_equal(bytes_of(a->acl + a->acl_len, a->long_name_len), r->long_name);
 }
 
 static struct znode_attributes *intern_attributes(struct map *pool, const struct node_record *r)
@@ -53,11 +59,13 @@ static struct znode_attributes *intern_attributes(struct map *pool, const struct
                           r->id >> 32, r->parent >> 32, r->kind, r->life, r->flags};
     uint64_t hash = hash_numbers(numbers, COUNT(numbers), XXH3_64bits(r->acl.at, r->acl.len));
 
+    if (r->long_name.len > 0)
+        hash = XXH3_64bits_withSeed(r->long_name.at, r->long_name.len, hash);
     for (struct znode_attributes *a = map_get(pool, hash); a; a = a->next)
         if (has_attributes(r, a))
             return a;
 
-    struct znode_attributes *a = allocated(malloc(sizeof *a + r->acl.len));
+    struct znode_attributes *a = allocated(malloc(sizeof *a + r->acl.len + r->long_name.len));
     *a = (struct znode_attributes){.hash = hash,
                                    .owner = r->owner,
                                    .ttl_ms = r->ttl_ms,
@@ -65,13 +73,13 @@ static struct znode_attributes *intern_attributes(struct map *pool, const struct
                                    .gid = (uint32_t)r->gid,
                                    .mode = (uint32_t)r->mode,
                                    .acl_len = (uint32_t)r->acl.len,
+                                   .long_name_len = (uint32_t)r->long_name.len,
                                    .id_high = (uint32_t)(r->id >> 32),
                                    .parent_high = (uint32_t)(r->parent >> 32),
                                    .kind = (uint8_t)r->kind,
                                    .life = (uint8_t)r->life,
                                    .flags = (uint8_t)r->flags};
-    if (r->acl.len > 0)
-        memcpy(a->acl, r->acl.at, r->acl.len);
+    copy(copy(a->acl, r->acl), r->long_name);
     a->next = map_put(pool, hash, a);
     return a;
 }
@@ -107,11 +115,6 @@ static struct large_reference large_of(const struct znode *z)
     if (z && z->size > INLINE_BYTES_MAX)
         memcpy(&large, data_place(z), sizeof large);
     return large;
-}
-
-static uint8_t *copy(uint8_t *to, struct bytes from)
-{
-    return from.len > 0 ? mempcpy(to, from.at, from.len) : to;
 }
 
 static struct large_reference large_new(struct bytes head, struct bytes tail,
@@ -177,7 +180,7 @@ static void find_unusual(struct unusual_fields *u, const struct node_record *r)
 bool znode_can_hold(const struct node_record *r)
 {
     uint64_t words = r->uid | r->gid | r->version | r->cversion | r->acl_version | r->children |
-                     r->subdirectories | r->acl.len;
+                     r->subdirectories | r->acl.len | r->long_name.len;
 
     return (r->id | r->parent) >> COORD_ID_BITS == 0 && words <= UINT32_MAX && r->mode <= 07777 &&
            r->kind <= COORD_SYMLINK && r->life <= COORD_CONTAINER &&
@@ -264,6 +267,7 @@ void znode_unpack(const struct znode *z, struct node_record *r)
     r->owner = z->attributes->owner;
     r->ttl_ms = z->attributes->ttl_ms;
     r->acl = znode_acl(z);
+    r->long_name = znode_long_name(z);
     r->czxid = z->czxid;
     r->birth_ns = z->birth_ns;
     r->version = z->version;

@@ -13,10 +13,10 @@ struct znode_attributes {
     struct znode_attributes *next; /* With the same hash. */
     uint64_t hash, users;
     uint64_t owner, ttl_ms;
-    uint32_t uid, gid, mode, acl_len;
+    uint32_t uid, gid, mode, acl_len, long_name_len;
     uint32_t id_high, parent_high; /* The upper halves, which billions of nodes agree on. */
     uint8_t kind, life, flags;
-    uint8_t acl[];
+    uint8_t acl[]; /* Then the long name, which is thus not copied for each version. */
 };
 
 struct __attribute__((packed)) znode {
@@ -50,6 +50,11 @@ uint64_t znode_hash(const struct znode *z, const struct node_record *r);
 static inline struct bytes znode_acl(const struct znode *z)
 {
     return bytes_of(z->attributes->acl, z->attributes->acl_len);
+}
+
+static inline struct bytes znode_long_name(const struct znode *z)
+{
+    return bytes_of(z->attributes->acl + z->attributes->acl_len, z->attributes->long_name_len);
 }
 
 static inline uint64_t znode_id(const struct znode *z)

@@ -47,13 +47,21 @@ static int update(struct tree *t, struct node_record *node, const struct tree_im
     return 0;
 }
 
+/* The first rules refused a path that a mount could not have given. */
+static int resolve(const struct tree *t, struct bytes path, struct node_record *node)
+{
+    if (tree_rules(t) < 2)
+        return tree_resolve(t, t->counters.zk_root, path, node);
+    return path.len > ZK_PATH_BYTES_MAX ? -ENAMETOOLONG : zk_view_resolve(t, path, node);
+}
+
 static int add(struct tree *t, const struct tree_import *from)
 {
     struct node_record parent;
     struct node_record counted;
     struct bytes path = from->path;
     struct bytes name = path_pop(&path);
-    int err = tree_resolve(t, t->counters.zk_root, path, &parent);
+    int err = resolve(t, path, &parent);
 
     if (err != 0)
         return err;
@@ -77,7 +85,7 @@ static int import_node(struct tree *t, const struct tree_import *from, bool chec
         return -EINVAL;
     if (from->data.len > COORD_DATA_BYTES_MAX || from->acl.len > ACL_BYTES_MAX)
         return -EFBIG;
-    int err = tree_resolve(t, t->counters.zk_root, from->path, &node);
+    int err = resolve(t, from->path, &node);
     if (err == 0 && is_same(&node, from))
         return 0;
     if (check_only)

@@ -30,7 +30,7 @@ static int take_data(const struct coord_op *op, struct node_record *node)
     return op->data.len > COORD_DATA_BYTES_MAX ? -EFBIG : 0;
 }
 
-int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child)
+static int add_named_child(struct tree *t, struct node_record *parent, struct node_record *child)
 {
     int err = check_new_name(t, parent, child->name);
 
@@ -49,10 +49,27 @@ int zk_add_child(struct tree *t, struct node_record *parent, struct node_record 
     return 0;
 }
 
-static int create(struct op_context *c)
+int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child)
+{
+    uint8_t short_form[COORD_NAME_BYTES_MAX];
+    struct bytes name = child->name;
+
+    if (tree_rules(t) >= 2 && zk_name_needs_short_form(name)) {
+        if (coord_name_check_zk(name) != 0)
+            return -EINVAL;
+        if (node_by_name(t, parent->id, name) && zk_child(t, parent->id, name))
+            return -EEXIST;
+        child->long_name = name;
+        child->name = zk_name_shorten(short_form, name);
+    }
+    int err = add_named_child(t, parent, child);
+    child->name = name;
+    return err;
+}
+
+static int create(struct op_context *c, struct buffer *numbered)
 {
     const struct coord_op *op = c->op;
-    uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX];
     struct node_record parent;
     struct bytes path = op->path;
     struct bytes name = path_pop(&path);
@@ -60,14 +77,22 @@ static int create(struct op_context *c)
 
     if (err != 0)
         return err;
-    if (op->flags & COORD_SEQUENTIAL)
-        name = sequential_name(storage, name, edit_next_sequence(c->t, &parent));
-    else if (op->path.len == 0 || bytes_equal(op->path, bytes_of_text(ZK_SYSTEM_NAME)))
+    if (op->flags & COORD_SEQUENTIAL) {
+        uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX];
+        struct bytes digits =
+            sequential_name(storage, (struct bytes){0}, edit_next_sequence(c->t, &parent));
+
+        buffer_put(numbered, name.at, name.len);
+        buffer_put(numbered, digits.at, digits.len);
+        name = buffer_bytes(numbered);
+    } else if (op->path.len == 0 || bytes_equal(op->path, bytes_of_text(ZK_SYSTEM_NAME))) {
         return -EEXIST;
+    }
     if ((op->path.len > 0 && op->path.at[0] == '/') || op->acl.len == 0 ||
         op->life == COORD_REGISTRATION || !life_is_valid(op->life, op->ttl_ms))
         return -EINVAL;
-    if (op->path.len > COORD_PATH_BYTES_MAX - COORD_SEQUENCE_DIGITS)
+    if (op->path.len >
+        (tree_rules(c->t) >= 2 ? ZK_PATH_BYTES_MAX : COORD_PATH_BYTES_MAX - COORD_SEQUENCE_DIGITS))
         return -ENAMETOOLONG;
 
     struct node_record node = edit_blank(c->t, &parent, name);
@@ -78,6 +103,15 @@ static int create(struct op_context *c)
     if ((err = take_data(op, &node)) == 0)
         err = zk_add_child(c->t, &parent, &node);
     c->subject = node.id;
+    return err;
+}
+
+static int create_node(struct op_context *c)
+{
+    struct buffer numbered = {0};
+    int err = create(c, &numbered);
+
+    buffer_free(&numbered);
     return err;
 }
 
@@ -145,6 +179,20 @@ static int delete_node(struct op_context *c)
     return err != 0 ? err : remove_if_empty(c->t, &node);
 }
 
+void zk_report(const struct op_context *c, const struct node_record *node,
+               struct coord_op_result *result)
+{
+    struct bytes path = c->op->path;
+    size_t given = path_pop(&path).len;
+    struct bytes name = zk_name_of(node);
+
+    result->stat.mtime_ns = node->written_ns;
+    result->fence = node->acl_version;
+    if (c->op->kind == COORD_OP_CREATE)
+        result->name =
+            name.len > COORD_NAME_BYTES_MAX ? bytes_of(name.at + given, name.len - given) : name;
+}
+
 int op_zk(struct op_context *c)
 {
     enum { ERRNO_END = 256 };
@@ -160,7 +208,7 @@ int op_zk(struct op_context *c)
     case COORD_OP_CHECK:
         return find_subject(c, ACL_READ, &node);
     case COORD_OP_CREATE:
-        return create(c);
+        return create_node(c);
     case COORD_OP_SET:
         return set(c);
     case COORD_OP_SET_ACL:

@@ -34,6 +34,61 @@ static bool way_allows(const struct tree *t, uint64_t parent, bool to_mounts_nod
     return true;
 }
 
+/* Under the first rules, a name that looks shortened was stored as it came. */
+const struct znode *zk_child(const struct tree *t, uint64_t parent, struct bytes name)
+{
+    uint8_t storage[COORD_NAME_BYTES_MAX];
+    const struct znode *z = node_by_name(t, parent, name);
+
+    if (z && znode_long_name(z).len == 0)
+        return z;
+    if (!zk_name_needs_short_form(name))
+        return NULL;
+    z = node_by_name(t, parent, zk_name_shorten(storage, name));
+    return z && bytes_equal(znode_long_name(z), name) ? z : NULL;
+}
+
+int zk_view_resolve(const struct tree *t, struct bytes path, struct node_record *node)
+{
+    const struct znode *z = node_by_id(t, t->counters.zk_root);
+    struct bytes name;
+
+    for (struct path_walk walk = path_walk_of(path); z && path_walk_next(&walk, &name);)
+        z = zk_child(t, znode_id(z), name);
+    if (z)
+        znode_unpack(z, node);
+    return z ? 0 : -ENOENT;
+}
+
+void zk_view_spell(const struct tree *t, struct bytes path, struct buffer *out)
+{
+    const struct znode *z = node_by_id(t, t->counters.zk_root);
+    uint8_t storage[COORD_NAME_BYTES_MAX];
+    struct bytes name;
+
+    for (struct path_walk walk = path_walk_of(path); path_walk_next(&walk, &name);) {
+        if ((z = z ? zk_child(t, znode_id(z), name) : NULL))
+            name = znode_name(z);
+        else if (zk_name_needs_short_form(name))
+            name = zk_name_shorten(storage, name);
+        buffer_put(out, name.at, name.len);
+        if (!walk.done)
+            buffer_u8(out, '/');
+    }
+}
+
+void zk_view_path(const struct tree *t, const struct node_record *node, struct buffer *out)
+{
+    struct node_record parent;
+    uint64_t root = t->counters.zk_root;
+
+    if (node->id != root && node->parent != root && tree_node(t, node->parent, &parent))
+        zk_view_path(t, &parent, out);
+    buffer_u8(out, '/');
+    if (node->id != root)
+        buffer_put(out, zk_name_of(node).at, zk_name_of(node).len);
+}
+
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
                  struct node_record *node)
 {
@@ -46,7 +101,7 @@ int zk_view_find(const struct tree *t, struct bytes path, struct bytes identitie
     while (z && path_walk_next(&walk, &name)) {
         if (!is_searchable(z))
             return -EACCES;
-        z = node_by_name(t, znode_id(z), name);
+        z = zk_child(t, znode_id(z), name);
         if (z && z->attributes->acl_len == 0)
             guarded = z;
     }

@@ -7,14 +7,18 @@
  *
  * A COORD_CALLER_ZK transaction has CHECK, CREATE, SET, REMOVE and SET_ACL, with paths below the
  * subtree's root and no `at`. It fails in ZooKeeper's order, with -ENOTDIR for an ephemeral parent.
- * In its results mtime_ns is the time of the data and `fence` is the ACL's version. */
+ * In its results mtime_ns is the time of the data and `fence` is the ACL's version. Of a name
+ * past COORD_NAME_BYTES_MAX they have only the sequence number, if there is one. */
 #pragma once
 
 #include "server/tree/tree.h"
 #include "server/tree/zk/acl.h"
+#include "server/tree/zk/names.h"
 
 /* The port makes up this child of the root, so no node may have its name. */
 #define ZK_SYSTEM_NAME "zookeeper"
+
+enum { ZK_PATH_BYTES_MAX = COORD_DATA_BYTES_MAX + (64 << 10) }; /* What fits in a request. */
 
 /* Beside enum coord_op_flag, and stored like it. */
 enum zk_op_flag {
@@ -25,6 +29,12 @@ enum zk_op_flag {
 
 /* 0 until it is set. */
 uint64_t zk_view_root(const struct tree *t);
+
+/* Checks no permission. Returns 0 or -ENOENT. */
+int zk_view_resolve(const struct tree *t, struct bytes path, struct node_record *node);
+
+/* Appends the path as mounts spell it, and keys' grants with them. It need not exist. */
+void zk_view_spell(const struct tree *t, struct bytes path, struct buffer *out);
 
 /* Also checks that any of `perms` is granted, unless that is 0. Returns 0, -ENOENT or -EACCES. */
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
@@ -37,6 +47,9 @@ bool zk_view_allows(const struct tree *t, const struct node_record *node, struct
 
 /* Whether Z3 lets its path be learned from the directory that is `levels` above it. */
 bool zk_view_is_listed(const struct tree *t, const struct node_record *node, int levels);
+
+/* Appends the path by which clients know a node of the subtree. */
+void zk_view_path(const struct tree *t, const struct node_record *node, struct buffer *out);
 
 /* What the mode of a node without an ACL grants. */
 uint32_t zk_view_perms_of_mode(const struct node_record *node);

@@ -33,7 +33,7 @@ static const char *name_of_opcode(int32_t opcode)
 static void say_session(struct zk_link *l, const struct zk_link *client)
 {
     const struct zk_last_reply *last = &client->last_reply;
-    const struct tally *latency = &client->traffic.latency_ms;
+    const struct series *latency = &client->traffic.latency_ms;
 
     word_say(l,
              ",sid=0x%" PRIx64 ",lop=%s,est=%" PRId64 ",to=%" PRIu32 ",lcxid=0x%" PRIx32
@@ -41,7 +41,7 @@ static void say_session(struct zk_link *l, const struct zk_link *client)
              client->session, name_of_opcode(last->opcode), client->connected_ns / ZK_NS_PER_MS,
              client->timeout_ms, (uint32_t)last->xid, last->zxid, last->sent_ms);
     word_say(l, ",llat=%" PRId64 ",minlat=%" PRId64 ",avglat=%" PRId64 ",maxlat=%" PRId64,
-             latency->last, latency->min, (int64_t)tally_mean(latency), latency->max);
+             latency->last, latency->min, (int64_t)series_mean(latency), latency->max);
 }
 
 void word_say_connections(struct zk_link *l, bool with_sessions)
@@ -108,7 +108,7 @@ static bool put_ephemerals(const struct zk_link *l, uint64_t session, struct buf
         }
         has_any = true;
         buffer_u8(text, '\t');
-        tree_path(t, &node, zk_view_root(t), text);
+        zk_view_path(t, &node, text);
         buffer_u8(text, '\n');
     }
     return has_any;
@@ -120,7 +120,7 @@ void word_dump(struct zk_link *l)
     struct buffer ephemerals = {0};
     uint64_t owners = 0;
 
-    word_say(l, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n", tree_usage(t).sessions);
+    word_say(l, "SessionTracker dump:\nGlobal Sessions(%" PRIu64 "):\n", tree_usage(t).zk.sessions);
     for (const struct session_record *s = tree_next_session(t, 0); s;
          s = tree_next_session(t, s->id)) {
         if (s->client == 0)

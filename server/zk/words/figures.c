@@ -5,6 +5,10 @@
 #include "lib/base.h"
 #include "server/core/core.h"
 
+/* /zookeeper and its two children. ZooKeeper also counts its root twice, and those who move a tree
+ * compare the two servers' counts. */
+enum { MADE_UP_NODES = 4 };
+
 struct figure {
     const char *name;
     int64_t value;
@@ -47,15 +51,16 @@ static const char *mode_of(const struct zk_link *l)
 }
 
 /* ZooKeeper gives -1 for sizes until it has seen one. */
-static struct tally sizes_or_none(const struct tally *sizes)
+static struct series sizes_or_none(const struct series *sizes)
 {
-    return sizes->count > 0 ? *sizes : (struct tally){.last = -1, .min = -1, .max = -1};
+    return sizes->count > 0 ? *sizes : (struct series){.last = -1, .min = -1, .max = -1};
 }
 
 static void say_summary(struct zk_link *l, bool with_clients)
 {
     const struct zk_traffic *traffic = &l->port->traffic;
     struct link_counts links = count_links(l->port);
+    struct series proposals = sizes_or_none(service_entry_sizes(l->service));
     struct zk_host host = word_host(l);
 
     word_say_version(l, "Zookeeper version: ", &host);
@@ -64,12 +69,16 @@ static void say_summary(struct zk_link *l, bool with_clients)
         word_say_connections(l, false);
     }
     word_say(l, "Latency min/avg/max: %" PRId64 "/%.4f/%" PRId64 "\n", traffic->latency_ms.min,
-             tally_mean(&traffic->latency_ms), traffic->latency_ms.max);
+             series_mean(&traffic->latency_ms), traffic->latency_ms.max);
     word_say(l, "Received: %" PRIu64 "\nSent: %" PRIu64 "\n", traffic->received, traffic->sent);
     word_say(l, "Connections: %" PRId64 "\nOutstanding: %" PRId64 "\n", links.connections,
              links.outstanding);
     word_say(l, "Zxid: 0x%" PRIx64 "\nMode: %s\nNode count: %" PRIu64 "\n",
-             service_zxid(l->service), mode_of(l), tree_usage(service_tree(l->service)).nodes);
+             service_zxid(l->service), mode_of(l),
+             tree_usage(service_tree(l->service)).zk.nodes + MADE_UP_NODES);
+    if (leads_others(l))
+        word_say(l, "Proposal sizes last/min/max: %" PRId64 "/%" PRId64 "/%" PRId64 "\n",
+                 proposals.last, proposals.min, proposals.max);
 }
 
 void word_srvr(struct zk_link *l)
@@ -91,6 +100,7 @@ static void say_figures(struct zk_link *l, const struct figure *figures, size_t 
 static void say_leader_figures(struct zk_link *l, struct link_counts links)
 {
     struct zab_status status = core_status(service_core(l->service));
+    struct series proposals = sizes_or_none(service_entry_sizes(l->service));
     const struct figure figures[] = {
         {"learners", status.followers},
         {"followers", status.followers}, /* The name of the same before ZooKeeper 3.6. */
@@ -98,6 +108,10 @@ static void say_leader_figures(struct zk_link *l, struct link_counts links)
         {"synced_non_voting_followers", 0},
         {"synced_observers", status.followers - status.voting_followers},
         {"pending_syncs", links.syncing},
+        {"leader_uptime", service_steady_ms(l->service)},
+        {"last_proposal_size", proposals.last},
+        {"max_proposal_size", proposals.max},
+        {"min_proposal_size", proposals.min},
     };
 
     say_figures(l, figures, COUNT(figures));
@@ -120,8 +134,8 @@ void word_mntr(struct zk_link *l)
 {
     const struct zk_port *port = l->port;
     struct link_counts links = count_links(port);
-    struct tree_usage usage = tree_usage(service_tree(l->service));
-    struct tally replies = sizes_or_none(&port->reply_bytes);
+    struct tree_zk_usage usage = tree_usage(service_tree(l->service)).zk;
+    struct series replies = sizes_or_none(&port->reply_bytes);
     struct zk_host host = word_host(l);
     const struct figure of_traffic[] = {
         {"max_latency", port->traffic.latency_ms.max},
@@ -132,10 +146,10 @@ void word_mntr(struct zk_link *l)
         {"outstanding_requests", links.outstanding},
     };
     const struct figure of_server[] = {
-        {"znode_count", (int64_t)usage.nodes},
+        {"znode_count", (int64_t)usage.nodes + MADE_UP_NODES},
         {"watch_count", (int64_t)watch_table_path_counts(service_watches(l->service)).watches},
         {"ephemerals_count", (int64_t)usage.ephemerals},
-        {"approximate_data_size", (int64_t)usage.used_bytes},
+        {"approximate_data_size", (int64_t)usage.bytes},
         {"open_file_descriptor_count", (int64_t)host.open_files},
         {"max_file_descriptor_count", (int64_t)host.open_files_max},
         {"uptime", service_now_ms(l->service) - port->started_ms},
@@ -148,7 +162,7 @@ void word_mntr(struct zk_link *l)
     };
 
     word_say_version(l, "zk_version\t", &host);
-    word_say(l, "zk_avg_latency\t%.4f\n", tally_mean(&port->traffic.latency_ms));
+    word_say(l, "zk_avg_latency\t%.4f\n", series_mean(&port->traffic.latency_ms));
     say_figures(l, of_traffic, COUNT(of_traffic));
     word_say(l, "zk_server_state\t%s\n", mode_of(l));
     say_figures(l, of_server, COUNT(of_server));
@@ -169,6 +183,6 @@ void word_wchs(struct zk_link *l)
 void word_srst(struct zk_link *l)
 {
     l->port->traffic = (struct zk_traffic){0};
-    l->port->reply_bytes = (struct tally){0};
+    l->port->reply_bytes = *service_entry_sizes(l->service) = (struct series){0};
     word_say(l, "Server stats reset.\n");
 }
