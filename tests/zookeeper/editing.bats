@@ -21,6 +21,12 @@ make_node() {
     settle
 }
 
+make_long_node() {
+    NODE+=$(printf 'é%.0s' {1..200})
+    make_node
+    FILE=$(echo "$FILE"*)
+}
+
 # keeps_node SCRIPT: the script changes 20 to 30 in $F, whose node then has the same ACL.
 keeps_node() {
     F=$FILE scenario edited "$NODE" "$1"
@@ -56,9 +62,7 @@ VIM='vim -Nesu NONE -i NONE -c "set backupskip=" -c s/20/30/ -c wq "$F"'
 }
 
 @test "a node with a long name keeps that too" {
-    NODE+=$(printf 'é%.0s' {1..200})
-    make_node
-    FILE=$(echo "$FILE"*)
+    make_long_node
     keeps_node 'sed -i s/20/30/ "$F"'
     keeps_node "$VIM"
 }

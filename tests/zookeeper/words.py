@@ -1,5 +1,7 @@
 """words.py NAME: checks the four-letter words of the cluster of a bats suite."""
+import os
 import re
+import signal
 import socket
 import sys
 import time
@@ -61,8 +63,9 @@ def latency() -> None:
     follower = address_of(cluster("followers").split()[0])
     client, leader = zk.Client(follower), cluster("leader")
     word(follower, "srst")
-    cluster("kill", "-STOP", leader)
+    pid = int(cluster("pid", leader))
     began = time.monotonic()
+    os.kill(pid, signal.SIGSTOP)
     client.do(zk.create("/latency"))
     took_ms = 1000 * (time.monotonic() - began)
     assert 0 < int(srvr(follower)["max"]) <= took_ms + 1
