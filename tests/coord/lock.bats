@@ -197,6 +197,24 @@ DAEMONISE='(setsid bash -c "for fd in {3..20}; do exec {fd}>&-; done; trap \"\" 
     log_is 'a in' 'c in' 'a out' 'c out' 'b in'
 }
 
+@test "a lock is had without an error while another host keeps replacing its file and its path" {
+    mkdir "$A/v1" "$A/v2"
+    ln -s v1 "$A/current"
+    settle
+    background python3 -c 'import itertools, os, sys
+os.chdir(sys.argv[1])
+for release in itertools.cycle(["v1", "v2"]):
+    os.symlink(release, "next")
+    os.rename("next", "current")
+    open("new", "w").close()
+    os.rename("new", release + "/l")' "$A"
+    take_often() {
+        for _ in {1..40}; do coord lock --timeout 20 "$1" "$B/current/l" -- true || return; done
+    }
+    untraced take_often --quiet
+    untraced take_often --shared
+}
+
 @test "readers share, and do not overtake a waiting writer" {
     queue_up 1 r1 lock --shared "$A/l"
     queue_up 2 r2 lock --shared "$B/l"
@@ -355,6 +373,8 @@ DAEMONISE='(setsid bash -c "for fd in {3..20}; do exec {fd}>&-; done; trap \"\" 
 @test "renaming an election's directory starts a new one, where the old leader's fence is refused" {
     start_party old elect "$A/e" old
     enters old
+    start_party heir elect "$C/e" heir
+    waits heir
     mv "$A/e" "$A/moved"
     settle
     start_party new elect "$B/e" new
@@ -362,6 +382,7 @@ DAEMONISE='(setsid bash -c "for fd in {3..20}; do exec {fd}>&-; done; trap \"\" 
     run -1 coord txn <<<"check $B/e fence $(<old.fence)"
     let_out old
     ends 0 old
+    enters heir
 }
 
 @test "an expiry ends a holder's whole group, and fails a waiter without running its command" {

@@ -275,6 +275,8 @@ int waiter_flock(int fd, int operation)
     deadline_set_alarm(GRACE_MS);
     if (error == -EWOULDBLOCK)
         return -EDEADLINE;
+    if (error == -EIO || error == -ESTALE)
+        return deadline_left_ms(GRACE_MS) == 0 ? -EDEADLINE : LOOK_AGAIN;
     if (error == -ENOLCK)
         return -ELAPSED;
     if (error == -EINTR)

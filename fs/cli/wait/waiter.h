@@ -65,7 +65,8 @@ void waiter_wake_at(int64_t when_ms);
 /* From now on new input on fd causes a look. */
 void waiter_add_source(int fd);
 
-/* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first. */
+/* flock(2) until the deadline, then -EDEADLINE; -ELAPSED if the session expires first.
+ * LOOK_AGAIN if the path may have changed before fd was opened, so that it must be opened anew. */
 int waiter_flock(int fd, int operation);
 
 /* The mount's state, as it was last read: at the latest, when this look began. */
