@@ -84,6 +84,42 @@ fcntl.flock(lock, fcntl.LOCK_EX)
 socket.send_fds(ours, [b"."], [lock])' "$@"
 }
 
+job_fcntl_process_lock() {
+    exec python3 -Sc 'import fcntl, subprocess, sys
+lock = open(sys.argv[1], "a")
+fcntl.lockf(lock, fcntl.LOCK_EX)
+subprocess.run(["./worker", sys.argv[2]], start_new_session=True)' "$@"
+}
+
+# The locker exits, and leaves the lock to a child.
+job_fcntl_open_file_lock() {
+    exec python3 -Sc 'import fcntl, os, struct, subprocess, sys
+lock = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+fcntl.fcntl(lock, fcntl.F_OFD_SETLKW, struct.pack("hhqqi4x", fcntl.F_WRLCK, 0, 0, 0, 0))
+subprocess.Popen(["./worker", sys.argv[2]], pass_fds=[lock])' "$@"
+}
+
+# succeed JOB FILE takes the kind of lock that the job took, and prints when it was granted.
+succeed() {
+    if [[ $1 == job_fcntl_* ]]; then
+        timeout 20 python3 -Sc 'import fcntl, sys, time
+fcntl.lockf(lock := open(sys.argv[1], "a"), fcntl.LOCK_EX)
+print(f"{time.time():.6f}")' "$2"
+    else
+        flock -w 20 "$2" bash -c 'echo $EPOCHREALTIME'
+    fi
+}
+
+# It shares the descriptor through which its child holds a POSIX lock.
+bystander_parent_of_a_process_lock() {
+    exec 9<"$1"
+    python3 -Sc 'import fcntl, os, sys
+fcntl.lockf(9, fcntl.LOCK_SH)
+os.execvp("sleep", ["sleep", "600"])' &
+    eventually is_in_lock_queue "$1" $!
+    exec ./worker "$2"
+}
+
 bystander_reading() {
     exec ./worker "$2" 9<"$1"
 }
@@ -134,7 +170,7 @@ bystander_with_the_pid_of_a_locker() {
 # A shared lock cannot pass a waiter, so this one lets the others lock first.
 bystander_waiting_for_the_lock() {
     local other
-    for other in that_has_unlocked that_has_handed_the_lock_on with_the_pid_of_a_locker; do
+    for other in that_has_{unlocked,handed_the_lock_on} with_the_pid_of_a_locker parent_of_a_process_lock; do
         eventually test -s "bystander_$other.times"
     done
     flock "$1" true &

@@ -50,7 +50,7 @@ start_everybody() {
 assert_only_jobs_stop_in_time() {
     local name successors=()
     for name in "${JOBS[@]}"; do
-        flock -w 20 "$B/$name" bash -c 'echo $EPOCHREALTIME' >"$name.granted" 3>&- &
+        succeed "$name" "$B/$name" >"$name.granted" 3>&- &
         successors+=($!)
     done
     wait_for "${successors[@]}"
@@ -71,6 +71,11 @@ guard_has_identified() {
     (($(find "/proc/$(guard_pid)/fd" -lname '*eventpoll*' | wc -l) > $1))
 }
 
+# One job's lock belongs to a process, and three shared locks belong to no job.
+guard_has_identified_all() {
+    guard_has_identified $((${#JOBS[@]} - 1 + 3))
+}
+
 guard_wakeups() {
     awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$(guard_pid)/status"
 }
@@ -88,7 +93,7 @@ guard_wakeups() {
 @test "the same when the mount daemon is frozen" {
     remount m1 session_timeout=3
     start_everybody
-    eventually guard_has_identified $((${#JOBS[@]} + 3))
+    eventually guard_has_identified_all
     cluster kill -STOP m1
     untraced assert_only_jobs_stop_in_time
 }
@@ -96,7 +101,7 @@ guard_wakeups() {
 @test "the same when it is killed" {
     remount m1 session_timeout=3
     start_everybody
-    eventually guard_has_identified $((${#JOBS[@]} + 3))
+    eventually guard_has_identified_all
     cluster kill m1
     untraced assert_only_jobs_stop_in_time
 }
@@ -128,6 +133,14 @@ subprocess.run("/bin/true", close_fds=False)' "$A/lock"
     started=$(flock -w 20 "$B/lock" date +%s.%6N)
     eventually has_ended "$(<child.pids)"
     [[ $(tail -n 1 child.times) < $started ]]
+}
+
+@test "the lock attribute names a live holder, after the locker and then the opener have exited" {
+    background bash -c 'exec 9>"$0"; flock 9; sleep 600 & echo $! >heir; wait' "$A/lock"
+    eventually test -s heir
+    eventually is_in_lock_queue "$B/lock" $!
+    kill -KILL $!
+    eventually is_in_lock_queue "$B/lock" "$(<heir)"
 }
 
 @test "a guard sleeps while there is no lock, and is not woken by each short one" {
