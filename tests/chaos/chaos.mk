@@ -1,20 +1,22 @@
 # Real servers and mounts under faults, and under a long load. See docs/testing.md.
 
 CHAOS_PROGRAMS := $(BUILD)/tests/chaos/client $(BUILD)/tests/chaos/judge
+CHAOS_CHECKER := $(call objects,tests/chaos/history.c tests/chaos/path_model.c)
 STEPPED_CLOCK := $(BUILD)/tests/chaos/stepped_clock.so
 TEST_PROGRAMS += $(CHAOS_PROGRAMS) $(STEPPED_CLOCK)
 TEST_SCRIPTS += tests/chaos/run
 
 .PHONY: chaos soak
 
-$(CHAOS_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/tests/chaos/history.o
+$(BUILD)/tests/chaos/client: $(call objects,$(addprefix tests/chaos/,objects.c paths.c sqlite.c))
+$(CHAOS_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(CHAOS_CHECKER)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $^ $(LDLIBS)
 
-$(BUILD)/tests/unit/history_test: $(BUILD)/obj/tests/chaos/history.o
+$(BUILD)/tests/unit/history_test: $(CHAOS_CHECKER)
 
 chaos: MINUTES ?= 30
-chaos: all $(CHAOS_PROGRAMS) $(STEPPED_CLOCK) $(BUILD)/tests/tools/tree-state ## Judge five workloads under real faults, for MINUTES (30).
+chaos: all $(CHAOS_PROGRAMS) $(STEPPED_CLOCK) $(BUILD)/tests/tools/tree-state ## Judge all WORKLOADS under real faults, for MINUTES (30).
 	@$(LONG_RUN) MINUTES=$(MINUTES) tests/run tests/chaos/run
 
 soak: MINUTES ?= 15

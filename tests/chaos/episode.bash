@@ -1,11 +1,12 @@
-# One episode: five workloads run on three mounts in a new directory while something happens to the
+# One episode: the WORKLOADS run on three mounts in a new directory while something happens to the
 # cluster. Then each history must be linearizable, and all mounts must show the same tree.
 # Scripts that use this run under tests/run, which gives them namespaces and TMPDIR.
 # shellcheck shell=bash
 
 set -euo pipefail
 
-readonly WORKLOADS=(register log queue lock group) CLIENT_MOUNTS=(m1 m2 m3 m1)
+read -ra workloads <<<"${WORKLOADS:-register log queue lock group paths sqlite}"
+readonly CLIENT_MOUNTS=(m1 m2 m3 m1)
 PROJECT=$PWD
 BUILD=$(realpath "$BUILD")
 export COORD_BIN=$BUILD/bin CLUSTER_DIR=$TMPDIR/cluster LC_ALL=C
@@ -15,12 +16,34 @@ cluster() {
     "$PROJECT/contrib/local-cluster" "$@"
 }
 
+# Makes what a workload starts from. One SQLite file serves all episodes.
+prepare() {
+    case $1 in
+    register) printf '%020d\n' 0 >register ;;
+    log) touch log ;;
+    queue | group) mkdir "$1" ;;
+    lock) touch lock && printf '%020d\n' 0 >counter ;;
+    paths) mkdir d0 d1 && ln -s d0 link ;;
+    sqlite)
+        sqlite3 -cmd '.timeout 20000' ../sqlite.db \
+            'CREATE TABLE IF NOT EXISTS log (item UNIQUE, padding); DELETE FROM log'
+        ;;
+    *) echo "there is no workload $1" >&2 && return 1 ;;
+    esac
+}
+
+# The search recurses once for each step of a history.
+judge() (
+    ulimit -s unlimited
+    "$BUILD/tests/chaos/judge" <"$1.history"
+)
+
 # A client that loses a lock is killed by its mount, and comes back as a new one.
 keep_client_running() {
     local status
     until "$BUILD/tests/chaos/client" "$1" "$2" "$TICK_MS" >>"$1.history"; do
         status=$?
-        [[ $1 == lock && ($status == 137 || $status == 143) ]] || return "$status"
+        [[ $1 =~ ^(lock|paths|sqlite)$ && ($status == 137 || $status == 143) ]] || return "$status"
     done
 } 2> >(grep -vE 'Killed|Terminated' >&2)
 
@@ -51,11 +74,11 @@ episode() {
     trap 'echo "not ok - $EPISODE: see $PWD"' EXIT
     mkdir "$TMPDIR/episode"
     cd "$TMPDIR/episode"
-    mkdir -p "$tree"/{queue,group}
-    printf '%020d\n' 0 | tee "$tree"/{register,counter} >/dev/null
-    touch "$tree"/{log,lock}
+    mkdir "$tree"
+    for workload in "${workloads[@]}"; do (cd "$tree" && prepare "$workload"); done
+    sync "$CLUSTER_DIR"/m[123]
 
-    for workload in "${WORKLOADS[@]}"; do
+    for workload in "${workloads[@]}"; do
         for mount in "${CLIENT_MOUNTS[@]}"; do
             keep_client_running "$workload" "$CLUSTER_DIR/$mount/episode" &
             clients+=($!)
@@ -69,9 +92,9 @@ episode() {
     done
 
     await mounts_agree
-    for workload in "${WORKLOADS[@]}"; do
+    for workload in "${workloads[@]}"; do
         await "$BUILD/tests/chaos/client" "$workload" "$tree" 0 >>"$workload.history"
-        judged=$("$BUILD/tests/chaos/judge" <"$workload.history") || { echo "in the $workload" && exit 1; }
+        judged=$(judge "$workload") || { echo "in $workload.history" && exit 1; }
         read -ra judged <<<"$judged"
         for i in 0 1 2; do counts[i]=$((counts[i] + judged[i])); done
     done

@@ -3,6 +3,7 @@
 #include "tests/chaos/history.h"
 
 #include "lib/base.h"
+#include "tests/chaos/path_model.h"
 
 #include <glib.h>
 #include <inttypes.h>
@@ -13,17 +14,21 @@
 enum { QUEUE_ITEMS_MAX = 32, STATES_MAX = 5000000 };
 
 static const char *const outcome_names[] = {"ok", "failed", "unknown", NULL};
-static const char *const verb_names[] = {"read",      "write",   "swap", "append", "join",
-                                         "leave",     "put",     "take", "empty",  "acquire",
-                                         "increment", "release", NULL};
+static const char *const verb_names[] = {
+    "read",        "write",      "swap",        "append",      "join",        "leave",
+    "put",         "take",       "empty",       "acquire",     "increment",   "release",
+    "file-read",   "file-write", "file-append", "file-remove", "file-rename", "file-lock",
+    "file-unlock", "link-swap",  "dir-rename",  NULL};
 
 struct object {
     uint64_t value, holder, highest_fence;
     uint64_t length, items[QUEUE_ITEMS_MAX];
+    struct path_model paths;
 };
 
 struct pending {
     struct operation operation;
+    struct walk walk;
     struct pending *next;
 };
 
@@ -66,7 +71,8 @@ static bool parse(const char *line, struct operation *o)
     o->verb = find_name(verb_names, verb);
     if (o->outcome == OUTCOME_UNKNOWN)
         o->end_ns = UINT64_MAX;
-    return o->outcome < OUTCOME_COUNT && o->verb < VERB_COUNT && o->start_ns <= o->end_ns;
+    return o->outcome < OUTCOME_COUNT && o->verb < VERB_COUNT && o->start_ns <= o->end_ns &&
+           path_model_understands(o);
 }
 
 static bool replace(uint64_t *field, uint64_t expected, uint64_t next)
@@ -133,8 +139,48 @@ static const struct operation *most_urgent(const struct search *s)
     return urgent;
 }
 
-/* `placed` stands for the set of operations that led to the object; `left` counts the ok ones
- * still to place. Those are tried first, since most unknown ones never happened. */
+static enum step take_step(struct object *object, struct pending *p, unsigned guess)
+{
+    if (p->operation.verb >= VERB_FILE_READ)
+        return path_model_step(&object->paths, &p->operation, &p->walk, guess);
+    return guess == 0 && apply(object, &p->operation) ? STEP_LAST : STEP_IMPOSSIBLE;
+}
+
+static uint64_t hash_progress(const struct pending *p)
+{
+    return XXH3_64bits_withSeed(&p->walk, sizeof p->walk, p->operation.id);
+}
+
+static bool complete(struct search *s, const struct object *object, uint64_t placed, unsigned left);
+
+/* Whether the history can be completed if the operation at *link takes the next step. */
+static bool complete_after(struct search *s, struct pending **link, const struct object *object,
+                           uint64_t placed, unsigned left)
+{
+    struct pending *p = *link;
+    const struct walk before = p->walk;
+    bool is_ok = p->operation.outcome == OUTCOME_OK;
+
+    placed ^= hash_progress(p);
+    for (unsigned guess = 0; guess < (is_ok ? 1 : PATH_GUESSES); guess++) {
+        struct object after = *object;
+        enum step step = take_step(&after, p, guess);
+
+        if (step == STEP_TAKEN && complete(s, &after, placed ^ hash_progress(p), left))
+            return true;
+        if (step == STEP_LAST) {
+            *link = p->next;
+            if (complete(s, &after, placed, left - is_ok))
+                return true;
+            *link = p;
+        }
+        p->walk = before;
+    }
+    return false;
+}
+
+/* `placed` stands for the set of steps that led to the object; `left` counts the ok operations
+ * still to finish. Those are tried first, since most unknown ones never happened. */
 static bool complete(struct search *s, const struct object *object, uint64_t placed, unsigned left)
 {
     uint64_t state = XXH3_64bits_withSeed(object, sizeof *object, placed);
@@ -150,21 +196,12 @@ static bool complete(struct search *s, const struct object *object, uint64_t pla
         s->fewest_left = left;
         s->stuck = *urgent;
     }
-    for (int is_ok = 1; is_ok >= 0; is_ok--) {
-        for (struct pending **link = &s->first, *p; (p = *link); link = &p->next) {
-            struct object after = *object;
-
-            if (p->operation.start_ns > urgent->end_ns)
-                break;
-            if ((p->operation.outcome == OUTCOME_OK) != is_ok || !apply(&after, &p->operation))
-                continue;
-            *link = p->next;
-            if (complete(s, &after, placed ^ history_chain(0, p->operation.id),
-                         left - (unsigned)is_ok))
+    for (int is_ok = 1; is_ok >= 0; is_ok--)
+        for (struct pending **link = &s->first, *p;
+             (p = *link) && p->operation.start_ns <= urgent->end_ns; link = &p->next)
+            if ((p->operation.outcome == OUTCOME_OK) == is_ok &&
+                complete_after(s, link, object, placed, left))
                 return true;
-            *link = p;
-        }
-    }
     return false;
 }
 
@@ -202,7 +239,8 @@ struct judgement history_judge(FILE *file)
             search.first = p;
         }
     }
-    if (!complete(&search, &(struct object){0}, 0, judgement.counts[OUTCOME_OK]))
+    if (!complete(&search, &(struct object){.paths = path_model_at_first}, 0,
+                  judgement.counts[OUTCOME_OK]))
         judgement.verdict = g_hash_table_size(dead_ends) < STATES_MAX ? NOT_LINEARIZABLE : TOO_HARD;
     judgement.stuck = search.stuck;
     return judgement;

@@ -27,6 +27,16 @@ enum verb {
     VERB_ACQUIRE,   /* The free lock is granted with fence A, above all before it. */
     VERB_INCREMENT, /* Under fence A, the counter goes from B to B + 1. */
     VERB_RELEASE,   /* The grant with fence A ends. */
+    /* The verbs of the small file system in path_model.h, where A is a path or a place. */
+    VERB_FILE_READ,   /* The file at A has the value B, as a log has. */
+    VERB_FILE_WRITE,  /* The file at A becomes the one line B. */
+    VERB_FILE_APPEND, /* The file at A gains the line B. */
+    VERB_FILE_REMOVE, /* The file at A goes. */
+    VERB_FILE_RENAME, /* The file at A replaces the file at the path B. */
+    VERB_FILE_LOCK,   /* The file at A has the value B, and its lock is granted. */
+    VERB_FILE_UNLOCK, /* The grant of the operation with the ID A ends. */
+    VERB_LINK_SWAP,   /* The symlink leads to the place A. */
+    VERB_DIR_RENAME,  /* The directory at the place A moves to the vacant place B. */
     VERB_COUNT,
 };
 
@@ -43,7 +53,7 @@ enum verdict { LINEARIZABLE, NOT_LINEARIZABLE, UNREADABLE, TOO_HARD };
 struct judgement {
     enum verdict verdict;
     unsigned counts[OUTCOME_COUNT];
-    struct operation stuck; /* NOT_LINEARIZABLE: no order of operations gets past this one. */
+    struct operation stuck; /* No order that was tried gets past this operation. */
 };
 
 uint64_t history_chain(uint64_t value, uint64_t item);

@@ -11,7 +11,9 @@ int main(void)
     case UNREADABLE:
         errx(2, "a line is not ID START END OUTCOME VERB A B");
     case TOO_HARD:
-        errx(2, "gave up: there are too many possible orders");
+        fputs("gave up among too many orders, of which none got past ", stderr);
+        history_print(stderr, &j.stuck);
+        return 2;
     case NOT_LINEARIZABLE:
         fputs("not linearizable: no order gets past ", stderr);
         history_print(stderr, &j.stuck);

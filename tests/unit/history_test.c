@@ -98,6 +98,88 @@ static void members_neither_vanish_nor_linger(void **state)
     BAD("1 2 ok join 1 0, 3 4 ok leave 1 0, 5 6 ok read %" PRIu64 " 0", one);
 }
 
+/* In the histories of the small file system, the paths 0, 10 and 20 are d0/f0, d1/f0 and d2/f0, 30
+ * is link/f0, and one more is f1 there. A %lu is the value of a file with the one line 7. */
+#define SEVEN history_chain(0, 7)
+
+static void a_write_by_path_is_not_lost_with_a_file_that_had_gone(void **state)
+{
+    (void)state;
+    GOOD("1 2 ok file-remove 0 0, 3 4 ok file-write 0 7, 5 6 ok file-read 0 %lu", SEVEN);
+    BAD("1 2 ok file-remove 0 0, 3 4 ok file-write 0 7, 5 6 ok file-read 0 0");
+    BAD("1 2 ok file-rename 1 0, 3 4 ok file-append 0 7, 5 6 ok file-read 0 0");
+    BAD("1 2 ok file-write 0 7, 3 4 ok file-remove 0 0, 5 6 ok file-read 0 %lu", SEVEN);
+    GOOD("1 4 ok file-write 0 7, 2 3 ok file-remove 0 0, 5 6 ok file-read 0 0");
+}
+
+static void a_write_follows_only_a_rename_that_it_overlaps(void **state)
+{
+    (void)state;
+    GOOD("1 6 ok file-write 0 7, 2 3 ok file-rename 0 1, 4 5 ok file-read 1 0,"
+         "7 8 ok file-read 1 %lu",
+         SEVEN);
+    BAD("1 2 ok file-rename 0 1, 3 4 ok file-write 0 7, 5 6 ok file-read 1 %lu", SEVEN);
+    BAD("1 2 ok file-write 0 7, 3 4 ok file-rename 0 11, 5 6 ok file-read 11 0");
+    BAD("1 2 ok file-write 0 7, 3 4 ok file-rename 0 11, 5 6 ok file-read 0 %lu", SEVEN);
+}
+
+static void a_path_goes_where_its_symlink_and_directory_now_lead(void **state)
+{
+    (void)state;
+    GOOD("1 2 ok link-swap 1 0, 3 4 ok file-write 30 7, 5 6 ok file-read 10 %lu", SEVEN);
+    BAD("1 2 ok link-swap 1 0, 3 4 ok file-write 30 7, 5 6 ok file-read 0 %lu", SEVEN);
+    BAD("1 2 ok file-write 0 7, 3 4 ok link-swap 1 0, 5 6 ok file-remove 30 0,"
+        "7 8 ok file-read 0 0");
+    GOOD("1 2 ok file-write 0 7, 3 4 ok dir-rename 0 2, 5 6 ok file-read 20 %lu,"
+         "7 8 ok file-read 30 0",
+         SEVEN);
+    BAD("1 2 ok dir-rename 0 2, 3 4 ok file-write 0 7");
+    BAD("1 2 ok dir-rename 0 2, 3 4 ok dir-rename 1 0, 5 6 ok file-append 0 7,"
+        "7 8 ok file-read 20 %lu",
+        SEVEN);
+    BAD("1 2 ok dir-rename 0 1");
+    BAD("1 2 ok dir-rename 0 2, 3 4 ok dir-rename 0 2");
+}
+
+/* At no one moment does the symlink lead to the second directory. */
+static void a_walk_is_not_atomic_but_keeps_its_order(void **state)
+{
+    (void)state;
+    GOOD("1 8 ok file-write 30 7, 2 3 ok link-swap 2 0, 4 5 ok dir-rename 0 2,"
+         "6 7 ok dir-rename 1 0, 9 9 ok file-read 0 %lu",
+         SEVEN);
+    BAD("1 8 ok file-write 30 7, 2 3 ok dir-rename 1 2, 4 5 ok link-swap 1 0,"
+        "9 9 ok file-read 20 %lu",
+        SEVEN);
+}
+
+static void a_file_shows_no_empty_state_and_loses_no_append(void **state)
+{
+    (void)state;
+    BAD("1 2 ok file-write 0 7, 3 6 ok file-write 0 8, 4 5 ok file-read 0 0");
+    GOOD("1 4 ok file-append 30 8, 2 3 ok file-append 0 7, 5 6 ok file-read 0 %lu",
+         history_chain(SEVEN, 8));
+    BAD("1 4 ok file-append 30 8, 2 3 ok file-append 0 7, 5 6 ok file-read 0 %lu", SEVEN);
+    GOOD("1 2 unknown file-append 0 7, 3 4 ok file-rename 0 11, 5 6 ok file-read 11 0,"
+         "7 8 ok file-read 11 %lu",
+         SEVEN);
+    BAD("1 2 unknown file-append 0 7, 3 4 ok file-read 0 %lu", history_chain(SEVEN, 7));
+    BAD("1 2 failed file-write 0 7, 3 4 ok file-read 0 %lu", SEVEN);
+}
+
+static void a_lock_is_on_the_file_that_its_path_named(void **state)
+{
+    (void)state;
+    GOOD("1 2 ok file-lock 0 0, 3 4 ok file-unlock 1 0, 5 6 ok file-lock 30 0");
+    GOOD("1 2 ok file-lock 0 0, 3 0 unknown file-unlock 1 0, 5 6 ok file-lock 30 0");
+    GOOD("1 2 ok file-lock 0 0, 3 4 ok file-remove 0 0, 5 6 ok file-lock 0 0");
+    GOOD("1 6 ok file-lock 0 0, 2 3 ok file-remove 0 0, 4 5 ok file-lock 0 0");
+    BAD("1 2 ok file-lock 0 0, 3 4 ok file-lock 30 0, 5 6 ok file-unlock 1 0");
+    BAD("1 2 ok file-remove 0 0, 3 4 ok file-lock 0 0, 5 6 ok file-lock 0 0");
+    BAD("1 2 ok file-lock 0 0, 3 4 ok file-rename 0 1, 5 6 ok file-lock 1 0");
+    BAD("1 2 ok file-write 0 7, 3 4 ok file-rename 0 1, 5 6 ok file-lock 0 %lu", SEVEN);
+}
+
 static void one_stale_read_is_found_in_a_long_concurrent_history(void **state)
 {
     g_autoptr(GString) text = g_string_new("0 0 unknown write 99999 0");
@@ -117,6 +199,8 @@ static void a_later_line_corrects_an_earlier_and_nonsense_is_refused(void **stat
     expect(UNREADABLE, "1 2 ok dance 0 0");
     expect(UNREADABLE, "2 1 ok read 0 0");
     expect(UNREADABLE, "1 2 ok read");
+    expect(UNREADABLE, "1 2 ok file-rename 0 2");
+    expect(UNREADABLE, "1 2 ok link-swap 3 0");
 }
 
 int main(void)
@@ -128,6 +212,12 @@ int main(void)
         cmocka_unit_test(queues_give_each_item_once_and_in_order),
         cmocka_unit_test(grants_never_overlap_and_carry_rising_fences),
         cmocka_unit_test(members_neither_vanish_nor_linger),
+        cmocka_unit_test(a_write_by_path_is_not_lost_with_a_file_that_had_gone),
+        cmocka_unit_test(a_write_follows_only_a_rename_that_it_overlaps),
+        cmocka_unit_test(a_path_goes_where_its_symlink_and_directory_now_lead),
+        cmocka_unit_test(a_walk_is_not_atomic_but_keeps_its_order),
+        cmocka_unit_test(a_file_shows_no_empty_state_and_loses_no_append),
+        cmocka_unit_test(a_lock_is_on_the_file_that_its_path_named),
         cmocka_unit_test(one_stale_read_is_found_in_a_long_concurrent_history),
         cmocka_unit_test(a_later_line_corrects_an_earlier_and_nonsense_is_refused),
     };
