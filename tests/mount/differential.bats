@@ -8,6 +8,27 @@ setup_file() {
     cluster_up
 }
 
+assert_same_results() {
+    cmp -s expected actual || fail "seed $1, < local, > mount: $(diff expected actual | grep -m 1 '^<')
+        $(diff expected actual | grep -m 1 '^>')"
+}
+
+# compare_across 'TOOL [MODE]' SEED DIR... has a tool take turns in the same new directory of each DIR.
+compare_across() {
+    local tool mode seed=$2 reference=/run/reference.$BATS_TEST_NUMBER dir dirs=()
+    read -r tool mode <<<"$1"
+    for dir in "${@:3}"; do dirs+=("$dir/$seed"); done
+    mkdir -p "$reference"
+    mkdir -m 777 "$reference/$seed" "$A/$seed"
+    settle
+    "$tool" "$seed" "${STEPS:-1500}" ${mode:+"$mode"} "$reference/$seed" >expected
+    "$tool" "$seed" "${STEPS:-1500}" ${mode:+"$mode"} "${dirs[@]}" >actual
+    assert_same_results "$seed"
+    settle
+    tree-state "$reference/$seed" >expected
+    for dir in "${dirs[@]}"; do tree-state "$dir" | diff expected -; done
+}
+
 compare_with_local() {
     local seed=$1 reference=/run/reference.$1
     mkdir -m 777 "$reference" "$A/$seed"
@@ -17,8 +38,7 @@ compare_with_local() {
 
     env --chdir "$reference" random-calls "$seed" "${STEPS:-1500}" >expected
     env --chdir "$A/$seed" random-calls "$seed" "${STEPS:-1500}" >actual
-    cmp -s expected actual || fail "seed $seed, < local, > mount: $(diff expected actual | grep -m 1 '^<')
-        $(diff expected actual | grep -m 1 '^>')"
+    assert_same_results "$seed"
 
     tree-state "$reference" >expected
     eventually cmp -s expected "followed.$seed" || diff expected "followed.$seed"
@@ -55,4 +75,21 @@ compare_with_local() {
         tree-state "${!mount}" | diff expected -
         eventually cmp -s expected $mount.followed || diff expected $mount.followed
     done
+}
+
+@test "successive changes on different mounts, without settling, give a disk's results and tree" {
+    for seed in ${SEEDS:-1 3}; do compare_across 'random-calls changes' "$seed" "$A" "$B" "$C"; done
+}
+
+@test "fcntl locks of several processes give a disk's results" {
+    for seed in ${SEEDS:-1}; do compare_across random-locks "$seed" "$A"; done
+}
+
+@test "so do they when the processes are on different mounts" {
+    for seed in ${SEEDS:-2 3}; do compare_across random-locks "$seed" "$A" "$B" "$C"; done
+}
+
+@test "with fresh_reads all calls, reads too, can take turns on different mounts" {
+    for host in m1 m2 m3; do remount $host fresh_reads; done
+    for seed in ${SEEDS:-32}; do compare_across 'random-calls all' "$seed" "$A" "$B" "$C"; done
 }
