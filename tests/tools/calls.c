@@ -35,6 +35,14 @@ static const struct flag flags[] = {
     {"unlock", LOCK_UN},
     {"replace", 0},
     {"noreplace", RENAME_NOREPLACE},
+    {"setlk", F_SETLK},
+    {"setlkw", F_SETLKW},
+    {"getlk", F_GETLK},
+    {"ofd-setlk", F_OFD_SETLK},
+    {"ofd-setlkw", F_OFD_SETLKW},
+    {"rdlck", F_RDLCK},
+    {"wrlck", F_WRLCK},
+    {"unlck", F_UNLCK},
 };
 
 static int fd = -1;
@@ -130,6 +138,21 @@ static long call_fcntl_lock(char **arg)
     return fcntl(fd, F_SETLK, &(struct flock){.l_type = F_WRLCK});
 }
 
+/* fcntl COMMAND TYPE START LENGTH. getlk prints the start, length and pid of the lock in the way.
+ */
+static long call_fcntl(char **arg)
+{
+    int command = parse_flags(arg[0]);
+    struct flock lock = {
+        .l_type = (short)parse_flags(arg[1]), .l_start = atol(arg[2]), .l_len = atol(arg[3])};
+
+    if (fcntl(fd, command, &lock) < 0)
+        return -1;
+    if (command == F_GETLK && lock.l_type != F_UNLCK)
+        printf("%lld %lld %d\n", (long long)lock.l_start, (long long)lock.l_len, lock.l_pid);
+    return 0;
+}
+
 static long call_rename(char **arg)
 {
     return renameat2(AT_FDCWD, arg[0], AT_FDCWD, arg[1], (unsigned)parse_flags(arg[2]));
@@ -152,7 +175,7 @@ static const struct call {
     {"fsync", 0, call_fsync},   {"size", 0, call_size},
     {"flock", 1, call_flock},   {"fcntl-lock", 0, call_fcntl_lock},
     {"rename", 3, call_rename}, {"pause", 0, call_pause},
-    {"stat", 1, call_stat},
+    {"stat", 1, call_stat},     {"fcntl", 4, call_fcntl},
 };
 
 static void interrupt(int signal)

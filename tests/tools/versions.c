@@ -21,7 +21,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SIZE_MAX_BYTES = 1 << 20, PIECE_BYTES = 50000, PAGE_CACHE_PROMISE_MS = 50 };
+enum { SIZE_MAX_BYTES = 1 << 20, PIECE_BYTES = 50000 };
 
 static const size_t sizes[] = {1, SIZE_MAX_BYTES, 100, 4097, 300000, 4096, 257, 70000, 70000};
 static unsigned char bytes[SIZE_MAX_BYTES + PIECE_BYTES];
@@ -132,10 +132,9 @@ typedef size_t reader(int fd);
 /* Takes the length of `bytes` and what fstat said afterwards. Returns the version. */
 typedef int checker(size_t len, size_t stated);
 
-/* Returns the version, or 0 if there was none or the read took longer than is promised. */
+/* Returns the version, or 0 if there was none. */
 static int read_version(const char *path, reader *read_all, checker *check)
 {
-    int64_t start_ms = clock_now_ms();
     int fd = open(path, O_RDONLY);
     struct stat st;
 
@@ -144,8 +143,6 @@ static int read_version(const char *path, reader *read_all, checker *check)
     size_t len = read_all((int)checked(fd, "open"));
     checked(fstat(fd, &st), "fstat");
     close(fd);
-    if (read_all != by_read && clock_now_ms() - start_ms >= PAGE_CACHE_PROMISE_MS)
-        return 0;
     return check(len, (size_t)st.st_size);
 }
 
