@@ -216,6 +216,7 @@ for n in range(64):
             os.write(1, f"{errno.errorcode[error.errno]} {start // 2} {n}\n".encode())
         signal.pause()
 signal.pause()' "$A" >held
+    holders=$!
     within 120 has_lines held 64
     assert_equal "$(cut -d ' ' -f 1 held | sort -u)" ENOLCK
     total=$(awk '{ total += $2 } END { print total }' held)
@@ -226,7 +227,7 @@ signal.pause()' "$A" >held
         assert_fails_with EAGAIN calls open "$B/$name" rdwr fcntl setlk wrlck "$start" 1
     done
     calls open "$B/$name" rdwr fcntl setlk wrlck $((2 * count)) 1
-    kill -KILL -- -$!
+    kill -KILL -- -$holders
     eventually calls open "$A/$name" rdwr fcntl setlk wrlck 0 0
 }
 
@@ -308,23 +309,28 @@ signal.raise_signal(signal.SIGSTOP)' "$A/db"
 @test "WAL mode fails with an error, loses no committed row, and leaves the file sound" {
     sqlite3 "$A/db" 'CREATE TABLE t (v); INSERT INTO t VALUES (0)'
     settle
-    python3 - "$A" "$B" "$C" >committed <<'PYTHON'
-import sqlite3, sys
+    python3 - "$A" "$B" "$C" <<'PYTHON'
+import os, sqlite3, sys
 connections = [sqlite3.connect(f"{top}/db", timeout=0, isolation_level=None) for top in sys.argv[1:]]
-in_wal_mode = set()
-print(0)
-for value, db in enumerate(connections * 3, 1):
+for db in connections:
     try:
-        (mode,) = db.execute("PRAGMA journal_mode = WAL").fetchone()
-        db.execute("INSERT INTO t VALUES (?)", (value,))
+        db.execute("PRAGMA journal_mode = WAL").fetchall()
+        sys.exit("WAL mode was turned on")
     except sqlite3.OperationalError:
-        continue
-    print(value)
-    if mode == "wal":
-        in_wal_mode.add(db)
-assert len(in_wal_mode) <= 1, "several hosts wrote in WAL mode"
+        pass
+for value, db in enumerate(connections * 3, 1):
+    db.execute("INSERT INTO t VALUES (?)", (value,))
+    assert not os.path.exists(sys.argv[1] + "/db-wal")
 PYTHON
+    assert_equal "$(sqlite3 "$C/db" 'SELECT * FROM t; PRAGMA integrity_check')" "$(seq 0 9)"$'\nok'
+}
+
+@test "a database that is copied here in WAL mode gives an error, until it is converted" {
+    sqlite3 local.db 'PRAGMA journal_mode = WAL; CREATE TABLE t (v); INSERT INTO t VALUES (0)'
+    cp local.db "$A/db"
+    run ! sqlite3 "$A/db" 'INSERT INTO t VALUES (1)'
+    cmp local.db "$A/db"
+    sqlite3 "$A/db" 'PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE'
     settle
-    run -0 sqlite3 "$B/db" 'PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = DELETE'
-    assert_equal "$(sqlite3 "$C/db" 'SELECT * FROM t; PRAGMA integrity_check')" "$(<committed)"$'\nok'
+    assert_equal "$(sqlite3 "$B/db" 'SELECT * FROM t; PRAGMA integrity_check')" $'0\nok'
 }

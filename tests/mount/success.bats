@@ -219,18 +219,18 @@ sys.exit(child.wait())'
                             close F; open G, ">closed"; wait'
 }
 
-@test "and when the descriptor has gone over a socket to a process that did not inherit it" {
+@test "and when the descriptor has gone over a socket to an older process, which has written" {
     hand_over_with python3 -c 'import os, socket, sys
 ours, theirs = socket.socketpair()
 if os.fork() != 0:
     _, (file,), _, _ = socket.recv_fds(theirs, 1, 1)
+    os.write(file, b"parent\n")
     theirs.send(b".")
     os.wait()
     open("go").read()
     os.write(file, b"child\n")
 else:
     file = os.open(sys.argv[1], os.O_WRONLY | os.O_TRUNC)
-    os.write(file, b"parent\n")
     socket.send_fds(ours, [b"."], [file])
     ours.recv(1)
     os.close(file)

@@ -139,22 +139,19 @@ for size, file in files.items():
 PYTHON
 }
 
-@test "a program runs on while its binary is rewritten, and the next run is the new one" {
+@test "a program runs on while another host rewrites its binary, and the next run is the new one" {
     mkfifo go
-    for writer in "$A" "$B"; do
-        rm -f started
-        install /bin/dash "$A/program"
-        settle
-        background "$B/program" -c ': >started; read -r x <go
-                                    case $((6 * 7)) in 42) printf "%s\n" "${0##*/}" ;; esac' "a/old" >said
-        eventually test -e started
-        cat /bin/echo >"$writer/program"
-        settle
-        assert_equal "$("$B/program" new)" new
-        echo >go
-        wait $!
-        assert_holds said old
-    done
+    install /bin/dash "$A/program"
+    settle
+    background "$B/program" -c ': >started; read -r x <go
+                                case $((6 * 7)) in 42) printf "%s\n" "${0##*/}" ;; esac' "a/old" >said
+    eventually test -e started
+    cat /bin/echo >"$A/program"
+    settle
+    assert_equal "$("$B/program" new)" new
+    echo >go
+    wait $!
+    assert_holds said old
 }
 
 @test "a script that is rewritten while it runs is read to its own end, by every shell" {

@@ -102,11 +102,10 @@ append_under_readers() {
     background python3 -c 'import os, sys, time
 seen = b""
 while seen != b"a":
-    start, copy, file = time.monotonic(), os.memfd_create("copy"), os.open(sys.argv[1], os.O_RDONLY)
+    copy, file = os.memfd_create("copy"), os.open(sys.argv[1], os.O_RDONLY)
     os.sendfile(copy, file, 0, 100)
-    if time.monotonic() - start < 0.05:
-        seen = os.pread(copy, 100, 0)
-        assert seen in (b"abcdef", b"abc", b"a"), seen
+    seen = os.pread(copy, 100, 0)
+    assert seen in (b"abcdef", b"abc", b"a"), seen
     os.close(file)
     os.close(copy)
     print(flush=True)

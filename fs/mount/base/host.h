@@ -16,6 +16,9 @@ struct caller {
     gid_t gid;
 };
 
+/* How far up a process's parents are followed. */
+enum { ANCESTORS_MAX = 64 };
+
 enum pending_signal {
     SIGNAL_NONE,    /* Or only one like SIGCHLD, which never means "stop". */
     SIGNAL_HANDLED, /* The process has a handler for it. */
@@ -112,3 +115,13 @@ struct host {
     bool (*guard_is_stopping)(struct host *host);
     bool (*guard_may_unlock)(struct host *host);
 };
+
+/* Whether the thread belongs to that process, or to one of its descendants. */
+static inline bool host_descends_from(struct host *host, pid_t thread, pid_t ancestor)
+{
+    pid_t process = host->process_of(host, thread);
+
+    for (unsigned depth = 0; process != ancestor && process != 0 && depth < ANCESTORS_MAX; depth++)
+        process = host->parent_of(host, process);
+    return process == ancestor;
+}

@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-enum { ANCESTORS_MAX = 64 };
-
 static bool is_data(const struct file *dir, const char *name)
 {
     return dir->role == ROLE_NODE && strcmp(name, COORD_NAME_DATA) == 0;
@@ -224,22 +222,13 @@ static int rename_refusal(const struct request *r)
     return coord_name_check(bytes_of_text(r->call.to_name)) == -EINVAL ? -EPERM : 0;
 }
 
-static bool descends_from(const struct request *r, pid_t ancestor)
-{
-    pid_t process = request_process(r);
-
-    for (unsigned depth = 0; process != ancestor && process != 0 && depth < ANCESTORS_MAX; depth++)
-        process = request_host(r)->parent_of(request_host(r), process);
-    return process == ancestor;
-}
-
 /* A new file must be published to be renamed, and only the command that writes it may say that it
  * is whole. */
 static bool publish_for_rename(struct request *r)
 {
     struct draft *draft = draft_next_dirty(r->subject, NULL);
 
-    while (draft && !descends_from(r, draft->opener))
+    while (draft && !host_descends_from(request_host(r), r->call.caller.thread, draft->opener))
         draft = draft_next_dirty(r->subject, draft);
     if (!draft)
         refuse(r, -EBUSY);

@@ -19,13 +19,7 @@ bool open_has_room(struct request *r)
 
 static struct handle *new_handle(const struct request *r, struct inode *inode, struct draft *draft)
 {
-    struct handle *handle =
-        handle_new(&r->mount->handles, inode, draft, &r->call.caller, open_flags(r));
-
-    /* The kernel forgets an fcntl(2) lock at once, so only a flush can tell us that it has ended.
-     */
-    handle->gets_flushes = draft || inode->file->was_locked;
-    return handle;
+    return handle_new(&r->mount->handles, inode, draft, &r->call.caller, open_flags(r));
 }
 
 static void reply_opened(struct request *r, struct handle *handle)
@@ -42,7 +36,8 @@ static void reply_opened(struct request *r, struct handle *handle)
     reply.open.handle = handle->opening.id;
     reply.open.reads_pages = handle->reads_pages;
     reply.open.keeps_pages = !handle->draft || !handle->draft->is_shown;
-    reply.open.sends_flushes = handle->gets_flushes;
+    /* A reader's too, since any close ends its process's fcntl(2) locks on the file. */
+    reply.open.sends_flushes = file_has_versions(inode->file);
     request_send(r, &reply);
 }
 

@@ -209,7 +209,7 @@ static void on_appended(struct request *r, const struct coord_result *result)
     } else if (result->error != 0) {
         request_reply(r, result->error);
     } else {
-        if (result->ops[0].stat.size == r->call.data.len)
+        if (result->ops[0].stat.rewrite_zxid == result->zxid)
             drafts_drop_bare(r->file);
         if (!r->handle->draft->boxes)
             replay_overtake_event(&r->mount->replays, r->inode, REPLAY_WRITE);
@@ -217,21 +217,22 @@ static void on_appended(struct request *r, const struct coord_result *result)
     }
 }
 
-static bool has_been_emptied_here(const struct file *file)
+static bool has_been_emptied_for_caller(const struct request *r)
 {
-    for (struct draft *draft = NULL; (draft = draft_next_dirty(file, draft));)
-        if (draft_is_bare(draft))
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));)
+        if (draft_is_bare(draft) &&
+            host_descends_from(request_host(r), r->call.caller.thread, draft->opener))
             return true;
     return false;
 }
 
-/* As on a disk, an append comes after a truncating open on this host that has yet to write. */
+/* As on a disk, an append comes after its own command's truncating open, which has yet to write. */
 static void append(struct request *r, struct draft *draft)
 {
     bool is_ephemeral = draft->boxes & (BOX_EPHEMERAL | BOX_HELD);
     struct coord_op op = {
         .kind = COORD_OP_SET,
-        .flags = (has_been_emptied_here(r->file) ? 0U : COORD_APPEND) |
+        .flags = (has_been_emptied_for_caller(r) ? 0U : COORD_APPEND) |
                  (is_ephemeral ? COORD_IF_OWNED : 0U),
         .at = r->file->node->stat.id,
         .data = r->call.data,

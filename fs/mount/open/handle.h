@@ -34,9 +34,8 @@ struct handle {
     struct draft *draft;
     /* A reader's version if that is not its inode's, because others have the inode open too. */
     struct value *own_value;
-    bool reads_pages;  /* The kernel answers its read(2) from the inode's pages. */
-    bool gets_flushes; /* The kernel tells us when a descriptor is closed, and has done so: */
-    bool was_flushed;
+    bool reads_pages; /* The kernel answers its read(2) from the inode's pages. */
+    bool was_flushed; /* A descriptor of it has been closed. */
     size_t name_read; /* In a drop box: how much of the final name has been read back. */
     uint64_t box;     /* The inode id of that box, */
     char *box_name;   /* and the name that the kernel has in it. */

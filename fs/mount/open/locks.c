@@ -5,7 +5,6 @@ enum {
      * These bound how long others wait for a caller that never comes back. */
     TURN_KEPT_MS = 2000,
     GRANT_KEPT_MS = 200,
-    ANCESTORS_MAX = 64,
 };
 
 void locks_init(struct locks *locks, struct cluster *c)
