@@ -197,7 +197,7 @@ DAEMONISE='(setsid bash -c "for fd in {3..20}; do exec {fd}>&-; done; trap \"\" 
     log_is 'a in' 'c in' 'a out' 'c out' 'b in'
 }
 
-@test "a lock is had without an error while another host keeps replacing its file and its path" {
+@test "a lock is had, and parents are made, while another host keeps replacing the file and its path" {
     mkdir "$A/v1" "$A/v2"
     ln -s v1 "$A/current"
     settle
@@ -209,7 +209,9 @@ for release in itertools.cycle(["v1", "v2"]):
     open("new", "w").close()
     os.rename("new", release + "/l")' "$A"
     take_often() {
-        for _ in {1..40}; do coord lock --timeout 20 "$1" "$B/current/l" -- true || return; done
+        for i in {1..25}; do
+            coord lock --timeout 20 "$1" "$B/current/l" -- coord create -p "$B/current/$1$i/x/f" >/dev/null || return
+        done
     }
     untraced take_often --quiet
     untraced take_often --shared

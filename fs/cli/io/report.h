@@ -16,6 +16,9 @@ enum {
     ELAPSED = ECANCELED, /* A claim, or a place in a line, has ended with its session. */
 };
 
+/* A mount gives ESTALE, having done nothing, if other hosts keep changing a call's path. */
+enum { STALE_RETRIES_MAX = 50 };
+
 extern struct report_options {
     int unmet_status; /* -E. */
     bool quiet;       /* -q. */

@@ -115,6 +115,15 @@ static int follow(struct walk *walk, int symlink)
     return target[0] == '/' ? start_at(walk, true) : 0;
 }
 
+static int make_directory(int dir, const char *name)
+{
+    for (int retries = 0; mkdirat(dir, name, ACCESSPERMS) != 0; retries++) {
+        if (errno != ESTALE || retries == STALE_RETRIES_MAX)
+            return -errno;
+    }
+    return 0;
+}
+
 static int open_child(const struct walk *walk, const char *name, bool is_last)
 {
     const struct location *location = walk->location;
@@ -132,7 +141,7 @@ static int open_child(const struct walk *walk, const char *name, bool is_last)
     int fd = node_open(location->node, name);
     while (fd == -ENOENT &&
            (walk->flags & (is_last ? LOCATION_MAKE_LAST : LOCATION_MAKE_PARENTS))) {
-        int error = mkdirat(location->node, name, ACCESSPERMS) == 0 ? 0 : -errno;
+        int error = make_directory(location->node, name);
         if (error != 0 && error != -EEXIST)
             return error;
         if ((fd = node_open(location->node, name)) == -ENOENT && error != 0)

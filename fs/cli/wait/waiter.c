@@ -247,7 +247,7 @@ static int sit_out_change(void)
 
 int waiter_await(waiter_look *look, void *context)
 {
-    int result;
+    int result, stale_looks = 0;
 
     deadline_set_alarm(GRACE_MS);
     do {
@@ -256,7 +256,10 @@ int waiter_await(waiter_look *look, void *context)
             result = -EHOSTDOWN;
         if (result == 0)
             result = take_look(look, context);
-        if (result == LOOK_LATER)
+        stale_looks = result == -ESTALE ? stale_looks + 1 : 0;
+        if (result == -ESTALE && stale_looks <= STALE_RETRIES_MAX)
+            result = LOOK_AGAIN;
+        else if (result == LOOK_LATER)
             result = sit_out_change();
         else if (error_is_outage(result))
             result = sit_out_outage();
