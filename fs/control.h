@@ -25,8 +25,9 @@ struct control_chunk {
 /* E2BIG past COORD_TXN_BYTES_MAX. */
 #define CONTROL_SEND _IOW(CONTROL_MAGIC, 1, struct control_chunk)
 
-/* Takes CHECK, CREATE, SET, REMOVE and RENAME. The mount makes every path relative to the directory
- * of this @status, and supplies the caller and a new node's owner; the mode is taken as it is.
+/* Takes CHECK to RENAME, REMOVE_TREE and PURGE, also in stages, which last while the file is open.
+ * The mount makes every path relative to the directory of this @status, and supplies the caller and
+ * a new node's owner, unless the flags name one; the mode is taken as it is.
  * An ephemeral is a claim of the mount's session. The call succeeds if there is a result, good or
  * bad, and the mount shows it by then. It fails with EHOSTDOWN (not applied), ETIMEDOUT or EINTR
  * (outcome unknown), or EINVAL. Either way the descriptor is ready for the next transaction. */
@@ -36,3 +37,13 @@ struct control_chunk {
 
 /* On any regular file: a number that the mount gives to no other open file. */
 #define CONTROL_OPEN_FILE _IOR(CONTROL_MAGIC, 5, uint64_t)
+
+/* These two take a request by SEND, and leave the input of wire_answer_decode() for RECEIVE. */
+
+/* The request is from coord_past_query_encode(). The mount supplies `at` and the caller, and
+ * catches up first for a COORD_PAST_MOMENT. */
+#define CONTROL_ASK_PAST _IO(CONTROL_MAGIC, 8)
+
+/* The directory and its published children, without data, as of the answer's zxid. The request is
+ * empty for all children, which takes the right to read the directory, or else the name of one. */
+#define CONTROL_LIST _IO(CONTROL_MAGIC, 9)

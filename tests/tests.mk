@@ -58,8 +58,10 @@ test-steps: sanitized-programs
 test-suites: test-programs ## Run the bats suites, or those in SUITES, on one build.
 	@BUILD=$(BUILD) tests/run $(SUITES)
 
-test-large: test-programs ## Run the capacity and differential suites at full size.
+test-large: test-programs ## Run the capacity, differential and history suites at full size.
 	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/mount/capacity.bats tests/mount/differential.bats
+	@$(LONG_RUN) RELEASE_FILES=10000 RELEASE_BYTES=67108864 SWITCHES=500 tests/run tests/history/releases.bats
+	@for seed in $$(seq 20); do $(LONG_RUN) SEED=$$seed FILTER=random tests/run tests/history/keeping.bats || exit; done
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
 	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites

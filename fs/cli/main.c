@@ -2,6 +2,7 @@
  * and prints help. It reaches the cluster only through a mount, with its user's permissions.
  * Each folder includes only those below it in this list:
  *   verbs/  one file for each verb, with its help
+ *   release/ makes a whole tree equal to another
  *   run/    runs a user's command, also under a lock
  *   wait/   waits for the tree to change, and through outages
  *   write/  builds and commits transactions
@@ -23,9 +24,10 @@
 #include <unistd.h>
 
 static const struct verb *const verbs[] = {
-    &verb_create, &verb_set,  &verb_rm,      &verb_stat,      &verb_tree,
-    &verb_txn,    &verb_wait, &verb_watch,   &verb_register,  &verb_lock,
-    &verb_elect,  &verb_once, &verb_barrier, &verb_queue_put, &verb_queue_take,
+    &verb_create, &verb_set,    &verb_rm,      &verb_stat,      &verb_tree,
+    &verb_txn,    &verb_wait,   &verb_watch,   &verb_register,  &verb_lock,
+    &verb_elect,  &verb_once,   &verb_barrier, &verb_queue_put, &verb_queue_take,
+    &verb_log,    &verb_revert, &verb_publish, &verb_export,    &verb_purge,
 };
 
 static void print_summary(const struct verb *verb)

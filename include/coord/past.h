@@ -31,8 +31,8 @@ bool coord_moment_parse(const char *text, struct coord_moment *moment);
 
 /* Each kind says what its coord_answer holds. `zxid` is that of the moment, except for LOG. */
 enum coord_past_kind {
-    COORD_PAST_MOMENT, /* No node. `text` is the path below the tree's root. */
-    COORD_PAST_STAT,   /* The node without data. */
+    COORD_PAST_MOMENT, /* Nothing else. */
+    COORD_PAST_STAT,   /* The node without data. `text` is its path below the tree's root. */
     COORD_PAST_READ,   /* The node with its data. */
     /* A page of children, which may be empty, each with its name, id and kind. `text` is the next
      * cursor, or empty at the end. A child whose state is forgotten has only its name. */

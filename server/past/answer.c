@@ -241,10 +241,8 @@ static int inquire(struct inquiry *q, struct reply *r)
 
     if (error != 0)
         return error;
-    if (query->kind == COORD_PAST_MOMENT) {
-        buffer_put(&r->text, query->path.at, query->path.len);
+    if (query->kind == COORD_PAST_MOMENT)
         return 0;
-    }
     if (query->kind == COORD_PAST_LOG) {
         r->answer.zxid = level == KEY_WAY ? 0 : log_put_page(q, r->answer.zxid, &r->text, &error);
         return error;
@@ -259,9 +257,11 @@ static int inquire(struct inquiry *q, struct reply *r)
         mask_way(&sight);
     r->answer.node = (struct coord_entry){.stat = sight_stat(&sight), .name = sight.place.name};
     error = sight.error;
-    if (query->kind == COORD_PAST_LIST) {
+    if (query->kind == COORD_PAST_STAT) {
+        buffer_put(&r->text, query->path.at, query->path.len);
+    } else if (query->kind == COORD_PAST_LIST) {
         error = list(q, &sight, r);
-    } else if (query->kind == COORD_PAST_READ && error == 0) {
+    } else if (error == 0) {
         error = read_data(q, &sight, &r->data);
         r->answer.node.data = buffer_bytes(&r->data);
         r->answer.node.has_data = true;

@@ -188,7 +188,7 @@ both_ways() {
     mkdir conf
     background on B "$job" 2
     run -1 on A "$job" 1
-    is_absent "$A/app/current"
+    is_absent "$A/app"
     echo 1 | tee conf/a >conf/b
     on A "$job" 1
     logs 'B systemctl reload app'
@@ -196,10 +196,9 @@ both_ways() {
     echo 2 >conf/a && rm conf/b
     on A "$job" 1
     eventually diff -rq conf app-conf
-    release=$(readlink "$A/app/current")
     rm conf/a
     run -1 on A "$job" 1
-    assert_equal "$(readlink "$A/app/current")" "$release"
+    assert_lists "$A/app" a
     has app-conf/a 2
 }
 

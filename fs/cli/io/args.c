@@ -35,7 +35,7 @@ static const struct option_spec {
     [OPTION_CHANGED] = {"changed", 0, NULL, "until its data or its list of children changes"},
     [OPTION_FROM_VERSION] = {"from-version", 0, "N", "with --changed: or its version is not N"},
     [OPTION_OR] = {"or", 0, "OTHER", "or until the path OTHER exists"},
-    [OPTION_RECURSIVE] = {"recursive", 'r', NULL, "watch everything below the directory"},
+    [OPTION_RECURSIVE] = {"recursive", 'r', NULL, "also everything below the directory"},
     [OPTION_EXIT_ON_ERROR] = {"exit-on-error", 0, NULL, "end, with its status, when CMD fails"},
     [OPTION_SHARED] = {"shared", 0, NULL, "take it for reading, along with other readers"},
     [OPTION_NO_WAIT] = {"no-wait", 'n', NULL, "fail rather than wait"},
@@ -57,6 +57,10 @@ static const struct option_spec {
     [OPTION_PERIOD] = {"every", 0, "TIME", "the length of a period, such as 1h or 1d"},
     [OPTION_RETRY] = {"retry", 0, NULL, "stand by, and take over if the runner fails or dies"},
     [OPTION_REJOIN] = {"rejoin", 0, NULL, "stand again after losing the lead"},
+    [OPTION_PATCH] = {"patch", 'p', NULL, "show how each change altered the value"},
+    [OPTION_DRY_RUN] = {"dry-run", 'n', NULL, "print what would change, and change nothing"},
+    [OPTION_TO] = {"to", 0, "WHEN", "the moment to go back to"},
+    [OPTION_AT] = {"at", 0, "WHEN", "the moment to copy (now)"},
     [OPTION_JSON] = {"json", 0, NULL, "print JSON, one object a line"},
     [OPTION_TIMEOUT] = {"timeout", 't', "TIME", "stop waiting after that long"},
     [OPTION_FAIL_STATUS] = {"fail-status", 'E', "N", "exit N, not 1, if the condition fails"},
@@ -68,11 +72,12 @@ static const struct option_spec {
 struct parser {
     char letters[2 * OPTION_IDS + sizeof "+:"];
     struct option words[OPTION_IDS + 1];
+    uint64_t options; /* Verbs give one letter different meanings. */
 };
 
 static void parser_init(struct parser *parser, uint64_t options)
 {
-    *parser = (struct parser){.letters = "+:"};
+    *parser = (struct parser){.letters = "+:", .options = options};
     char *letter = strchr(parser->letters, '\0');
     struct option *word = parser->words;
 
@@ -104,7 +109,8 @@ static void take_option(struct args *args, const struct parser *parser, int argc
     if (code == ':')
         report_usage("%s needs a value", word);
     for (int id = 0; id < OPTION_IDS; id++) {
-        if (code == LONG_OPTION_BASE + id || code == specs[id].letter) {
+        if (code == LONG_OPTION_BASE + id ||
+            (code == specs[id].letter && parser->options & UINT64_C(1) << id)) {
             args->options[id] = specs[id].argument ? optarg : "";
             if (specs[id].argument && !*optarg && id != OPTION_PREFIX)
                 report_usage("the value of --%s is empty", specs[id].name);

@@ -2,7 +2,7 @@
 
 #include "lib/base.h"
 
-#include <coord/txn.h>
+#include <coord/past.h>
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,6 +24,15 @@ static const struct meaning {
     {EFBIG, EXIT_FAILURE, "a value holds at most 1 MiB"},
     {EMFILE, EXIT_FAILURE, "too many open files (see also fs.inotify.max_user_instances)"},
     {COORD_ERULES, EXIT_FAILURE, COORD_ERULES_TEXT},
+    {ETOOLARGE, EXIT_FAILURE, "one commit takes at most 20,000 files and 64 MiB"},
+    {ESPECIAL, EXIT_FAILURE, "only files, directories and symlinks can be stored"},
+    {EEPHEMERAL, EXIT_FAILURE, "an ephemeral is in the way"},
+    {EUNSTEADY, EXIT_FAILURE, "others kept changing it, so nothing was changed"},
+    {ENOTTHEN, UNMET, "it did not exist then"},
+    {COORD_EFORGOTTEN, EXIT_FAILURE, "that part of its history is not kept"},
+    {COORD_EFUTURE, EXIT_FAILURE, "that moment has not come yet"},
+    {COORD_ENOHISTORY, EXIT_FAILURE,
+     "the cluster keeps no history (see coordd serve --history-size)"},
     {ERESERVED, EXIT_USAGE, "coord takes neither a drop box nor @status"},
     {ENOMOUNT, EXIT_NO_SERVICE, "not on a coordfs mount"},
     {ENOTCONN, EXIT_NO_SERVICE, "the mount's daemon is gone"},

@@ -9,11 +9,16 @@ enum { EXIT_USAGE = 2, EXIT_NO_SERVICE = 3 };
 
 /* The errors that have a meaning of their own here. */
 enum {
-    ENOMOUNT = ENODEV,   /* The path is not on a coordfs mount. */
-    EDEADLINE = ETIME,   /* --timeout has passed. */
-    ERESERVED = EDOM,    /* The path leads to @status or a drop box. */
-    EDEPOSED = EIDRM,    /* Somebody removed this process's ticket. */
-    ELAPSED = ECANCELED, /* A claim, or a place in a line, has ended with its session. */
+    ENOMOUNT = ENODEV,     /* The path is not on a coordfs mount. */
+    EDEADLINE = ETIME,     /* --timeout has passed. */
+    ERESERVED = EDOM,      /* The path leads to @status or a drop box. */
+    EDEPOSED = EIDRM,      /* Somebody removed this process's ticket. */
+    ELAPSED = ECANCELED,   /* A claim, or a place in a line, has ended with its session. */
+    ETOOLARGE = EOVERFLOW, /* More than publish and revert take. */
+    ESPECIAL = ENOSTR,     /* A device, a pipe or a socket. */
+    EEPHEMERAL = EBADSLT,  /* An ephemeral has a name that publish or revert needs. */
+    EUNSTEADY = ENOANO,    /* Others changed the path during every attempt. */
+    ENOTTHEN = ENOMSG,     /* The path did not exist at that moment. */
 };
 
 /* A mount gives ESTALE, having done nothing, if other hosts keep changing a call's path. */

@@ -155,6 +155,7 @@ static int step(struct walk *walk, const char *name, bool is_last)
     struct location *location = walk->location;
     struct statx about;
 
+    location->missing_names += location->absent != 0;
     if (location->absent != 0)
         return strcmp(name, "..") == 0 ? location->absent : extend_path(location, name);
     int fd = open_child(walk, name, is_last);
@@ -164,6 +165,7 @@ static int step(struct walk *walk, const char *name, bool is_last)
         location->node = -1;
         location->type = 0;
         location->absent = fd;
+        location->missing_names = 1;
         return extend_path(location, name);
     }
     int error = fd < 0 ? fd : inspect(fd, &about);
@@ -207,6 +209,15 @@ int location_find(struct location *location, const char *path, unsigned flags,
     if (location->status_fd < 0)
         return -ENOMOUNT;
     return names_directory && location->node >= 0 && !S_ISDIR(location->type) ? -ENOTDIR : 0;
+}
+
+const char *location_below_anchor(struct location *location)
+{
+    char *below = location->path + location->anchor_len, *last = strrchr(below, '/');
+
+    if (last && strcmp(last + 1, COORD_NAME_DATA) == 0)
+        *last = '\0';
+    return below + (*below == '/');
 }
 
 void location_close(struct location *location)

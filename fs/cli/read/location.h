@@ -22,9 +22,10 @@ enum location_flag {
 };
 
 struct location {
-    int node;   /* An O_PATH descriptor, or -1 if nothing is there. */
-    int absent; /* Then -ENOENT, or -ENOTDIR if a file is in the way. */
-    int dir;    /* The last directory in which a name was looked up, or -1. */
+    int node;               /* An O_PATH descriptor, or -1 if nothing is there. */
+    int absent;             /* Then -ENOENT, or -ENOTDIR if a file is in the way. */
+    unsigned missing_names; /* Then how many of the path's last names are not there. */
+    int dir;                /* The last directory in which a name was looked up, or -1. */
     mode_t type;
 
     /* The anchor is the topmost directory of the mount that the walk passed. */
@@ -46,6 +47,9 @@ int location_find(struct location *location, const char *path, unsigned flags,
 
 /* Has the next LOCATION_FRESH catch up again. */
 void location_forget_freshness(void);
+
+/* The path without its anchor, and without a last name of @data. Empty for the anchor itself. */
+const char *location_below_anchor(struct location *location);
 
 void location_close(struct location *location);
 

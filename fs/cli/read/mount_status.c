@@ -50,7 +50,7 @@ int status_open(int dir, struct mount_status *status)
     return error != 0 ? error : fd;
 }
 
-static int send_request(int status_fd, struct bytes request)
+static int send_request(int status_fd, unsigned long call, struct bytes request)
 {
     struct control_chunk chunk = {0};
 
@@ -60,7 +60,7 @@ static int send_request(int status_fd, struct bytes request)
         if (ioctl(status_fd, CONTROL_SEND, &chunk) < 0)
             return -errno;
     }
-    return ioctl(status_fd, CONTROL_COMMIT) < 0 ? -errno : 0;
+    return ioctl(status_fd, call) < 0 ? -errno : 0;
 }
 
 static int receive_reply(int status_fd, struct buffer *reply)
@@ -76,14 +76,21 @@ static int receive_reply(int status_fd, struct buffer *reply)
     return 0;
 }
 
+int status_call(int fd, unsigned long call, struct bytes request, struct buffer *reply)
+{
+    int error = send_request(fd, call, request);
+
+    return error != 0 ? error : receive_reply(fd, reply);
+}
+
 int status_commit(int fd, const struct coord_txn *txn, struct buffer *reply)
 {
     struct buffer request = {0};
 
     coord_txn_encode(&request, txn);
-    int error = send_request(fd, buffer_bytes(&request));
+    int error = status_call(fd, CONTROL_COMMIT, buffer_bytes(&request), reply);
     buffer_free(&request);
-    return error != 0 ? error : receive_reply(fd, reply);
+    return error;
 }
 
 int status_flush(int fd)

@@ -17,6 +17,9 @@ int status_open(int dir, struct mount_status *status);
 /* Also clears the descriptor's POLLPRI. */
 int status_read(int fd, struct mount_status *status);
 
+/* Sends the request, makes the ioctl, and replaces reply's content with what it gives. */
+int status_call(int fd, unsigned long call, struct bytes request, struct buffer *reply);
+
 /* Commits a transaction, and replaces reply's content with the encoded result. */
 int status_commit(int fd, const struct coord_txn *txn, struct buffer *reply);
 

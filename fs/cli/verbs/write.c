@@ -72,12 +72,13 @@ const struct verb verb_set = {
 const struct verb verb_rm = {
     .name = "rm",
     .run = run_rm,
-    .synopsis = "[--if-version N] PATH",
-    .options = TAKES_COMMON | TAKES(IF_VERSION),
+    .synopsis = "[-r] [--if-version N] PATH",
+    .options = TAKES_COMMON | TAKES(RECURSIVE) | TAKES(IF_VERSION),
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Remove a file, or a directory without children",
-    .details = "A symlink is removed itself, and DIR/@data is cleared.",
+    .summary = "Remove a file or an empty directory, or with -r a whole tree",
+    .details = "A symlink is removed itself, and DIR/@data is cleared.\n"
+               "With -r all goes in one commit, or nothing does. It takes up to 50,000 files.",
     .example = "coord rm --if-version 3 /coord/mode",
 };
 

@@ -2,11 +2,14 @@
 
 #include "fs/cli/read/mount_status.h"
 #include "lib/base.h"
+#include "lib/progress.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+enum { STAGE_OPS = 1000, STAGE_BYTES = 512 << 10, PERCENT = 100 };
 
 struct coord_op *batch_ops(const struct batch *batch)
 {
@@ -72,19 +75,78 @@ static int access_needed(const struct batch *batch)
     return O_RDONLY;
 }
 
-int batch_commit(struct batch *batch, int dir, const char *status_path)
+static int send_txn(struct batch *batch, int status_fd, const struct coord_op *ops, size_t count)
 {
-    struct coord_txn txn = {.op_count = (uint32_t)batch_count(batch), .ops = batch_ops(batch)};
+    batch->result = (struct coord_result){0};
+    int error = status_commit(
+        status_fd, &(struct coord_txn){.op_count = (uint32_t)count, .ops = ops}, &batch->reply);
+    if (error == 0)
+        error = coord_result_decode(buffer_bytes(&batch->reply), &batch->scratch, &batch->result);
+    return error != 0 ? error : batch->result.error;
+}
+
+static int send_whole(struct batch *batch, int status_fd)
+{
+    return send_txn(batch, status_fd, batch_ops(batch), batch_count(batch));
+}
+
+/* Returns the end of the stage that begins with that operation. */
+static size_t end_of_stage(const struct batch *batch, size_t start)
+{
+    const struct coord_op *ops = batch_ops(batch);
+    size_t end = start;
+
+    for (size_t bytes = 0;
+         end < batch_count(batch) && end - start < STAGE_OPS && bytes < STAGE_BYTES; end++)
+        bytes += ops[end].path.len + ops[end].data.len;
+    return end;
+}
+
+static int send_in_stages(struct batch *batch, int status_fd)
+{
+    struct coord_op apply = {.kind = COORD_OP_APPLY_STAGED};
+    struct buffer stage = {0};
+    int error = 0;
+
+    if (end_of_stage(batch, 0) == batch_count(batch))
+        return send_whole(batch, status_fd);
+    for (size_t start = 0, end; error == 0 && start < batch_count(batch); start = end) {
+        end = end_of_stage(batch, start);
+        stage.len = 0;
+        buffer_put(&stage, &(struct coord_op){.kind = COORD_OP_STAGE}, sizeof apply);
+        buffer_put(&stage, batch_ops(batch) + start, (end - start) * sizeof apply);
+        progress_show("sending: %zu%%", start * PERCENT / batch_count(batch));
+        error = send_txn(batch, status_fd, (const void *)stage.at, end - start + 1);
+        apply.version++;
+    }
+    buffer_free(&stage);
+    /* A stage changes nothing, so its outcome is as good as known. */
+    if (error != 0)
+        return error == -COORD_EUNKNOWN ? -EHOSTDOWN : error;
+    return send_txn(batch, status_fd, &apply, 1);
+}
+
+static int commit(struct batch *batch, int dir, const char *status_path,
+                  int (*send)(struct batch *batch, int status_fd))
+{
     int status_fd = openat(dir, status_path, access_needed(batch) | O_CLOEXEC);
 
     batch->result = (struct coord_result){0};
     if (status_fd < 0)
         return -errno;
-    int error = status_commit(status_fd, &txn, &batch->reply);
+    int error = send(batch, status_fd);
     close(status_fd);
-    if (error == 0)
-        error = coord_result_decode(buffer_bytes(&batch->reply), &batch->scratch, &batch->result);
-    return error != 0 ? error : batch->result.error;
+    return error;
+}
+
+int batch_commit(struct batch *batch, int dir, const char *status_path)
+{
+    return commit(batch, dir, status_path, send_whole);
+}
+
+int batch_commit_in_stages(struct batch *batch, int dir, const char *status_path)
+{
+    return commit(batch, dir, status_path, send_in_stages);
 }
 
 int batch_finish(struct batch *batch, int dir)

@@ -31,6 +31,9 @@ struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char
  * or else that of the transaction, which alone sets result.error. */
 int batch_commit(struct batch *batch, int dir, const char *status_path);
 
+/* The same for a batch of up to COORD_STAGED_OPS_MAX operations, whose results it does not give. */
+int batch_commit_in_stages(struct batch *batch, int dir, const char *status_path);
+
 /* Commits it with paths relative to dir, and frees it. */
 int batch_finish(struct batch *batch, int dir);
 

@@ -77,7 +77,8 @@ static int aim_at_data(struct coord_op *op)
 {
     if (op->kind == COORD_OP_RENAME)
         return -EINVAL;
-    if (op->kind == COORD_OP_REMOVE || (op->flags & COORD_OPEN_EXISTING)) {
+    if (op->kind == COORD_OP_REMOVE || op->kind == COORD_OP_REMOVE_TREE ||
+        (op->flags & COORD_OPEN_EXISTING)) {
         op->kind = COORD_OP_SET;
         op->flags &= COORD_IF_VERSION;
     }
@@ -183,7 +184,8 @@ int change_set(struct change *change, const struct args *args, struct bytes data
 
 int change_rm(struct change *change, const struct args *args, struct bytes data)
 {
-    struct coord_op *op = batch_add(&change->batch, COORD_OP_REMOVE, "", data);
+    uint8_t kind = args->options[OPTION_RECURSIVE] ? COORD_OP_REMOVE_TREE : COORD_OP_REMOVE;
+    struct coord_op *op = batch_add(&change->batch, kind, "", data);
 
     set_condition(op, args);
     return aim(change, op, args->operands[0], 0);
@@ -253,6 +255,8 @@ static int report_failure(const struct change *change, int error)
     const struct request *request = (const struct request *)(void *)change->requests.at + failed;
     const struct coord_op *op = &batch_ops(&change->batch)[failed];
 
+    if (error == -E2BIG && result->error != 0 && op->kind == COORD_OP_REMOVE_TREE)
+        report_usage("%s: rm -r takes at most %d files", request->path, COORD_STAGED_OPS_MAX);
     if (error == -E2BIG)
         change_refuse_size();
     report_options.line = result->error == 0 || error_is_outage(error) ? 0 : request->line;

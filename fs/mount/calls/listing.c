@@ -2,6 +2,7 @@
  * after the page's last name: so a directory that fits a page is seen at one moment, the start of
  * a huge one is cheap, and changes meanwhile make it skip or repeat nothing. */
 #include "fs/mount/calls/steps.h"
+#include "fs/mount/inodes/past.h"
 
 enum { PAGE_ENTRIES = 1024, ENTRY_BYTES_MAX = sizeof(struct listed) + COORD_NAME_BYTES_MAX + 1 };
 
@@ -10,6 +11,7 @@ struct listing_page {
     bool last;
     GArray *entries;
     GStringChunk *names;
+    const char *cursor; /* In the past: of the next page. NULL until there has been one. */
 };
 
 static void add(struct listing_page *page, const char *name, uint64_t number, mode_t type)
@@ -66,6 +68,15 @@ static void add_names_after(struct listing_page *page, const struct file *dir, c
     }
 }
 
+static void begin_page(struct listing_page *page, bool from_start)
+{
+    page->first = from_start ? 0 : page->first + page->entries->len;
+    page->last = true;
+    page->cursor = NULL;
+    g_array_set_size(page->entries, 0);
+    g_string_chunk_clear(page->names);
+}
+
 static void turn_page(struct listing_page *page, const struct file *dir, bool from_start)
 {
     const struct node *node = dir->node;
@@ -73,10 +84,7 @@ static void turn_page(struct listing_page *page, const struct file *dir, bool fr
     g_autofree char *after =
         g_strdup(from_start ? "" : g_array_index(entries, struct listed, entries->len - 1).name);
 
-    page->first = from_start ? 0 : page->first + entries->len;
-    page->last = true;
-    g_array_set_size(entries, 0);
-    g_string_chunk_clear(page->names);
+    begin_page(page, from_start);
     if (from_start) {
         add(page, ".", file_number(node, dir->role, dir->boxes), S_IFDIR);
         add(page, "..",
@@ -106,6 +114,19 @@ void listing_close(struct handle *handle)
     g_clear_pointer(&handle->page, g_free);
 }
 
+static void reply_page(struct request *r, const struct listing_page *page)
+{
+    size_t offset = r->call.offset;
+
+    handle_charge(r->handle, page->entries->len * ENTRY_BYTES_MAX);
+
+    size_t skipped = MIN(offset - page->first, page->entries->len);
+    request_send(r,
+                 &(struct reply){REPLY_LISTING,
+                                 .listing = {&g_array_index(page->entries, struct listed, skipped),
+                                             page->entries->len - skipped, offset, r->call.size}});
+}
+
 void call_readdir(struct request *r)
 {
     struct listing_page *page = page_of(r->handle);
@@ -118,11 +139,56 @@ void call_readdir(struct request *r)
         turn_page(page, r->file, true);
     while (offset >= page->first + page->entries->len && !page->last)
         turn_page(page, r->file, false);
-    handle_charge(r->handle, page->entries->len * ENTRY_BYTES_MAX);
+    reply_page(r, page);
+}
 
-    size_t skipped = MIN(offset - page->first, page->entries->len);
-    request_send(r,
-                 &(struct reply){REPLY_LISTING,
-                                 .listing = {&g_array_index(page->entries, struct listed, skipped),
-                                             page->entries->len - skipped, offset, r->call.size}});
+static void add_past(struct listing_page *page, const struct past *dir, const char *name,
+                     mode_t type)
+{
+    add(page, name, past_number(dir->zxid, dir->path, strcmp(name, ".") == 0 ? "" : name), type);
+}
+
+/* The first page has only the names that no server lists. */
+static void begin_past(struct listing_page *page, const struct past *dir)
+{
+    begin_page(page, true);
+    add_past(page, dir, ".", S_IFDIR);
+    add_past(page, dir, "..", S_IFDIR);
+    if (dir->kind == PAST_GATE)
+        add_past(page, dir, COORD_NAME_NOW, S_IFLNK);
+    if (dir->node.stat.size > 0)
+        add_past(page, dir, COORD_NAME_DATA, S_IFREG);
+    page->last = dir->kind == PAST_GATE;
+    page->cursor = "";
+}
+
+static void on_past_page(struct request *r, const struct coord_answer *answer)
+{
+    struct listing_page *page = page_of(r->handle);
+    g_autofree char *cursor = text_of(answer->text);
+
+    begin_page(page, false);
+    for (const struct coord_entry *e = answer->children; e < answer->children + answer->child_count;
+         e++) {
+        g_autofree char *name = text_of(e->name);
+
+        add_past(page, r->file->past, name, e->stat.id != 0 ? kind_type(e->stat.kind) : 0);
+    }
+    page->last = *cursor == '\0';
+    page->cursor = g_string_chunk_insert(page->names, cursor);
+    call_readdir_past(r);
+}
+
+void call_readdir_past(struct request *r)
+{
+    struct listing_page *page = page_of(r->handle);
+
+    if (!request_may_read(r))
+        return;
+    if (!page->cursor || r->call.offset < page->first)
+        begin_past(page, r->file->past);
+    if (r->call.offset >= page->first + page->entries->len && !page->last)
+        past_ask(r, COORD_PAST_LIST, "", page->cursor, on_past_page);
+    else
+        reply_page(r, page);
 }

@@ -11,8 +11,7 @@ struct reply entry_reply(const struct request *r, enum reply_kind kind, struct i
                               r->call.kind == CALL_LOOKUP && attributes_are_cacheable(r, inode)};
 }
 
-/* Takes over the caller's hold on the inode, which is NULL if the name is missing. */
-static void reply_found(struct request *r, struct inode *held)
+void reply_found(struct request *r, struct inode *held)
 {
     struct reply reply =
         held ? entry_reply(r, REPLY_ENTRY, held) : (struct reply){.error = -ENOENT};
@@ -102,7 +101,12 @@ static void find_child(struct request *r)
     if (walk_is_fresh(walk) && walk_has_missed(walk, r->inode, r->call.name) &&
         node_child(r->file->node, r->call.name) && !request_catch_up(r))
         return;
-    find_inode(r, file_hold_child(r->file, r->call.name));
+    struct file *child = file_hold_child(r->file, r->call.name);
+
+    if (!child && strcmp(r->call.name, COORD_NAME_AT) == 0)
+        past_find_gate(r);
+    else
+        find_inode(r, child);
 }
 
 void call_lookup(struct request *r)

@@ -1,5 +1,6 @@
 /* mount.c: passes what the kernel, the session and the cache say to the parts that care. */
 #include "fs/mount/calls/steps.h"
+#include "fs/mount/inodes/past.h"
 
 #include <malloc.h>
 
@@ -75,7 +76,7 @@ void mount_call(struct mount *m, const struct call *call)
         return;
     }
     r->walk = take_walk(m, r);
-    request_run(r, STEPS[call->kind]);
+    request_run(r, past_step(r) ?: STEPS[call->kind]);
 }
 
 void mount_forget(struct mount *m, uint64_t inode, uint64_t lookups)
@@ -207,6 +208,7 @@ void mount_start(struct mount *m, struct coord_session *session)
     agenda_init(&c->agenda);
     mirror_init(&c->mirror, session, on_changed, m);
     inodes_init(&m->inodes);
+    m->pasts = pasts_new();
     walks_init(&m->walks);
     locks_init(&m->locks, c);
     births_init(&m->births, c, on_vanished, &m->replays);
@@ -251,6 +253,7 @@ void mount_free(struct mount *m)
     m->root->lookups = 0;
     inode_release(m->root);
     inodes_destroy(&m->inodes);
+    g_hash_table_unref(m->pasts);
     mirror_destroy(&m->cluster.mirror);
     agenda_destroy(&m->cluster.agenda);
     g_free(m);

@@ -333,6 +333,14 @@ void request_query(struct request *r, struct coord_query query, request_answer *
     await_server(r, coord_session_query(r->mount->cluster.session, &query, on_answer, r), false);
 }
 
+void request_ask_past(struct request *r, struct coord_past_query *query, request_answer *answer)
+{
+    query->uid = r->call.caller.uid;
+    query->group_count = request_caller(r, query->groups).group_count;
+    r->answer = answer;
+    await_server(r, coord_session_ask_past(r->mount->cluster.session, query, on_answer, r), false);
+}
+
 static void on_inspected(struct job *job)
 {
     waiter_wake(&CONTAINER_OF(job, struct request_inspection, inspection.job)->request->waiter);

@@ -115,5 +115,8 @@ struct coord_txn request_txn(const struct request *r, const struct coord_op *op)
 /* Asks the server about the request's file. The answer is a step too, and is given a success. */
 void request_query(struct request *r, struct coord_query query, request_answer *answer);
 
+/* The same for the past. It fills in the query's caller. */
+void request_ask_past(struct request *r, struct coord_past_query *query, request_answer *answer);
+
 /* Fills in the caller with its groups, which go into the array. */
 struct coord_caller request_caller(const struct request *r, uint32_t groups[COORD_GROUPS_MAX]);

@@ -41,6 +41,11 @@ void status_close(struct mount *m, struct handle *handle)
         return;
     g_queue_unlink(&m->statuses.open, &status->link);
     end_poll(m, &status->poller, false);
+    if (status->has_stages)
+        cluster_submit(
+            &m->cluster,
+            &(struct coord_op){.kind = COORD_OP_UNSTAGE, .lock_token = handle->opening.id}, NULL,
+            NULL);
     g_string_free(status->text, TRUE);
     buffer_free(&status->transaction);
     buffer_free(&status->result);

@@ -6,6 +6,8 @@
 /* lookup.c */
 void call_lookup(struct request *r);
 void call_readlink(struct request *r);
+/* Takes over the caller's hold on the inode, which is NULL if the name is missing. */
+void reply_found(struct request *r, struct inode *held);
 /* For a reply that gives the kernel one more hold on the inode. */
 struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode);
 
@@ -16,6 +18,7 @@ void call_rename(struct request *r);
 
 /* listing.c */
 void call_readdir(struct request *r);
+void call_readdir_past(struct request *r);
 void listing_close(struct handle *handle); /* Takes any handle. */
 
 /* stat.c */
@@ -77,6 +80,20 @@ bool may_move_inode(const struct request *r, const struct handle *handle);
 bool sqlite_is_wal_index(const struct file *file);
 bool sqlite_turns_on_wal(size_t offset, struct bytes written);
 
+/* past.c */
+/* The first step of a call that concerns a file at or below @at; else NULL. */
+request_step *past_step(const struct request *r);
+void past_find_gate(struct request *r);
+/* Asks about the request's file, or about a name in it, at the file's moment. */
+void past_ask(struct request *r, uint8_t kind, const char *name, const char *cursor,
+              request_answer *answer);
+
+/* A string, for the caller to free. */
+static inline char *text_of(struct bytes text)
+{
+    return g_strndup(text.len > 0 ? (const char *)text.at : "", text.len);
+}
+
 /* status.c */
 void call_poll(struct request *r);
 void status_read(struct request *r);
@@ -92,6 +109,7 @@ struct status {
     GString *text;
     struct buffer transaction, result;
     size_t result_read;
+    bool has_stages; /* The servers may hold some under its handle's id. */
 };
 
 /* control.c */

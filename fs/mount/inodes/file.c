@@ -1,5 +1,7 @@
 #include "fs/mount/inodes/file.h"
 
+#include "fs/mount/inodes/past.h"
+
 struct file *file_find(const struct node *node, enum role role, unsigned boxes)
 {
     struct file *file = node->files;
@@ -48,7 +50,10 @@ void file_release(struct file *file)
     while (*link != file)
         link = &(*link)->next;
     *link = file->next;
-    cache_release(&file->cluster->mirror.cache, file->node);
+    if (file->past)
+        past_free(file->past);
+    else
+        cache_release(&file->cluster->mirror.cache, file->node);
     g_clear_pointer(&file->unborn, g_tree_unref);
     g_free(file);
 }

@@ -18,6 +18,7 @@ struct file {
     enum role role;
     unsigned boxes; /* ROLE_BOX: which ones it combines. */
     unsigned holds;
+    struct past *past; /* At or below @at; else NULL. Owned. */
 
     /* Owned by inode.c, which does not hold the two inodes. */
     GQueue inodes;

@@ -1,5 +1,7 @@
 #include "fs/mount/inodes/inode.h"
 
+#include "fs/mount/inodes/past.h"
+
 /* stdio sizes its buffers by BLOCK_BYTES, and each buffer of a writer is a round trip. */
 enum { BLOCK_BYTES = 16384, SECTOR_BYTES = 512, NS_PER_S = 1000000000 };
 
@@ -234,7 +236,7 @@ static nlink_t link_count(const struct inode *inode)
 
     if (file->node->removed && (file->untold_removals == 0 || inode->handles.length > 0))
         return 0;
-    if (!S_ISDIR(file_mode(file)))
+    if (!S_ISDIR(file_mode(file)) || file->past)
         return 1;
     return 2 + (file->role == ROLE_NODE ? file->node->stat.subdirectories : 0);
 }
@@ -248,6 +250,14 @@ static size_t size_of(const struct inode *inode)
     return file->role == ROLE_NODE ? file->node->stat.size : 0;
 }
 
+static uint64_t number_of(const struct file *file)
+{
+    if (!file->past)
+        return file_number(file->node, file->role, file->boxes);
+    return past_number(file->past->zxid, file->past->path,
+                       file->role == ROLE_DATA ? COORD_NAME_DATA : "");
+}
+
 struct stat inode_stat(const struct inode *inode)
 {
     const struct file *file = inode->file;
@@ -256,7 +266,7 @@ struct stat inode_stat(const struct inode *inode)
     size_t size = size_of(inode);
 
     return (struct stat){
-        .st_ino = file_number(file->node, file->role, file->boxes),
+        .st_ino = number_of(file),
         .st_mode = file_mode(file),
         .st_nlink = link_count(inode),
         .st_uid = stat->uid,
