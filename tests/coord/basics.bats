@@ -457,7 +457,7 @@ EOF
             complete() { . $1 }; complete $0' "$PROJECT/contrib/completions/_coord" coord "$@"
     }
     for shell in in_bash in_zsh; do
-        assert_equal "$($shell l)" 'lock leader'
+        assert_equal "$($shell l)" 'lock log leader'
         assert_equal "$($shell q)" queue
         assert_equal "$($shell queue '')" 'put take'
         assert_equal "$($shell -q queue take --m)" --max-attempts
