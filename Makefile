@@ -25,9 +25,10 @@ PROGRAMS := $(addprefix $(BUILD)/bin/,coordd coordfs coord)
 
 all: $(PROGRAMS) ## Build coordd, coordfs and coord.
 
-$(LIBCOORD): $(call objects,lib/*.c lib/*/*.c)
-$(LIBSERVER): $(call objects,server/*/*.c server/*/*/*.c)
-$(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c fs/guard/*.c fs/host/*.c)
+# lib/sqlite/ is left out of libcoord, whose users need no SQLite.
+$(LIBCOORD): $(call objects,$(filter-out lib/sqlite/%,$(wildcard lib/*.c lib/*/*.c)))
+$(LIBSERVER): $(call objects,server/*/*.c server/*/*/*.c lib/sqlite/*.c)
+$(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c fs/guard/*.c fs/host/*.c lib/sqlite/*.c)
 
 $(BUILD)/bin/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)
 $(BUILD)/bin/coordfs: $(BUILD)/obj/fs/mount/main.o $(LIBMOUNT) $(LIBCOORD)

@@ -13,8 +13,8 @@
 #pragma once
 
 #include "lib/base.h"
+#include "lib/sqlite/database.h"
 #include "server/past/store.h"
-#include "server/store/database.h"
 
 #include <glib.h>
 

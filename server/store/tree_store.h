@@ -5,7 +5,7 @@
  * Calls return 0 or an error of database.h, and leave its words in db.trouble. */
 #pragma once
 
-#include "server/store/database.h"
+#include "lib/sqlite/database.h"
 #include "server/store/disk.h"
 #include "server/tree/records/record.h"
 

@@ -1,7 +1,7 @@
 /* However much a database writes before it commits, little of it is left for one sync. */
 #include "lib/base.h"
+#include "lib/sqlite/database.h"
 #include "lib/text.h"
-#include "server/store/database.h"
 #include "tests/unit/faulty_vfs.h"
 
 #include <glib.h>

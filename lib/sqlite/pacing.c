@@ -1,4 +1,4 @@
-#include "server/store/pacing.h"
+#include "lib/sqlite/pacing.h"
 
 #include <pthread.h>
 #include <sqlite3.h>

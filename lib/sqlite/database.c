@@ -1,8 +1,8 @@
-#include "server/store/database.h"
+#include "lib/sqlite/database.h"
 
 #include "lib/base.h"
+#include "lib/sqlite/pacing.h"
 #include "lib/text.h"
-#include "server/store/pacing.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -125,7 +125,7 @@ int database_finish(struct database *db)
     return error;
 }
 
-static uint64_t ask(struct database *db, const char *sql)
+uint64_t database_ask(struct database *db, const char *sql)
 {
     sqlite3_stmt *statement = database_prepare(db, sql);
     uint64_t answer = database_next(db, statement) ? database_number(statement, 0) : 0;
@@ -137,7 +137,7 @@ static uint64_t ask(struct database *db, const char *sql)
 void database_scrub(struct database *db)
 {
     database_execute(db, "VACUUM");
-    if (ask(db, "PRAGMA wal_checkpoint(TRUNCATE)") != 0)
+    if (database_ask(db, "PRAGMA wal_checkpoint(TRUNCATE)") != 0)
         database_fail(db, -EIO, "another program is reading it");
 }
 
@@ -173,10 +173,11 @@ void database_raise_version(struct database *db)
 
 static void check_version(struct database *db, const struct database_layout *layout)
 {
-    uint64_t application = ask(db, "PRAGMA application_id");
-    uint64_t version = ask(db, "PRAGMA user_version");
+    uint64_t application = database_ask(db, "PRAGMA application_id");
+    uint64_t version = database_ask(db, "PRAGMA user_version");
 
-    if (layout->schema && application == 0 && ask(db, "SELECT count(*) FROM sqlite_schema") == 0) {
+    if (layout->schema && application == 0 &&
+        database_ask(db, "SELECT count(*) FROM sqlite_schema") == 0) {
         create_tables(db, layout);
     } else if (application != (uint64_t)layout->application_id) {
         database_fail(db, -EBADMSG, "it is another kind of file");

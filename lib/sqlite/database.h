@@ -1,7 +1,7 @@
 /* database.h: one SQLite file, with one connection, used by one thread at a time.
  * The first error sticks: later calls do nothing until database_finish() reports it, so a
- * transaction reads as a straight line. Errors are those of disk.h's D3, and -EPROTO for a file
- * from a newer version. */
+ * transaction reads as a straight line. Errors are -ENOSPC, -EIO, -EBADMSG for damage, and -EPROTO
+ * for a file from a newer version. */
 #pragma once
 
 #include <coord/bytes.h>
@@ -39,6 +39,8 @@ void database_scrub(struct database *db);
 
 sqlite3_stmt *database_prepare(struct database *db, const char *sql);
 void database_execute(struct database *db, const char *sql);
+/* The number in the first row of a query, or 0. */
+uint64_t database_ask(struct database *db, const char *sql);
 void database_bind_number(sqlite3_stmt *statement, int index, uint64_t number);
 void database_bind_blob(sqlite3_stmt *statement, int index, struct bytes bytes);
 void database_bind_text(sqlite3_stmt *statement, int index, struct bytes bytes);
