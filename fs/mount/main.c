@@ -1,17 +1,21 @@
 /* coordfs: mounts a cluster's tree. docs/architecture.md walks through it. */
 #include "fs/mount/kernel/attach.h"
 #include "fs/mount/kernel/helper.h"
+#include "fs/mount/kernel/image.h"
 #include "fs/mount/kernel/loop.h"
 #include "fs/mount/kernel/services.h"
+#include "fs/mount/kernel/upgrade.h"
+#include "fs/mount/kernel/upgrade_command.h"
 
 #include <err.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
-enum { CONNECT_WAIT_MS_MIN = 3000, CONNECT_WAIT_MS_MAX = 10000 };
-
+static struct options options;
+static struct daemon mount_daemon;
 static int waiting_parent = -1;
+static pid_t upgrade_asker;
 
 /* Returns in the child. The parent exits when the mount is usable, or as the child does. */
 static void go_to_background(void)
@@ -45,6 +49,12 @@ static void announce_usable(void)
     close(waiting_parent);
 }
 
+static void announce_upgraded(void)
+{
+    log_line("upgraded to " COORD_VERSION);
+    upgrade_answer(upgrade_asker, true);
+}
+
 static bool is_ready(const struct daemon *d)
 {
     return mount_is_ready(d->mount);
@@ -58,27 +68,15 @@ static bool has_heard_from_dns(const struct daemon *d)
 /* It also waits for a socket that is missing, since its server may be starting. */
 static void await_cluster(struct daemon *d)
 {
-    int64_t wait_ms = CLAMP(d->options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
-
     loop_await(d, has_heard_from_dns, INT64_MAX);
-    if (loop_await(d, is_ready, clock_now_ms() + wait_ms))
+    if (loop_await(d, is_ready, clock_now_ms() + connect_wait_ms(d->options)))
         return;
     daemon_lock(d);
-    const char *trouble = coord_session_status(coord_client_session(d->client))->trouble;
-
-    log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
-    _exit(1);
+    client_give_up(d->client);
 }
 
-int main(int argc, char **argv)
+static void start_mount(struct daemon *d, int argc, char **argv)
 {
-    static struct options options;
-    static struct daemon daemon;
-
-    if (strcmp(argv[0], HELPER_NAME) == 0 || strcmp(argv[0], GUARD_NAME) == 0) {
-        child_begin(argv);
-        return strcmp(argv[0], HELPER_NAME) == 0 ? helper_main() : guard_main();
-    }
     options_parse(&options, argc, argv);
     if (geteuid() != 0)
         errx(1, "mounting needs root");
@@ -90,15 +88,41 @@ int main(int argc, char **argv)
         err(1, "/dev/fuse");
     int target = attach_prepare(options.mountpoint);
     loop_block_signals();
-    daemon.host = REAL_HOST;
-    daemon_init(&daemon, &options);
+    d->guard = guard_new(!options.ignore_lock_loss);
+    daemon_init(d, &options, NULL, NULL);
+    daemon_unlock(d);
     if (chdir("/") != 0)
         err(1, "/");
-    await_cluster(&daemon);
+    await_cluster(d);
 
-    daemon_lock(&daemon);
-    attach(&daemon, fuse_fd, target);
-    daemon_unlock(&daemon);
+    daemon_lock(d);
+    attach(d, fuse_fd, target);
+    daemon_unlock(d);
+}
+
+int main(int argc, char **argv)
+{
+    const char *state = getenv(STATE_VARIABLE);
+    struct daemon *d = &mount_daemon;
+
+    if (strcmp(argv[0], HELPER_NAME) == 0 || strcmp(argv[0], GUARD_NAME) == 0) {
+        child_begin(argv);
+        return strcmp(argv[0], HELPER_NAME) == 0 ? helper_main() : guard_main();
+    }
+    d->host = REAL_HOST;
+    if (g_strcmp0(argv[1], UPGRADE_FLAG) == 0)
+        return upgrade_command(argv + 2);
+    if (g_strcmp0(argv[1], TRIAL_FLAG) == 0)
+        image_try(d, &options);
+    upgrade_prepare(argv);
+    if (state) {
+        int state_fd = (int)strtol(state, NULL, 10);
+        unsetenv(STATE_VARIABLE);
+        loop_block_signals();
+        upgrade_asker = image_resume(d, &options, state_fd);
+    } else {
+        start_mount(d, argc, argv);
+    }
     /* The kernel never gives back what it held at the end, so there is nothing to free. */
-    _exit(loop_serve(&daemon, announce_usable));
+    _exit(loop_serve(d, state ? announce_upgraded : announce_usable));
 }

@@ -75,8 +75,8 @@ struct host {
     void (*reply)(struct host *host, void *token, const struct reply *reply);
     /* Has mount_interrupt() called with `request` if the call's thread gets a signal. */
     void (*watch_signals)(struct host *host, void *token, void *request);
-    /* Ends the wait of a poll(2) if `wakes`, and frees the poller. */
-    void (*end_poll)(struct host *host, void *poller, bool wakes);
+    /* Has those who wait in poll(2) for an open file ask again. */
+    void (*wake_poller)(struct host *host, uint64_t poller);
 
     /* The kernel forgets the inode's attributes, and ignores those in replies to earlier calls. */
     void (*drop_attributes)(struct host *host, uint64_t inode);

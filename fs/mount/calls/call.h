@@ -31,7 +31,7 @@ enum call_kind {
     CALL_LOCK,      /* lock */
     CALL_TEST_LOCK, /* lock */
     CALL_IOCTL,     /* flags (the command), data */
-    CALL_POLL,      /* poller, which may be NULL */
+    CALL_POLL,      /* poller, which is 0 if nobody waits */
     CALL_KINDS,
 };
 
@@ -59,7 +59,7 @@ struct call {
         uint64_t owner;
         struct range range;
     } lock;
-    void *poller;
+    uint64_t poller;
 };
 
 enum reply_kind {

@@ -6,14 +6,6 @@
 
 enum { PAGE_ENTRIES = 1024, ENTRY_BYTES_MAX = sizeof(struct listed) + COORD_NAME_BYTES_MAX + 1 };
 
-struct listing_page {
-    size_t first; /* The offset of its first entry. */
-    bool last;
-    GArray *entries;
-    GStringChunk *names;
-    const char *cursor; /* In the past: of the next page. NULL until there has been one. */
-};
-
 static void add(struct listing_page *page, const char *name, uint64_t number, mode_t type)
 {
     struct listed entry = {g_string_chunk_insert(page->names, name), number, type};

@@ -17,12 +17,6 @@ static enum coord_state shown_state(const struct mount *m)
     return state == COORD_CONNECTED && !usable ? COORD_SUSPENDED : state;
 }
 
-static void end_poll(const struct mount *m, void **poller, bool wakes)
-{
-    if (*poller)
-        m->cluster.host->end_poll(m->cluster.host, g_steal_pointer(poller), wakes);
-}
-
 void status_open(struct mount *m, struct handle *handle)
 {
     status_announce(m);
@@ -40,7 +34,6 @@ void status_close(struct mount *m, struct handle *handle)
     if (!status)
         return;
     g_queue_unlink(&m->statuses.open, &status->link);
-    end_poll(m, &status->poller, false);
     if (status->has_stages)
         cluster_submit(
             &m->cluster,
@@ -83,11 +76,8 @@ void call_poll(struct request *r)
 
     if (status && status->changes_seen != r->mount->statuses.changes)
         events |= POLLPRI;
-    if (status && r->call.poller) {
-        end_poll(r->mount, &status->poller, false);
-        status->poller = g_steal_pointer(&r->call.poller);
-    }
-    end_poll(r->mount, &r->call.poller, false);
+    if (status && r->call.poller)
+        status->poller = r->call.poller;
     request_send(r, &(struct reply){REPLY_POLL, .number = events});
 }
 
@@ -106,6 +96,10 @@ void status_announce(struct mount *m)
     m->statuses.session = session;
     m->statuses.serving = serving;
     m->statuses.changes++;
-    for (const GList *link = m->statuses.open.head; link; link = link->next)
-        end_poll(m, &((struct status *)link->data)->poller, true);
+    for (const GList *link = m->statuses.open.head; link; link = link->next) {
+        struct status *status = link->data;
+        if (status->poller)
+            m->cluster.host->wake_poller(m->cluster.host, status->poller);
+        status->poller = 0;
+    }
 }

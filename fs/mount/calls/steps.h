@@ -17,6 +17,14 @@ void call_remove(struct request *r);
 void call_rename(struct request *r);
 
 /* listing.c */
+struct listing_page {
+    size_t first; /* The offset of its first entry. */
+    bool last;
+    GArray *entries;
+    GStringChunk *names;
+    const char *cursor; /* In the past: of the next page. NULL until there has been one. */
+};
+
 void call_readdir(struct request *r);
 void call_readdir_past(struct request *r);
 void listing_close(struct handle *handle); /* Takes any handle. */
@@ -104,7 +112,7 @@ void status_announce(struct mount *m);
 
 struct status {
     GList link;
-    void *poller;
+    uint64_t poller;
     uint64_t changes_seen;
     GString *text;
     struct buffer transaction, result;

@@ -87,19 +87,25 @@ static int start_helper(struct daemon *d, int mount)
     return error;
 }
 
+static int start_children(struct daemon *d, int mount)
+{
+    int error = start_helper(d, mount);
+
+    return error != 0 ? error : guard_start(d->guard, d->device, d->options->foreground);
+}
+
 void attach(struct daemon *d, int fuse_fd, int target)
 {
     int mount = make_mount(d->options, fuse_fd);
     uint64_t number;
 
     device_open(d, fuse_fd);
+    device_greet(d);
     mount_attach(d->mount);
     if (!cached_identity(mount, "", &d->device, &number) ||
         move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
         err(1, "cannot mount on %s", d->options->mountpoint);
-    int error = start_helper(d, mount);
-    if (error == 0)
-        error = guard_start(d->guard, d->device, d->options->foreground);
+    int error = start_children(d, mount);
     if (error != 0) {
         unmount(mount);
         errx(1, "cannot start the mount's helpers: %s", strerror(-error));
@@ -121,15 +127,30 @@ static int open_own_mount(const struct daemon *d)
     return -1;
 }
 
-int attach_helper_again(struct daemon *d)
+static int on_own_mount(struct daemon *d, int (*start)(struct daemon *d, int mount))
 {
     int mount = open_own_mount(d);
 
     if (mount < 0)
         return -ENODEV;
-    int error = start_helper(d, mount);
+    int error = start ? start(d, mount) : 0;
     close(mount);
     return error;
+}
+
+bool attach_is_in_place(struct daemon *d)
+{
+    return on_own_mount(d, NULL) == 0;
+}
+
+int attach_children(struct daemon *d)
+{
+    return on_own_mount(d, start_children);
+}
+
+int attach_helper_again(struct daemon *d)
+{
+    return on_own_mount(d, start_helper);
 }
 
 void detach(const struct daemon *d)

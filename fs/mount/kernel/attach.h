@@ -11,7 +11,11 @@ int attach_prepare(const char *mountpoint);
  * replay helper and the guard. Sets d->fuse and d->device. */
 void attach(struct daemon *d, int fuse_fd, int target);
 
-/* Starts another replay helper. Returns 0 or a negative errno. */
+/* Whether the mount point still has this mount. */
+bool attach_is_in_place(struct daemon *d);
+
+/* Both return 0 or a negative errno. The first starts the helper and the guard. */
+int attach_children(struct daemon *d);
 int attach_helper_again(struct daemon *d);
 
 /* Unmounts lazily, if the mount point still has this mount. */

@@ -1,7 +1,11 @@
 #include "fs/mount/kernel/daemon.h"
 
 #include <err.h>
+#include <signal.h>
 #include <sys/timerfd.h>
+#include <sys/wait.h>
+
+enum { CONNECT_WAIT_MS_MIN = 3000, CONNECT_WAIT_MS_MAX = 10000 };
 
 struct task {
     void (*work)(struct daemon *d, void *data);
@@ -41,10 +45,10 @@ static void run_task(void *data, void *daemon)
     g_autofree struct task *task = data;
 
     task->work(daemon, task->data);
-    if (!task->job)
-        return;
     daemon_lock(daemon);
-    task->job->done(task->job);
+    if (task->job)
+        task->job->done(task->job);
+    ((struct daemon *)daemon)->jobs--;
     daemon_unlock(daemon);
 }
 
@@ -53,6 +57,7 @@ void daemon_run_job(struct daemon *d, void (*work)(struct daemon *d, void *data)
 {
     struct task task = {work, data, job};
 
+    d->jobs++;
     if (d->workers)
         g_thread_pool_push(d->workers, g_memdup2(&task, sizeof task), NULL);
 }
@@ -65,17 +70,50 @@ void daemon_finish_jobs(struct daemon *d)
     g_thread_pool_free(workers, FALSE, TRUE);
 }
 
-void daemon_init(struct daemon *d, const struct options *options)
+static void reap(struct daemon *d, void *child)
 {
-    struct coord_client_options client = {
-        .servers = options->servers,
-        .keys = options->keys,
-        .insecure = options->insecure,
-        .timeout_ms = options->timeout_ms,
-        .handlers = &MOUNT_HANDLERS,
-    };
+    (void)d;
+    waitpid(GPOINTER_TO_INT(child), NULL, 0);
+}
+
+void daemon_dismiss(struct daemon *d, pid_t child, int socket)
+{
+    INVARIANT(child > 0);
+    kill(child, SIGKILL);
+    close(socket);
+    daemon_run_job(d, reap, GINT_TO_POINTER(child), NULL);
+}
+
+struct coord_client *client_for(const struct options *options, struct coord_client_options client)
+{
     char *error;
 
+    client.servers = options->servers;
+    client.keys = options->keys;
+    client.insecure = options->insecure;
+    client.timeout_ms = options->timeout_ms;
+    struct coord_client *made = coord_client_new(&client, &error);
+    if (!made)
+        errx(2, "%s", error);
+    return made;
+}
+
+int64_t connect_wait_ms(const struct options *options)
+{
+    return CLAMP(options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
+}
+
+void client_give_up(struct coord_client *client)
+{
+    const char *trouble = coord_session_status(coord_client_session(client))->trouble;
+
+    log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
+    _exit(1);
+}
+
+void daemon_init(struct daemon *d, const struct options *options,
+                 const struct coord_identity *resume, const char *saved_names)
+{
     d->options = options;
     d->timer_fd = timerfd_create(CLOCK_BOOTTIME, TFD_CLOEXEC | TFD_NONBLOCK);
     d->timer_ms = INT64_MAX;
@@ -83,11 +121,10 @@ void daemon_init(struct daemon *d, const struct options *options)
         err(1, "cannot make a timer");
     /* Without a limit, since one job can wait for a call that another holds up. */
     d->workers = g_thread_pool_new(run_task, d, -1, FALSE, NULL);
-    d->guard = guard_new(!options->ignore_lock_loss);
-    client.context = d->mount = mount_new(&d->host, options->reads);
-    d->client = coord_client_new(&client, &error);
-    if (!d->client)
-        errx(2, "%s", error);
+    d->mount = mount_new(&d->host, options->reads);
+    d->client = client_for(options, (struct coord_client_options){.resume = resume,
+                                                                  .handlers = &MOUNT_HANDLERS,
+                                                                  .context = d->mount,
+                                                                  .saved_names = saved_names});
     mount_start(d->mount, coord_client_session(d->client));
-    daemon_unlock(d);
 }

@@ -11,6 +11,7 @@
 
 #include <coord/client.h>
 #include <fuse_lowlevel.h>
+#include <linux/fuse.h>
 
 struct daemon {
     struct host host;
@@ -24,13 +25,18 @@ struct daemon {
     struct fuse_session *fuse;
     dev_t device;
     pthread_t answerer;
-    bool is_greeting; /* The next reply is the one to INIT. */
+    _Atomic bool has_answerer;
+    const struct fuse_in_header *call; /* The one that libfuse is handling. */
+    struct buffer greeting;            /* The kernel's INIT. */
+    GHashTable *lock_waits;            /* Calls without a reply, by their `unique`. */
+    bool is_greeting;                  /* The next reply is the one to INIT. */
     uint64_t replies;
 
     /* Owned by daemon.c. */
     int timer_fd;
     int64_t timer_ms;
     GThreadPool *workers;
+    unsigned jobs; /* Started, and not done. */
 };
 
 static inline struct daemon *daemon_of(struct host *host)
@@ -38,8 +44,17 @@ static inline struct daemon *daemon_of(struct host *host)
     return CONTAINER_OF(host, struct daemon, host);
 }
 
-/* Starts to connect, or exits if the options are bad. The host's functions must be filled in. */
-void daemon_init(struct daemon *d, const struct options *options);
+/* Returns a locked client with the mount's servers, keys and timeout; or exits if they are bad. */
+struct coord_client *client_for(const struct options *options, struct coord_client_options client);
+/* How long a start waits for the cluster. */
+int64_t connect_wait_ms(const struct options *options);
+/* Call with the client's lock. Says why the cluster cannot be reached, and exits. */
+_Noreturn void client_give_up(struct coord_client *client);
+
+/* Returns with the lock, and starts to connect when that is let go. `resume` and `saved_names` are
+ * those of client.h. The host's functions and the guard must be filled in. */
+void daemon_init(struct daemon *d, const struct options *options,
+                 const struct coord_identity *resume, const char *saved_names);
 
 void daemon_lock(struct daemon *d);
 /* Lets the logic run what has become possible, and unlocks. */
@@ -54,3 +69,6 @@ void daemon_run_job(struct daemon *d, void (*work)(struct daemon *d, void *data)
                     struct job *job);
 /* Call without the lock. Waits for the jobs that were started, and starts no more. */
 void daemon_finish_jobs(struct daemon *d);
+
+/* Kills a child that an earlier process image started, and closes its socket unless that is -1. */
+void daemon_dismiss(struct daemon *d, pid_t child, int socket);

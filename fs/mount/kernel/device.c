@@ -3,7 +3,6 @@
 #include "lib/text.h"
 
 #include <err.h>
-#include <linux/fuse.h>
 #include <poll.h>
 #include <signal.h>
 
@@ -13,12 +12,17 @@ enum {
      */
     ALLOW_SHARED_MMAP = 1 << (36 - 32),
     LINGER_US = 50,
+    INTERRUPT_EVERY_US = 100,
 };
 
 static ssize_t send_to_kernel(int fd, struct iovec *parts, int count, void *daemon)
 {
     struct daemon *d = daemon;
+    const struct fuse_out_header *header = parts[0].iov_base;
 
+    if (header->unique == 0) /* A notice, which is sent without the lock. */
+        return writev(fd, parts, count);
+    g_hash_table_remove(d->lock_waits, &header->unique);
     if (d->is_greeting) {
         if (count == 2 && parts[1].iov_len >= sizeof(struct fuse_init_out))
             ((struct fuse_init_out *)parts[1].iov_base)->flags2 |= ALLOW_SHARED_MMAP;
@@ -39,10 +43,57 @@ void device_open(struct daemon *d, int fuse_fd)
     g_autofree char *option = text_format("-omax_read=%d", READ_BYTES_MAX);
     struct fuse_args options = FUSE_ARGS_INIT(2, ((char *[]){"coordfs", option, NULL}));
 
+    d->lock_waits = g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, g_free);
     d->fuse = fuse_session_new(&options, &OPERATIONS, sizeof OPERATIONS, d);
     fuse_opt_free_args(&options);
     if (!d->fuse || fuse_session_custom_io(d->fuse, &IO, fuse_fd) != 0)
         errx(1, "libfuse refused the session");
+}
+
+static void process(struct daemon *d, const struct fuse_buf *call)
+{
+    d->call = call->mem;
+    if (d->call->opcode == FUSE_INIT)
+        buffer_put(&d->greeting, d->call, d->call->len);
+    if (d->call->opcode == FUSE_SETLKW) {
+        struct fuse_in_header *copy = g_memdup2(d->call, d->call->len);
+        g_hash_table_replace(d->lock_waits, &copy->unique, copy);
+    }
+    fuse_session_process_buf(d->fuse, call);
+}
+
+void device_greet(struct daemon *d)
+{
+    struct fuse_buf call = {0};
+
+    if (fuse_session_receive_buf(d->fuse, &call) <= 0)
+        errx(1, "the kernel has not greeted the mount");
+    process(d, &call);
+    free(call.mem);
+}
+
+struct buffer device_unanswered_calls(const struct daemon *d)
+{
+    struct buffer calls = {0};
+    GHashTableIter waits;
+
+    buffer_put(&calls, d->greeting.at, d->greeting.len);
+    g_hash_table_iter_init(&waits, d->lock_waits);
+    for (void *call; g_hash_table_iter_next(&waits, NULL, &call);)
+        buffer_put(&calls, call, ((struct fuse_in_header *)call)->len);
+    return calls;
+}
+
+/* The kernel ignores the second reply to its greeting. */
+void device_repeat(struct daemon *d, struct bytes calls)
+{
+    for (struct reader rest = reader_of(calls); reader_has_more(&rest);) {
+        uint32_t len;
+        memcpy(&len, rest.rest.at, sizeof len);
+        g_autofree void *aligned = g_memdup2(reader_take(&rest, len).at, len);
+        INVARIANT(aligned);
+        process(d, &(struct fuse_buf){.size = len, .mem = aligned});
+    }
 }
 
 /* One system call is several requests in a row, and waking from sleep for each costs more than
@@ -63,7 +114,7 @@ static bool answer(struct daemon *d, const struct fuse_buf *call)
 
     daemon_lock(d);
     uint64_t replies = d->replies;
-    fuse_session_process_buf(d->fuse, call);
+    process(d, call);
     bool goes_on =
         d->replies != replies && opcode != FUSE_RELEASE && !mount_is_publishing(d->mount);
     daemon_unlock(d);
@@ -75,17 +126,17 @@ static void *answer_kernel(void *daemon)
     struct daemon *d = daemon;
     struct fuse_buf call = {0};
 
-    for (int len; (len = fuse_session_receive_buf(d->fuse, &call)) > 0 || len == -EINTR;)
+    while (d->has_answerer) {
+        int len = fuse_session_receive_buf(d->fuse, &call);
         if (len > 0 && answer(d, &call))
             linger(fuse_session_fd(d->fuse));
-    kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
+        if (len <= 0 && len != -EINTR) {
+            kill(getpid(), SIGTERM); /* The connection was aborted, as by `umount -f`. */
+            break;
+        }
+    }
     free(call.mem);
     return NULL;
-}
-
-void device_start_answerer(struct daemon *d)
-{
-    INVARIANT(pthread_create(&d->answerer, NULL, answer_kernel, d) == 0);
 }
 
 static void interrupt_read(int signal_number)
@@ -93,15 +144,25 @@ static void interrupt_read(int signal_number)
     (void)signal_number;
 }
 
+void device_start_answerer(struct daemon *d)
+{
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt_read}, NULL);
+    d->has_answerer = true;
+    INVARIANT(pthread_create(&d->answerer, NULL, answer_kernel, d) == 0);
+}
+
+/* A signal that comes just before the read does not end it, so the signal is repeated. */
+void device_stop_answerer(struct daemon *d)
+{
+    for (d->has_answerer = false; pthread_tryjoin_np(d->answerer, NULL) != 0;
+         g_usleep(INTERRUPT_EVERY_US))
+        pthread_kill(d->answerer, SIGUSR1);
+}
+
 void device_close(struct daemon *d)
 {
     int nowhere = open("/dev/null", O_RDWR | O_CLOEXEC);
 
-    daemon_lock(d);
-    fuse_session_exit(d->fuse);
+    device_stop_answerer(d);
     dup3(nowhere, fuse_session_fd(d->fuse), O_CLOEXEC);
-    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = interrupt_read}, NULL);
-    pthread_kill(d->answerer, SIGUSR1);
-    daemon_unlock(d);
-    pthread_join(d->answerer, NULL);
 }

@@ -7,8 +7,19 @@
 /* Sets d->fuse, or exits. */
 void device_open(struct daemon *d, int fuse_fd);
 
-/* Call on the main thread, whose signal mask the answerer inherits. */
+/* Answers the first call of a new file system. */
+void device_greet(struct daemon *d);
+
+/* What another process image must be given to go on: the greeting, and the calls that wait for a
+ * lock. The caller frees it. */
+struct buffer device_unanswered_calls(const struct daemon *d);
+/* Takes calls, one after another, that another process image has read. */
+void device_repeat(struct daemon *d, struct bytes calls);
+
+/* The answerer inherits the caller's signal mask. */
 void device_start_answerer(struct daemon *d);
+/* Call without the lock. New calls wait in the kernel from now on. */
+void device_stop_answerer(struct daemon *d);
 
 /* Call without the lock, once no job is left: one that waits in the kernel keeps the connection
  * open. Aborts every call; replies go nowhere from now on. */

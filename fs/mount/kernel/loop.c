@@ -2,6 +2,7 @@
 #include "fs/host/proc.h"
 #include "fs/mount/kernel/attach.h"
 #include "fs/mount/kernel/device.h"
+#include "fs/mount/kernel/upgrade.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -20,7 +21,7 @@ void loop_block_signals(void)
     sigaddset(&stops, SIGTERM);
     sigaddset(&stops, SIGINT);
     sigaddset(&stops, SIGHUP);
-    sigprocmask(SIG_SETMASK, &stops, NULL);
+    sigprocmask(SIG_BLOCK, &stops, NULL);
     signal_fd = signalfd(-1, &stops, SFD_CLOEXEC | SFD_NONBLOCK);
     signal(SIGPIPE, SIG_IGN);
 }
@@ -91,7 +92,7 @@ static bool run(struct daemon *d)
                                       {mounts, POLLPRI, 0}};
 
         poll(fds, SOURCES, -1);
-        if (fds[SIGNALS].revents && take_signal())
+        if (fds[SIGNALS].revents)
             break;
         if (fds[MOUNTS].revents)
             mounted = proc_is_mounted(d->device);
@@ -112,9 +113,12 @@ static bool has_published_all(const struct daemon *d)
 int loop_serve(struct daemon *d, void (*usable)(void))
 {
     device_start_answerer(d);
+    upgrade_allow(d);
     usable();
     bool good = run(d);
 
+    upgrade_forbid();
+    take_signal(); /* Only now, or an upgrade could lose it. */
     detach(d);
     /* Ending the session frees its locks, so their holders go first. */
     daemon_lock(d);

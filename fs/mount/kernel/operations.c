@@ -248,7 +248,11 @@ static void on_ioctl(fuse_req_t fuse, fuse_ino_t inode, unsigned command, void *
 static void on_poll(fuse_req_t fuse, fuse_ino_t inode, struct fuse_file_info *file,
                     struct fuse_pollhandle *poller)
 {
-    pass(fuse, inode, file, (struct call){CALL_POLL, .poller = poller});
+    const struct daemon *d = fuse_req_userdata(fuse);
+    const struct fuse_poll_in *poll = (const void *)(d->call + 1);
+
+    fuse_pollhandle_destroy(poller);
+    pass(fuse, inode, file, (struct call){CALL_POLL, .poller = poller ? poll->kh : 0});
 }
 
 /* The replay helper raises MODIFY this way. ENOSYS to anybody would have the kernel stop asking. */

@@ -16,9 +16,11 @@ enum { EXIT_USAGE = 2, MS_PER_S = 1000 };
 
 static const char USAGE[] =
     "usage: coordfs SERVERS MOUNTPOINT [-f] [-o OPTION,...]\n"
+    "       coordfs --upgrade [PID...]\n"
     "Mounts a cluster's tree, and returns once it is usable. umount ends it.\n"
     "SERVERS is HOST:PORT,..., the path of a server's socket, or that of a config file.\n"
     "\n"
+    "  --upgrade                  running mounts become the installed program, undisturbed\n"
     "  -f                         stay in the foreground, and log to stderr\n"
     "  -o keys=DIR                client credentials from `coordd keygen`\n"
     "  -o insecure                plain TCP instead\n"

@@ -110,12 +110,15 @@ void kernel_watch_signals(struct host *host, void *token, void *request)
     fuse_req_interrupt_func(token, on_interrupt, request);
 }
 
-void kernel_end_poll(struct host *host, void *poller, bool wakes)
+/* libfuse wakes a poller only through an object, which no other process image would have. */
+void kernel_wake_poller(struct host *host, uint64_t poller)
 {
-    (void)host;
-    if (wakes)
-        fuse_lowlevel_notify_poll(poller);
-    fuse_pollhandle_destroy(poller);
+    struct {
+        struct fuse_out_header header;
+        struct fuse_notify_poll_wakeup_out wakeup;
+    } notice = {{.len = sizeof notice, .error = FUSE_NOTIFY_POLL}, {poller}};
+
+    writev(fuse_session_fd(daemon_of(host)->fuse), &(struct iovec){&notice, sizeof notice}, 1);
 }
 
 /* Takes no lock in the kernel, unlike dropping pages or a name. */

@@ -119,7 +119,7 @@ void draft_note_user(struct draft *draft, pid_t thread)
     }
 }
 
-static void resume(struct waiter *waiter)
+void draft_resume(struct waiter *waiter)
 {
     struct draft *draft = CONTAINER_OF(waiter, struct draft, waiter);
 
@@ -154,7 +154,7 @@ static struct draft *draft_new(struct drafts *drafts, struct inode *inode, struc
         .base_mzxid = version ? version->mzxid : 0,
         .edits = NO_EDITS,
     };
-    waiter_init(&draft->waiter, &drafts->cluster->agenda, resume);
+    waiter_init(&draft->waiter, &drafts->cluster->agenda, draft_resume);
     value_assign(&draft->value, version);
     add_user(draft, draft->opener);
     g_queue_push_tail_link(&drafts->all, &draft->link);

@@ -137,3 +137,6 @@ void drafts_drop_bare(const struct file *file);
 
 /* Whether a file of that name is on its way from one of the directory's boxes. */
 bool drafts_are_dropping(const struct drafts *drafts, const struct node *dir, const char *name);
+
+/* What a draft's waiter runs. */
+void draft_resume(struct waiter *waiter);

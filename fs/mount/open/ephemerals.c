@@ -1,14 +1,5 @@
 #include "fs/mount/open/ephemerals.h"
 
-struct ephemeral {
-    struct ephemerals *all;
-    struct node *node, *dir; /* Held, so that the mirror follows them. */
-    char *name;
-    uint64_t session;
-    const struct inode *maker; /* The inode from the box, while it is open. */
-    struct coord_call *restoring;
-};
-
 static struct ephemeral *find(const struct ephemerals *all, const struct node *node)
 {
     return node->stat.life == COORD_PERSISTENT ? NULL : g_hash_table_lookup(all->by_node, node);

@@ -6,6 +6,15 @@
 
 #include "fs/mount/inodes/inode.h"
 
+struct ephemeral {
+    struct ephemerals *all;
+    struct node *node, *dir; /* Held, so that the mirror follows them. */
+    char *name;
+    uint64_t session;
+    const struct inode *maker; /* The inode from the box, while it is open. */
+    struct coord_call *restoring;
+};
+
 struct ephemerals {
     struct cluster *cluster;
     GHashTable *by_node;

@@ -194,7 +194,7 @@ static void withdraw(struct ask *ask)
     free_ask(ask);
 }
 
-static void on_expiry(struct waiter *waiter)
+void ask_expire(struct waiter *waiter)
 {
     withdraw(CONTAINER_OF(waiter, struct ask, expiry));
 }
@@ -265,7 +265,7 @@ static struct ask *new_ask(struct lock *lock, struct range range)
                         .token = ++locks->last_token,
                         .range = range,
                         .is_attended = true};
-    waiter_init(&ask->expiry, &locks->cluster->agenda, on_expiry);
+    waiter_init(&ask->expiry, &locks->cluster->agenda, ask_expire);
     g_hash_table_insert(locks->asks, &ask->token, ask);
     g_queue_push_tail_link(&lock->asks, &ask->link);
     return ask;

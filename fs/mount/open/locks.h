@@ -102,6 +102,8 @@ bool ask_can_be_undone(const struct ask *ask);
 /* The system call stops waiting. If it `may_return`, the ask keeps its turn for a moment. */
 void ask_leave(struct ask *ask, bool may_return);
 
+/* What an ask's `expiry` runs. */
+void ask_expire(struct waiter *waiter);
 /* Ends all of its locks and asks. */
 void opening_close(struct opening *opening);
 

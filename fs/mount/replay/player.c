@@ -188,7 +188,8 @@ void player_advance(struct player *p)
     static struct order order;
     struct host *host = p->root->file->cluster->host;
 
-    for (struct replay *next; !p->is_busy && (next = g_queue_peek_head(&p->queue->all));) {
+    for (struct replay *next;
+         !p->is_busy && !p->is_held && (next = g_queue_peek_head(&p->queue->all));) {
         ssize_t len = cast(p, next) ? write_order(p, next, &order) : 0;
 
         if (len > 0 && host->send_order(host, &order, (size_t)len)) {

@@ -8,6 +8,7 @@
 struct player {
     struct replay_queue *queue;
     struct inode *root;
+    bool is_held;         /* It gives no more orders. */
     bool is_busy;         /* The helper has an order. */
     GArray *script;       /* What its lookups find. */
     struct inode *actor;  /* Held: the inode on which it raises the events, */
