@@ -25,9 +25,9 @@ struct control_chunk {
 /* E2BIG past COORD_TXN_BYTES_MAX. */
 #define CONTROL_SEND _IOW(CONTROL_MAGIC, 1, struct control_chunk)
 
-/* Takes CHECK to RENAME, REMOVE_TREE and PURGE, also in stages, which last while the file is open.
- * The mount makes every path relative to the directory of this @status, and supplies the caller and
- * a new node's owner, unless the flags name one; the mode is taken as it is.
+/* Takes CHECK to RENAME, SET_QUOTA, REMOVE_TREE and PURGE, also in stages, which last while the
+ * file is open. The mount makes every path relative to the directory of this @status, and supplies
+ * the caller and a new node's owner, unless the flags name one; the mode is taken as it is.
  * An ephemeral is a claim of the mount's session. The call succeeds if there is a result, good or
  * bad, and the mount shows it by then. It fails with EHOSTDOWN (not applied), ETIMEDOUT or EINTR
  * (outcome unknown), or EINVAL. Either way the descriptor is ready for the next transaction. */

@@ -110,6 +110,29 @@ bool text_to_duration_ms(const char *text, int64_t *ms)
     return true;
 }
 
+bool text_to_size(const char *text, uint64_t *bytes)
+{
+    enum { BITS_A_UNIT = 10 };
+    static const char units[] = "BKMGT";
+    size_t digit_count = strspn(text, "0123456789");
+    const char *unit = text + digit_count + strspn(text + digit_count, " ");
+    const char *found = *unit ? strchr(units, toupper((unsigned char)*unit)) : units;
+
+    if (!found)
+        return false;
+    int shift = (int)(found - units) * BITS_A_UNIT;
+    const char *rest = *unit ? unit + 1 : unit;
+    char *digits = allocated(strndup(text, digit_count));
+    bool is_size =
+        (!*rest || (shift > 0 && (strcasecmp(rest, "B") == 0 || strcasecmp(rest, "iB") == 0))) &&
+        text_to_number(digits, 0, (uint64_t)INT64_MAX >> shift, bytes);
+
+    free(digits);
+    if (is_size)
+        *bytes <<= shift;
+    return is_size;
+}
+
 char *text_absolute_path(const char *path)
 {
     char directory[PATH_MAX];

@@ -16,6 +16,9 @@ char *text_trim(char *text);
 /* Decimal digits and nothing else, from min to max. */
 bool text_to_number(const char *text, uint64_t min, uint64_t max, uint64_t *number);
 
+/* Reads "4096", "512K" or "8 GiB", in powers of 1024 and either case. */
+bool text_to_size(const char *text, uint64_t *bytes);
+
 /* Reads "30", "0.5", "250ms", "5 min" or "1h30m". A number alone is seconds. The units are ms, s,
  * m, h, d and w, or their names. A duration above 0 gives at least 1 ms. */
 bool text_to_duration_ms(const char *text, int64_t *ms);

@@ -16,12 +16,15 @@ export COORD_BIN=$BUILD/bin LC_ALL=C
 PATH=$COORD_BIN:$BUILD/tests/tools:$PATH
 : "${PATIENCE_SECONDS:=20}"
 BACKGROUND_PIDS=()
+TREE_TOP=/ # What the mounts show.
+((EUID == 0)) || TREE_TOP=/home
 
 # The cluster
 
 cluster() {
     [[ ! $1 =~ ^(stop|kill|cut|deafen)$ ]] || : >"$CLUSTER_DIR/disturbed"
-    "$PROJECT/contrib/local-cluster" "$@"
+    # shellcheck disable=SC2086 # It is a list of words.
+    ${CLUSTER_LAUNCHER:-} "$PROJECT/contrib/local-cluster" "$@"
 }
 
 # Takes the options of `local-cluster up`. Sets SERVERS, ZK_SERVERS, ADMIN_KEYS and MOUNT_KEYS.

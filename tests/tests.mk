@@ -9,14 +9,15 @@ TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS) $(BUILD)/tests/mount/late_replies.s
 TEST_STEPS += lint
 
 # The largest suites start first, so that none is left to run alone at the end.
-SUITES ?= $(TEST_SCRIPTS) $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats))
+SUITES ?= $(TEST_SCRIPTS) $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats)) \
+          user:tests/mount/events.bats
 RESULTS := build/results
 SUBMAKE = $(MAKE) --silent --no-print-directory
 CORES = $(shell nproc)
 LONG_RUN = BUILD=$(BUILD) SUITE_SECONDS=86400 LIVE=1
 ASAN := SANITIZE=address,undefined
 
-.PHONY: test test-programs test-suites test-large test-threads test-plain test-sanitized test-steps \
+.PHONY: test test-programs test-suites test-large test-unprivileged test-threads test-plain test-sanitized test-steps \
         sanitized-programs lint format
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
@@ -62,6 +63,9 @@ test-large: test-programs ## Run the capacity, differential and history suites a
 	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/mount/capacity.bats tests/mount/differential.bats
 	@$(LONG_RUN) RELEASE_FILES=10000 RELEASE_BYTES=67108864 SWITCHES=500 tests/run tests/history/releases.bats
 	@for seed in $$(seq 20); do $(LONG_RUN) SEED=$$seed FILTER=random tests/run tests/history/keeping.bats || exit; done
+
+test-unprivileged: test-programs ## Run the mount's suites as an ordinary user, on that user's mounts.
+	@BUILD=$(BUILD) tests/run $(addprefix user:,$(wildcard tests/mount/*.bats))
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
 	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites

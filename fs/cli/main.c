@@ -24,10 +24,10 @@
 #include <unistd.h>
 
 static const struct verb *const verbs[] = {
-    &verb_create, &verb_set,    &verb_rm,      &verb_stat,      &verb_tree,
-    &verb_txn,    &verb_wait,   &verb_watch,   &verb_register,  &verb_lock,
-    &verb_elect,  &verb_once,   &verb_barrier, &verb_queue_put, &verb_queue_take,
-    &verb_log,    &verb_revert, &verb_publish, &verb_export,    &verb_purge,
+    &verb_create,  &verb_set,       &verb_rm,         &verb_stat, &verb_tree,   &verb_txn,
+    &verb_wait,    &verb_watch,     &verb_register,   &verb_lock, &verb_elect,  &verb_once,
+    &verb_barrier, &verb_queue_put, &verb_queue_take, &verb_log,  &verb_revert, &verb_publish,
+    &verb_export,  &verb_purge,     &verb_quota,
 };
 
 static void print_summary(const struct verb *verb)

@@ -55,37 +55,41 @@ static void announce_upgraded(void)
     upgrade_answer(upgrade_asker, true);
 }
 
-static bool is_ready(const struct daemon *d)
+static bool is_ready_or_hopeless(const struct daemon *d)
 {
-    return mount_is_ready(d->mount);
+    return mount_is_ready(d->mount) || mount_obstacle(d->mount);
 }
 
 static bool has_heard_from_dns(const struct daemon *d)
 {
-    return is_ready(d) || !coord_client_is_resolving(d->client);
+    return is_ready_or_hopeless(d) || !coord_client_is_resolving(d->client);
 }
 
 /* It also waits for a socket that is missing, since its server may be starting. */
 static void await_cluster(struct daemon *d)
 {
     loop_await(d, has_heard_from_dns, INT64_MAX);
-    if (loop_await(d, is_ready, clock_now_ms() + connect_wait_ms(d->options)))
-        return;
+    loop_await(d, is_ready_or_hopeless, clock_now_ms() + connect_wait_ms(d->options));
     daemon_lock(d);
-    client_give_up(d->client);
+    const char *obstacle = mount_obstacle(d->mount);
+
+    if (obstacle) {
+        log_line("cannot mount %s: %s", d->options->logic.root ?: "the tree", obstacle);
+        _exit(1);
+    }
+    if (!mount_is_ready(d->mount))
+        client_give_up(d->client);
+    daemon_unlock(d);
 }
 
 static void start_mount(struct daemon *d, int argc, char **argv)
 {
     options_parse(&options, argc, argv);
-    if (geteuid() != 0)
-        errx(1, "mounting needs root");
+    if (access("/dev/fuse", R_OK | W_OK) != 0)
+        err(1, "/dev/fuse");
     if (!options.foreground)
         go_to_background();
 
-    int fuse_fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-    if (fuse_fd < 0)
-        err(1, "/dev/fuse");
     int target = attach_prepare(options.mountpoint);
     loop_block_signals();
     d->guard = guard_new(!options.ignore_lock_loss);
@@ -96,7 +100,7 @@ static void start_mount(struct daemon *d, int argc, char **argv)
     await_cluster(d);
 
     daemon_lock(d);
-    attach(d, fuse_fd, target);
+    attach(d, target);
     daemon_unlock(d);
 }
 

@@ -193,7 +193,7 @@ struct coord_txn {
 struct coord_op_result {
     struct coord_stat stat; /* Of the subject, afterwards. Zeroes if it is gone. */
     struct bytes name;      /* CREATE: the final name. */
-    uint64_t fence;         /* LOCK. */
+    uint64_t fence;         /* LOCK. For RESERVE, the directory of a quota above it, or 0. */
 };
 
 struct coord_result {

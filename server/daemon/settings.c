@@ -13,34 +13,15 @@
 #include <stdio.h>
 
 enum {
-    BITS_A_UNIT = 10,
     QUOTA_BYTES_MIN = 4096,
     HISTORY_BYTES_MIN = 64 << 10,
     CONNECTIONS_MAX = 1000000,
     MS_A_SECOND = 1000
 };
 
-static bool is_size(const char *text, uint64_t *bytes)
-{
-    static const char *const units[][4] = {
-        {"", "B"}, {"K", "KB", "KIB"}, {"M", "MB", "MIB"}, {"G", "GB", "GIB"}, {"T", "TB", "TIB"}};
-    size_t digit_count = strspn(text, "0123456789");
-    g_autofree char *digits = g_strndup(text, digit_count);
-    g_autofree char *unit = g_strstrip(g_ascii_strup(text + digit_count, -1));
-
-    for (size_t i = 0; i < COUNT(units); i++) {
-        if (g_strv_contains(units[i], unit) &&
-            text_to_number(digits, 0, (uint64_t)INT64_MAX >> (i * BITS_A_UNIT), bytes)) {
-            *bytes <<= i * BITS_A_UNIT;
-            return true;
-        }
-    }
-    return false;
-}
-
 static bool parse_quota(const char *text, uint64_t *bytes, char **error)
 {
-    return (is_size(text, bytes) && *bytes >= QUOTA_BYTES_MIN) ||
+    return (text_to_size(text, bytes) && *bytes >= QUOTA_BYTES_MIN) ||
            text_fail(error, "--quota takes a size of 4K or more, such as 512M or 8G, not '%s'",
                      text);
 }
@@ -54,7 +35,7 @@ static bool parse_history(const struct command *c, struct settings *s, char **er
     if (age && (!text_to_duration_ms(age, &ms) || ms < MS_A_SECOND))
         return text_fail(
             error, "--history-age takes a time of 1s or more, such as 12h or 30d, not '%s'", age);
-    if (size && (!is_size(size, &bytes) || (bytes != 0 && bytes < HISTORY_BYTES_MIN)))
+    if (size && (!text_to_size(size, &bytes) || (bytes != 0 && bytes < HISTORY_BYTES_MIN)))
         return text_fail(error,
                          "--history-size takes a size of 64K or more, such as 512M, or 0 for no "
                          "history, not '%s'",

@@ -144,6 +144,7 @@ static void answer_quota(struct reading *r, struct tree_quota quota)
 {
     r->answer.quota_bytes = quota.quota_bytes;
     r->answer.used_bytes = quota.used_bytes;
+    r->answer.node.stat.id = quota.directory;
 }
 
 static int find_room(struct reading *r)

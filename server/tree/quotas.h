@@ -7,6 +7,7 @@
 struct tree_quota {
     uint64_t quota_bytes; /* 0 if there is none. */
     uint64_t used_bytes;
+    uint64_t directory; /* Whose it is. */
 };
 
 /* The directory's own. Without a quota, finding its use takes a look at every node below it. */

@@ -458,7 +458,7 @@ EOF
     }
     for shell in in_bash in_zsh; do
         assert_equal "$($shell l)" 'lock log leader'
-        assert_equal "$($shell q)" queue
+        assert_equal "$($shell q)" 'queue quota'
         assert_equal "$($shell queue '')" 'put take'
         assert_equal "$($shell -q queue take --m)" --max-attempts
         assert_equal "$($shell lock --s)" '--shared --slots'

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Random system calls give the same results on a mount as on a local file system.
 # SEEDS and STEPS choose the runs.
+# bats file_tags=root
 
 load ../helpers
 

@@ -31,6 +31,7 @@ setup_file() {
     assert_events "$A" "${pair[@]}" "${pair[@]}" "${pair[@]}"
 }
 
+# bats test_tags=root
 @test "chmod and chown raise ATTRIB, and no write" {
     echo x >"$A/f"
     drain_events "$B"
@@ -143,6 +144,7 @@ look_after_each() {
     done
 }
 
+# bats test_tags=root
 @test "a watch survives the kernel dropping its caches" {
     mkdir -p "$A/d/e"
     drain_events "$B"
@@ -152,6 +154,7 @@ look_after_each() {
     assert_events "$A/d/e" 'CREATE f' 'CLOSE_WRITE,CLOSE f'
 }
 
+# bats test_tags=root
 @test "a watcher in a container, on a bind mount of a subtree, gets events" {
     mkdir inside
     background unshare --mount --pid --fork sh -c \

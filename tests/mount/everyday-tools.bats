@@ -12,7 +12,8 @@ make_sample() {
     seq 30000 >sample/a/b/large
     echo x >sample/a/'with space'
     : >sample/nothing
-    install -m 750 -o 12 -g 34 /dev/null sample/owned
+    install -m 750 /dev/null sample/owned
+    ((EUID != 0)) || chown 12:34 sample/owned
     install -m 444 sample/a/b/large sample/read-only
     ln -s a/b/large sample/link
     find sample -exec touch --no-dereference --date=@1500000000 {} +
@@ -75,6 +76,7 @@ assert_is_sample() {
     assert_equal "$(stat -c '%a %Y' "$B/conf")" '640 1500000000'
 }
 
+# bats test_tags=root
 @test "install and tee" {
     echo x >source
     install -D -m 750 -o 12 source "$A/bin/tool"

@@ -61,6 +61,7 @@ job_another_user() {
     exec flock --close "$1" setpriv --reuid=65534 --regid=65534 --clear-groups \
         sh -c 'setsid ./worker "$0" & wait' "$2"
 }
+((EUID == 0)) || unset -f job_another_user
 
 job_daemon_started_by_the_sigterm() {
     exec flock --close "$1" bash -c 'trap "setsid --fork ./worker $0; exit" TERM

@@ -10,7 +10,7 @@ setup_file() {
 setup() {
     common_setup
     mkdir point
-    POINT=$PWD/point HERE=$PWD/point/${A##*/}
+    POINT=$PWD/point HERE=$PWD/point${TREE_TOP%/}/${A##*/}
     echo setting >"$A/conf"
 }
 
@@ -63,6 +63,7 @@ mount_from_fstab() {
     assert_equal "$(grep -c " $POINT " /proc/self/mountinfo)" 1
 }
 
+# bats test_tags=root
 @test "a container that binds the parent as a slave gets the restarted mount" {
     mkdir inside
     mount --bind --make-shared "$PWD" "$PWD"
@@ -75,18 +76,21 @@ mount_from_fstab() {
     nsenter --target $! --mount grep -x setting "$conf"
 }
 
+# bats test_tags=root
 @test "it mounts over another mount, as it must over an automounter's placeholder" {
     mount -t tmpfs systemd-1 "$POINT"
     mount_here
     assert_holds "$HERE/conf" setting
 }
 
+# bats test_tags=root
 @test "an fstab line works, with the options that boot scripts add" {
     run mount_from_fstab "$SERVERS" insecure,_netdev,nofail,noauto,x-systemd.automount,session_timeout=5
     assert_success
     assert_output setting
 }
 
+# bats test_tags=root
 @test "with the servers down, an fstab line fails in bounded time" {
     started=$SECONDS
     run ! mount_from_fstab 127.0.0.1:1 insecure,_netdev,nofail,session_timeout=1
@@ -129,11 +133,8 @@ mount_from_fstab() {
     assert_refuses '127.0.0.1:99999' coordfs 127.0.0.1:99999 "$POINT" -o insecure
 }
 
+# bats test_tags=root
 @test "a missing /dev/fuse gets one line that names it" {
     assert_refuses /dev/fuse unshare --mount sh -c 'mount -t tmpfs tmpfs /dev && exec "$@"' - \
         coordfs "$SERVERS" "$POINT" -o insecure
-}
-
-@test "mounting needs root, and says so" {
-    assert_refuses root as_nobody coordfs "$SERVERS" "$POINT" -o insecure
 }

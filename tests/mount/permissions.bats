@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Owners and modes are enforced for every local user, on every mount.
+# bats file_tags=root
 
 load ../helpers
 

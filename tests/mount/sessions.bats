@@ -69,7 +69,7 @@ outlast_a_timeout() {
     cluster start "$leader"
     mkdir view
     for server in s1 s2 s3; do
-        coordfs "$(cluster address $server)" view -o insecure 3>&-
+        coordfs "$(cluster address $server)" view -o "insecure,root=$TREE_TOP" 3>&-
         sync view
         assert_lists "view/${A##*/}"
         umount view

@@ -183,6 +183,7 @@ while made < 50:
 PYTHON
 }
 
+# bats test_tags=root
 @test "a read-only bind mount allows no transaction" {
     mkdir readonly
     mount --bind -o ro "$A" readonly

@@ -95,6 +95,7 @@ setup_file() {
     assert_equal "$(stat -c %i "$A/g" "$B/g" "$C/g" | uniq)" "$inode"
 }
 
+# bats test_tags=root
 @test "owner, mode and times reach the other mounts" {
     echo x >"$A/f"
     chown 12:34 "$A/f"

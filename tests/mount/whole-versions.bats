@@ -147,6 +147,7 @@ for mode in [0o644, 0o666] * 100:
 PYTHON
 }
 
+# bats test_tags=root
 @test "a new mode holds after sync, although readers of an old version keep calling fstat" {
     echo old >"$A/f"
     settle
@@ -162,6 +163,7 @@ while True:
     assert_new_modes_hold
 }
 
+# bats test_tags=root
 @test "and although the file is being written without pause" {
     echo old >"$A/f"
     settle

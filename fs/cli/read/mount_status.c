@@ -37,9 +37,15 @@ int status_read(int fd, struct mount_status *status)
 int status_open(int dir, struct mount_status *status)
 {
     struct statfs about;
+    int found = openat(dir, COORD_NAME_STATUS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
-    /* Only a FUSE mount can be cut off. On a disk, anybody could have made an @status. */
-    if (fstatfs(dir, &about) == 0 && about.f_type != FUSE_SUPER_MAGIC)
+    /* On a disk, anybody could have made an @status. That file is asked, and not its directory,
+     * since the mount has to ask a server for a directory's quota. */
+    bool is_foreign =
+        fstatfs(found >= 0 ? found : dir, &about) == 0 && about.f_type != FUSE_SUPER_MAGIC;
+    if (found >= 0)
+        close(found);
+    if (is_foreign)
         return -ENOMOUNT;
     int fd = openat(dir, COORD_NAME_STATUS, O_RDONLY | O_CLOEXEC);
     if (fd < 0)

@@ -64,7 +64,8 @@ enum update_kind {
     UPDATE_WRITTEN,
     UPDATE_APPENDED,
     UPDATE_MOVED,
-    UPDATE_GONE, /* This one and the next two use only entry.stat.id. */
+    UPDATE_WITHHELD, /* As UPDATE_ENTRY, and the host's key may not have the value. */
+    UPDATE_GONE,     /* This one and the next two use only entry.stat.id. */
     UPDATE_LISTING_BEGINS,
     UPDATE_LISTING_ENDS,
 };
@@ -98,6 +99,9 @@ GTree *names_new(void);
 void cache_init(struct cache *c, struct cache_hooks hooks);
 /* Every hold but the cache's own on the root must have been released. */
 void cache_destroy(struct cache *c);
+
+/* From now on the root stands for that directory. Its children stay until it is next listed. */
+void cache_set_root(struct cache *c, uint64_t id);
 
 /* These return NULL if there is none. */
 struct node *cache_find(const struct cache *c, uint64_t id);

@@ -1,6 +1,9 @@
 #include "fs/mount/cache/mirror.h"
 #include "lib/base.h"
 
+/* An id that no node has, for a root that has not been found. */
+#define NO_ROOT_ID ((UINT64_C(1) << COORD_ID_BITS) - 1)
+
 /* Dropped with its node's last use. */
 struct query {
     struct mirror *mirror;
@@ -56,8 +59,12 @@ static void take_page(struct mirror *m, struct node *dir, const struct coord_ans
 
     if (first)
         take(m, UPDATE_LISTING_BEGINS, &subject);
-    for (uint32_t i = 0; i < answer->child_count; i++)
-        take(m, UPDATE_ENTRY, &answer->children[i]);
+    for (uint32_t i = 0; i < answer->child_count; i++) {
+        const struct coord_entry *child = &answer->children[i];
+        bool is_withheld = !child->has_data && child->stat.size <= COORD_INLINE_DATA_BYTES_MAX;
+
+        take(m, is_withheld ? UPDATE_WITHHELD : UPDATE_ENTRY, child);
+    }
     if (answer->cursor.len > 0)
         ask(m, dir, answer->cursor, 0);
     else
@@ -78,6 +85,8 @@ static void on_answer(void *context, const struct coord_answer *answer)
     if (answer->error == -ENOENT) {
         take(m, UPDATE_GONE, &(struct coord_entry){.stat.id = node->stat.id});
     } else if (answer->error != 0) {
+        if (answer->error == -EACCES)
+            value_assign(&node->value, NULL);
         node->error = answer->error;
         node->subscribed = false;
         node->listing = LISTING_NONE;
@@ -162,12 +171,80 @@ void mirror_follow(struct mirror *m, struct node *node)
         subscribe(m, node);
 }
 
+static void empty_root(struct mirror *m)
+{
+    struct node *root = m->cache.root;
+
+    value_assign(&root->value, NULL);
+    cache_update(&m->cache, &(struct update){UPDATE_LISTING_BEGINS, {.stat.id = root->stat.id}});
+    cache_update(&m->cache, &(struct update){UPDATE_LISTING_ENDS, {.stat.id = root->stat.id}});
+    cache_end_batch(&m->cache);
+}
+
+void mirror_forget(struct mirror *m)
+{
+    m->in_step_zxid = 0;
+    empty_root(m);
+}
+
+static void move_root(struct mirror *m, uint64_t id)
+{
+    struct node *root = m->cache.root;
+
+    coord_session_unsubscribe(m->session, root->stat.id);
+    drop_query(m, root);
+    cache_set_root(&m->cache, id);
+    cache_end_batch(&m->cache);
+    if (id == NO_ROOT_ID)
+        empty_root(m);
+    else
+        ask(m, root, (struct bytes){0}, 0);
+}
+
+static void on_root_found(void *context, const struct coord_answer *answer)
+{
+    struct mirror *m = context;
+
+    m->root_query = NULL;
+    m->queries--;
+    if (answer->error == -ECONNRESET)
+        return;
+    m->lacks_root = answer->error != 0 || answer->node.stat.kind != COORD_DIRECTORY;
+    uint64_t id = m->lacks_root ? NO_ROOT_ID : answer->node.stat.id;
+
+    if (id != m->cache.root->stat.id)
+        move_root(m, id);
+    end_updates(m);
+}
+
+void mirror_check_root(struct mirror *m)
+{
+    /* Nothing has changed since the end of time, so the answer is short. */
+    struct coord_query query = {.kind = COORD_QUERY_LIST,
+                                .at = COORD_ROOT_ID,
+                                .path = m->root_path,
+                                .since_zxid = UINT64_MAX};
+
+    if (m->root_path.len == 0 || m->root_query)
+        return;
+    m->root_query = coord_session_query(m->session, &query, on_root_found, m);
+    m->queries++;
+}
+
+void mirror_confine(struct mirror *m, const char *path)
+{
+    m->root_path = bytes_of_text(path + 1);
+    if (m->root_path.len > 0)
+        cache_set_root(&m->cache, NO_ROOT_ID);
+}
+
 void mirror_connected(struct mirror *m)
 {
     GHashTableIter nodes;
 
     m->state = MIRROR_CATCHING_UP;
     m->cache.root->subscribed = true; /* So there is always an answer to end on. */
+    mirror_check_root(m);
     g_hash_table_iter_init(&nodes, m->cache.nodes);
     for (void *value; g_hash_table_iter_next(&nodes, NULL, &value);) {
         struct node *node = value;
@@ -196,6 +273,9 @@ void mirror_event(struct mirror *m, const struct coord_event *event)
         [COORD_TOUCHED] = UPDATE_ENTRY,
     };
 
+    if (event->entry.stat.id == m->cache.root->stat.id &&
+        (event->kind == COORD_REMOVED || event->kind == COORD_MOVED))
+        mirror_check_root(m);
     if (event->kind < COUNT(KINDS)) {
         take(m, KINDS[event->kind], &event->entry);
         end_updates(m);
@@ -242,6 +322,8 @@ void mirror_init(struct mirror *m, struct coord_session *session,
 void mirror_destroy(struct mirror *m)
 {
     m->state = MIRROR_DISCONNECTED;
+    if (m->root_query)
+        coord_session_abandon(m->session, m->root_query);
     cache_destroy(&m->cache);
     g_ptr_array_unref(m->set_aside);
 }

@@ -19,11 +19,23 @@ struct mirror {
     uint64_t in_step_zxid; /* Where the last connection that was in step ended. */
     unsigned queries;      /* Unanswered. */
     GPtrArray *set_aside;  /* Updates, while catching up. */
+
+    struct bytes root_path;        /* Of the subtree that the cache holds. Empty for all. */
+    struct coord_call *root_query; /* Asks where that leads. */
+    bool lacks_root;               /* It led to no directory, so the root is empty. */
 };
 
 /* The mirror follows the root for good. */
 void mirror_init(struct mirror *m, struct coord_session *session,
                  void (*changed)(void *context, const struct change *change), void *context);
+/* Call before the first connection. The root is then whichever directory has that absolute path,
+ * which is borrowed. The mirror hears at once if that directory goes, and else when it checks. */
+void mirror_confine(struct mirror *m, const char *path);
+void mirror_check_root(struct mirror *m);
+
+/* While disconnected: empties the cache, as if all in it had been removed. */
+void mirror_forget(struct mirror *m);
+
 /* Call before the session is freed, with every node released. */
 void mirror_destroy(struct mirror *m);
 

@@ -68,6 +68,10 @@ static void update_value(struct node *node, const struct update *update)
     const struct coord_entry *entry = &update->entry;
     struct value *value = node->value;
 
+    if (update->kind == UPDATE_WITHHELD) {
+        value_assign(&node->value, NULL);
+        return;
+    }
     if (update->kind == UPDATE_APPENDED) {
         if (!entry->has_data || !node_has_value(node) ||
             value->bytes.len + entry->data.len != entry->stat.size)
@@ -97,7 +101,7 @@ static void update_entry(struct cache *c, const struct update *update)
     if (!before)
         return;
     struct node *node = before->node;
-    if (node != c->root)
+    if (node != c->root && update->entry.stat.parent != 0)
         update_place(c, node, &update->entry);
     update_value(node, update);
     node->stat = update->entry.stat;
@@ -118,6 +122,19 @@ static void evict_unseen_children(struct cache *c, struct node *dir)
     }
     for (unsigned i = 0; i < unseen->len; i++)
         batch_evict(c, unseen->pdata[i]);
+}
+
+void cache_set_root(struct cache *c, uint64_t id)
+{
+    struct node *known = cache_find(c, id);
+
+    if (known) {
+        batch_evict(c, known);
+        cache_discard(c, known);
+    }
+    g_hash_table_remove(c->nodes, &c->root->stat.id);
+    c->root->stat.id = id;
+    g_hash_table_insert(c->nodes, &c->root->stat.id, c->root);
 }
 
 void cache_update(struct cache *c, const struct update *update)

@@ -20,6 +20,7 @@ enum call_kind {
     CALL_OPEN,     /* flags (of open). Also of a directory. */
     CALL_GETXATTR, /* name, size */
     CALL_STATFS,
+    CALL_ACCESS, /* flags (of access). Only if the mount checks modes. */
 
     /* These have a handle, unless they come from the replay helper. */
     CALL_READ,    /* offset, size, fills_pages */
@@ -39,6 +40,7 @@ struct attribute_change {
     uint32_t flags; /* COORD_SET_MODE and the like. */
     uint32_t mode, uid, gid;
     int64_t atime_ns, mtime_ns;
+    bool is_touch; /* It sets both times to the present, and nothing else. */
 };
 
 struct call {

@@ -89,7 +89,7 @@ static bool confine(struct coord_op *op, const struct request *r)
         return true;
     }
     return sets_attributes || op->kind == COORD_OP_CHECK || op->kind == COORD_OP_SET ||
-           op->kind == COORD_OP_PURGE;
+           op->kind == COORD_OP_PURGE || op->kind == COORD_OP_SET_QUOTA;
 }
 
 /* Returns the buffer that RECEIVE gives from, empty. */

@@ -1,4 +1,5 @@
-/* fields.c: the user.coord.* attributes, which show a node's ZooKeeper fields, owner and lock. */
+/* fields.c: the user.coord.* attributes, which show a node's ZooKeeper fields, owner, lock and
+ * quota. */
 #include "fs/mount/calls/steps.h"
 
 #include <inttypes.h>
@@ -34,6 +35,12 @@ static void on_owner(struct request *r, const struct coord_answer *answer)
 static void on_lock(struct request *r, const struct coord_answer *answer)
 {
     reply_text(r, answer->text);
+}
+
+static void on_quota(struct request *r, const struct coord_answer *answer)
+{
+    reply_number(r, strcmp(r->call.name, PREFIX "used") == 0 ? answer->used_bytes
+                                                             : answer->quota_bytes);
 }
 
 static void on_holders(struct request *r, const struct coord_answer *answer)
@@ -92,6 +99,9 @@ static void reply_field(struct request *r, const char *field)
         reply_number(r, stat->ttl_ms);
     else if (strcmp(field, "lock") == 0)
         request_query(r, (struct coord_query){.kind = COORD_QUERY_LOCK}, on_lock);
+    else if ((strcmp(field, "quota") == 0 || strcmp(field, "used") == 0) &&
+             stat->kind == COORD_DIRECTORY)
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_QUOTA}, on_quota);
     else if (strcmp(field, "fence") != 0)
         request_reply(r, -ENODATA);
     else if (local_fence(r) != 0)

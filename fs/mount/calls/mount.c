@@ -9,7 +9,17 @@ enum { TRIM_AFTER_NODES = 4096, TRIM_DELAY_MS = 500 };
 bool mount_is_ready(struct mount *m)
 {
     return m->root->file->node->listing == LISTING_COMPLETE && !cluster_is_cut_off(&m->cluster) &&
-           births_have_id(&m->births);
+           !mount_obstacle(m) && births_have_id(&m->births);
+}
+
+const char *mount_obstacle(const struct mount *m)
+{
+    const struct coord_status *status = cluster_status(&m->cluster);
+
+    if (status->key.error != 0)
+        return status->trouble;
+    return m->cluster.mirror.lacks_root ? "the tree has no such root, or the key may not see it"
+                                        : NULL;
 }
 
 void mount_attach(struct mount *m)
@@ -66,7 +76,7 @@ void mount_call(struct mount *m, const struct call *call)
         [CALL_FLUSH] = call_flush,         [CALL_RELEASE] = call_release,
         [CALL_FSYNC] = call_fsync,         [CALL_LOCK] = call_lock,
         [CALL_TEST_LOCK] = call_test_lock, [CALL_IOCTL] = call_ioctl,
-        [CALL_POLL] = call_poll,
+        [CALL_POLL] = call_poll,           [CALL_ACCESS] = call_access,
     };
     struct request *r = request_new(m, call);
 
@@ -76,7 +86,12 @@ void mount_call(struct mount *m, const struct call *call)
         return;
     }
     r->walk = take_walk(m, r);
-    request_run(r, past_step(r) ?: STEPS[call->kind]);
+    int refusal = m->options.checks_modes ? access_refusal(r) : 0;
+
+    if (refusal != 0)
+        request_reply(r, refusal);
+    else
+        request_run(r, past_step(r) ?: STEPS[call->kind]);
 }
 
 void mount_forget(struct mount *m, uint64_t inode, uint64_t lookups)
@@ -121,13 +136,30 @@ static void on_lease_end(struct waiter *waiter)
     status_announce(m);
 }
 
+/* Lock holders are left to the guard, as on any host that is cut off. */
+static void shut_out(struct mount *m)
+{
+    struct cluster *c = &m->cluster;
+
+    if (m->is_attached)
+        log_line("forgetting all that was cached: %s", cluster_status(c)->trouble);
+    c->is_revoked = true;
+    drafts_abandon(&m->drafts, -EKEYREVOKED);
+    mirror_forget(&c->mirror);
+    requests_wake_all(m);
+}
+
 static void on_settled(void *context)
 {
     struct mount *m = context;
     struct cluster *c = &m->cluster;
     const struct coord_status *status = cluster_status(c);
 
+    if (status->key.error == -EKEYREVOKED && !c->is_revoked)
+        shut_out(m);
+    c->is_revoked &= c->mirror.state != MIRROR_IN_STEP;
     if (c->mirror.state == MIRROR_IN_STEP && status->lease_until_ms > c->fresh_until_ms) {
+        mirror_check_root(&c->mirror);
         c->fresh_until_ms = status->lease_until_ms;
         waiter_wait_until(&m->lease_end, c->fresh_until_ms);
         /* A renewal is answered only after all that was committed before it was sent. */
@@ -147,6 +179,7 @@ static void on_connected(void *context)
         log_line("connected to %s", cluster_status(&m->cluster)->server);
     mirror_connected(&m->cluster.mirror);
     locks_connected(&m->locks);
+    births_connected(&m->births);
 }
 
 static void on_disconnected(void *context)
@@ -207,6 +240,8 @@ void mount_start(struct mount *m, struct coord_session *session)
     c->session = session;
     agenda_init(&c->agenda);
     mirror_init(&c->mirror, session, on_changed, m);
+    if (m->options.root)
+        mirror_confine(&c->mirror, m->options.root);
     inodes_init(&m->inodes);
     m->pasts = pasts_new();
     walks_init(&m->walks);

@@ -10,6 +10,9 @@ struct mount;
 
 struct mount_options {
     bool stale_reads, fresh_reads;
+    const char *root; /* The subtree to show, as a path from the tree's root; NULL for all. */
+    /* The kernel leaves it to the mount to check modes, and to refuse writes if it is read-only. */
+    bool checks_modes, is_read_only;
 };
 
 /* For the session, with the mount as their context. */
@@ -21,6 +24,8 @@ void mount_start(struct mount *m, struct coord_session *session);
 
 /* Whether the root is listed and files can be created. */
 bool mount_is_ready(struct mount *m);
+/* Why waiting will not make it ready, or NULL. */
+const char *mount_obstacle(const struct mount *m);
 /* The kernel has the file system from now on. */
 void mount_attach(struct mount *m);
 

@@ -117,6 +117,7 @@ static void reply_writing(struct request *r, struct inode *inode, struct value *
 {
     struct draft *draft = draft_join(&r->mount->drafts, inode, version, &r->call.caller);
 
+    draft->quota_directory = r->room.directory;
     draft_note_user(draft, r->call.caller.thread);
     if (empties)
         draft_truncate(draft, 0);
@@ -176,7 +177,8 @@ static void open_for_writing(struct request *r)
         request_reply(r, shared->error);
     else if (shared && draft_is_publishing(shared))
         request_wait(r, &shared->ended);
-    else if ((!empties || drop_privileges(r, r->file)) && await_version(r, r->file, &version))
+    else if (room_lets_open(r, r->file) && (!empties || drop_privileges(r, r->file)) &&
+             await_version(r, r->file, &version))
         reply_writing(r, r->inode, version, empties);
 }
 
@@ -188,7 +190,8 @@ void open_created(struct request *r, struct file *file, bool is_creator)
     struct value *version = NULL;
 
     if (!is_creator &&
-        ((empties && !drop_privileges(r, file)) || !await_version(r, file, &version)))
+        ((open_writes(flags) && !room_lets_open(r, file)) ||
+         (empties && !drop_privileges(r, file)) || !await_version(r, file, &version)))
         return;
     struct inode *inode = inode_new(&r->mount->inodes, file);
 

@@ -4,6 +4,7 @@
 #include "fs/mount/calls/steps.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 enum { GATE_MODE = 0555, ZXID_DIGITS_MAX = 19 };
 
@@ -203,6 +204,11 @@ static void refuse(struct request *r)
     request_reply(r, -EROFS);
 }
 
+static void test_access(struct request *r)
+{
+    request_reply(r, r->call.flags & W_OK ? -EROFS : 0);
+}
+
 request_step *past_step(const struct request *r)
 {
     static request_step *const STEPS[CALL_KINDS] = {
@@ -213,7 +219,7 @@ request_step *past_step(const struct request *r)
         [CALL_FLUSH] = succeed,       [CALL_RELEASE] = call_release,
         [CALL_FSYNC] = succeed,       [CALL_LOCK] = lock,
         [CALL_TEST_LOCK] = test_lock, [CALL_IOCTL] = call_ioctl,
-        [CALL_POLL] = call_poll,
+        [CALL_POLL] = call_poll,      [CALL_ACCESS] = test_access,
     };
 
     if (!r->inode->file->past && !(r->to_dir && r->to_dir->file->past))

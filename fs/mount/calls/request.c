@@ -150,6 +150,8 @@ static int reason_to_give_up(struct request *r)
         return 0;
     if (c->is_stopped)
         return -ENOTCONN;
+    if (c->is_revoked)
+        return -EKEYREVOKED;
     if (!r->watches_signals)
         c->host->watch_signals(c->host, r->call.token, r);
     r->watches_signals = true;
@@ -167,12 +169,18 @@ static int reason_to_give_up(struct request *r)
     return 0;
 }
 
+/* Both of these errors promise that nothing was changed. */
+static int error_for(const struct request *r, int reason)
+{
+    return r->may_apply && (reason == -EHOSTDOWN || reason == -EKEYREVOKED) ? -ETIMEDOUT : reason;
+}
+
 void request_wait(struct request *r, struct waitlist *list)
 {
     int error = reason_to_give_up(r);
 
     if (error != 0)
-        request_reply(r, error == -EHOSTDOWN && r->may_apply ? -ETIMEDOUT : error);
+        request_reply(r, error_for(r, error));
     else
         waiter_wait(&r->waiter, list);
 }
@@ -199,6 +207,8 @@ bool request_may_go_on(struct request *r)
         locks_check_lease(&r->mount->locks);
     if (c->is_stopped)
         request_reply(r, -ENOTCONN);
+    else if (c->is_revoked)
+        request_reply(r, -EKEYREVOKED);
     else if (c->host->guard_is_stopping(c->host))
         waiter_wait(&r->waiter, &c->news);
     else
@@ -241,7 +251,7 @@ static void check_sent(struct request *r)
     bool never_left = coord_session_abandon(r->mount->cluster.session, g_steal_pointer(&r->sent));
 
     r->may_apply = !never_left && r->sent_changes;
-    request_reply(r, error == -EHOSTDOWN && r->may_apply ? -ETIMEDOUT : error);
+    request_reply(r, error_for(r, error));
 }
 
 static void resume(struct waiter *waiter)
@@ -328,7 +338,8 @@ static void on_answer(void *context, const struct coord_answer *answer)
 
 void request_query(struct request *r, struct coord_query query, request_answer *answer)
 {
-    query.at = r->file->node->stat.id;
+    if (query.at == 0)
+        query.at = r->file->node->stat.id;
     r->answer = answer;
     await_server(r, coord_session_query(r->mount->cluster.session, &query, on_answer, r), false);
 }

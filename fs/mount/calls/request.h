@@ -19,6 +19,12 @@ enum patience {
     PATIENCE_LOCK,    /* Being cut off, or any signal at once: waiting is the call's purpose. */
 };
 
+/* What a COORD_QUERY_ROOM has told. */
+struct room {
+    bool is_known, is_read_only;
+    uint64_t directory, quota_bytes, used_bytes; /* Of the tightest quota, or 0. */
+};
+
 struct request {
     struct mount *mount;
     struct call call; /* Owns its names and data. Its token is NULL once the kernel has a reply. */
@@ -35,6 +41,7 @@ struct request {
     /* What its steps have got done. */
     struct file *subject, *victim; /* Held. */
     struct inode *pinned;          /* Held and pinned. */
+    struct room room;
     struct ask *ask;
     struct sharer_search *search;
     struct call_inspection *inspection;
@@ -112,7 +119,8 @@ void request_commit(struct request *r, const struct coord_txn *txn, request_outc
 /* A transaction of one operation that the kernel has allowed. It borrows from both. */
 struct coord_txn request_txn(const struct request *r, const struct coord_op *op);
 
-/* Asks the server about the request's file. The answer is a step too, and is given a success. */
+/* Asks the server about the request's file, unless query.at names another node. The answer is a
+ * step too, and is given a success. */
 void request_query(struct request *r, struct coord_query query, request_answer *answer);
 
 /* The same for the past. It fills in the query's caller. */

@@ -120,14 +120,32 @@ void call_getattr(struct request *r)
     request_send(r, &reply);
 }
 
+/* Without a connection the tree's figures have to do, since df must not hang or fail. */
+static bool may_ask_for_quota(const struct request *r)
+{
+    const struct cluster *c = &r->mount->cluster;
+
+    return cluster_status(c)->directory_quotas > 0 && cluster_status(c)->state == COORD_CONNECTED &&
+           !cluster_is_cut_off(c) && r->file->role != ROLE_STATUS && !r->file->birth &&
+           !r->file->past && !r->file->node->removed &&
+           (r->file->node != c->mirror.cache.root || !c->mirror.lacks_root);
+}
+
 void call_statfs(struct request *r)
 {
+    if (may_ask_for_quota(r) && !await_room(r, r->file->node->stat.id))
+        return;
     const struct coord_status *status = cluster_status(&r->mount->cluster);
+    const struct room *room = &r->room;
     uint64_t free_bytes = status->quota_bytes - MIN(status->used_bytes, status->quota_bytes);
+    uint64_t all_bytes = room->quota_bytes ? room->quota_bytes : status->quota_bytes;
+
+    if (room->quota_bytes)
+        free_bytes = MIN(free_bytes, all_bytes - MIN(room->used_bytes, all_bytes));
     struct statvfs usage = {
         .f_bsize = STATFS_BLOCK_BYTES,
         .f_frsize = STATFS_BLOCK_BYTES,
-        .f_blocks = status->quota_bytes / STATFS_BLOCK_BYTES,
+        .f_blocks = all_bytes / STATFS_BLOCK_BYTES,
         .f_bfree = free_bytes / STATFS_BLOCK_BYTES,
         .f_bavail = free_bytes / STATFS_BLOCK_BYTES,
         .f_files = status->nodes + free_bytes / STATFS_NODE_BYTES,

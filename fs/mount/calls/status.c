@@ -6,7 +6,7 @@
 
 static bool is_serving(const struct mount *m)
 {
-    return !cluster_is_cut_off(&m->cluster);
+    return !cluster_is_cut_off(&m->cluster) && !m->cluster.is_revoked;
 }
 
 static enum coord_state shown_state(const struct mount *m)
@@ -64,6 +64,8 @@ void status_read(struct request *r)
             STATES[m->statuses.state], now->session, now->server,
             m->cluster.mirror.state == MIRROR_IN_STEP ? now->zxid : m->cluster.mirror.in_step_zxid,
             m->drafts.unsent, m->statuses.serving ? "yes" : "no");
+        if (*now->key.name)
+            g_string_append_printf(text, "key=%s\n", now->key.name);
     }
     size_t start = MIN(r->call.offset, text->len);
     request_reply_bytes(r, bytes_of(text->str + start, MIN(r->call.size, text->len - start)));
@@ -90,7 +92,7 @@ void status_announce(struct mount *m)
     if (state == m->statuses.state && session == m->statuses.session &&
         serving == m->statuses.serving)
         return;
-    if (m->statuses.serving && !serving)
+    if (m->statuses.serving && !serving && !m->cluster.is_revoked)
         log_line("cut off for the session timeout: %s", cluster_status(&m->cluster)->trouble);
     m->statuses.state = state;
     m->statuses.session = session;

@@ -59,6 +59,19 @@ bool truncate_draft(struct request *r, struct draft *draft, size_t size);
 /* Whether the quota lets the file, or a new one if that is NULL, grow from `size` to `new_size`. */
 bool quota_allows(struct request *r, const struct file *file, size_t size, size_t new_size);
 
+/* room.c */
+/* True once r->room tells about the node. */
+bool await_room(struct request *r, uint64_t node);
+/* Whether the host's key may write the file. Afterwards r->room tells of any quota. */
+bool room_lets_open(struct request *r, const struct file *file);
+/* Whether the directories' quotas let the draft grow to that size. */
+bool room_lets_grow(struct request *r, struct draft *draft, size_t size);
+
+/* access.c */
+/* Returns 0 if owners and modes allow the call, or the error that the kernel would give. */
+int access_refusal(struct request *r);
+void call_access(struct request *r);
+
 /* close.c */
 void call_flush(struct request *r);
 void call_release(struct request *r);

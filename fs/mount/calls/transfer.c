@@ -135,7 +135,8 @@ static bool may_reach(struct request *r, struct draft *draft, size_t size)
         request_reply(r, -ESTALE);
     } else if (size > had && !handles_have_room(&r->mount->handles, draft->uid, size - had)) {
         request_reply(r, -EDQUOT);
-    } else if (r->file->node->removed || quota_allows(r, r->file, had, size)) {
+    } else if (r->file->node->removed || ((size <= had || room_lets_grow(r, draft, size)) &&
+                                          quota_allows(r, r->file, had, size))) {
         draft_note_user(draft, r->call.caller.thread);
         return true;
     }

@@ -260,11 +260,12 @@ CARRIER(node, NODE)
 CARRIER(cache, CACHE)
 
 #define MIRROR(F) F(cache, PART, cache) F(session, FRESH) F(changed, FRESH) F(context, FRESH) \
-    F(state, FRESH) F(in_step_zxid, BY, carry_in_step_zxid) F(queries, FRESH) F(set_aside, FRESH)
+    F(state, FRESH) F(in_step_zxid, BY, carry_in_step_zxid) F(queries, FRESH) F(set_aside, FRESH) \
+    F(root_path, FRESH) F(root_query, FRESH) F(lacks_root, NUMBER)
 CARRIER(mirror, MIRROR)
 
 #define CLUSTER(F) F(host, FRESH) F(agenda, FRESH) F(session, FRESH) F(mirror, PART, mirror) \
-    F(fresh_until_ms, NUMBER) F(is_stopped, FRESH) F(news, FRESH)
+    F(fresh_until_ms, NUMBER) F(is_stopped, FRESH) F(is_revoked, NUMBER) F(news, FRESH)
 CARRIER(cluster, CLUSTER)
 
 #define FILE_FIELDS(F) F(cluster, ANCHOR) F(node, BY, carry_subject) F(next, POINTER, file) \
@@ -348,7 +349,8 @@ CARRIER(creation, CREATION)
 CARRIER(birth, BIRTH)
 
 #define BIRTHS(F) F(cluster, FRESH) F(next_id, NUMBER) F(end_id, NUMBER) F(spare_id, NUMBER) \
-    F(asking, REPAIR, stop_taking_ids) F(vanished, FRESH) F(context, FRESH)
+    F(asking, REPAIR, stop_taking_ids) F(session, NUMBER) F(key_zxid, NUMBER) \
+    F(vanished, FRESH) F(context, FRESH)
 CARRIER(births, BIRTHS)
 
 #define EPHEMERAL(F) F(all, ANCHOR) F(node, POINTER, node) F(dir, POINTER, node) F(name, TEXT) \
@@ -372,7 +374,7 @@ CARRIER_OF_TYPE(last_user, typeof(((struct draft *)0)->last_user), LAST_USER)
 
 #define DRAFT(F) F(drafts, ANCHOR) F(inode, POINTER, inode) F(link, FRESH) \
     F(publishing_link, LINK) F(writers, NUMBER) F(is_shown, NUMBER) F(dir, POINTER, node) \
-    F(boxes, NUMBER) F(final_name, TEXT) F(uid, NUMBER) F(opener, NUMBER) \
+    F(quota_directory, NUMBER) F(boxes, NUMBER) F(final_name, TEXT) F(uid, NUMBER) F(opener, NUMBER) \
     F(users, ARRAY, pid_t, u32) F(opened, PART, fork_mark) F(closes, NUMBER) \
     F(has_killed_user, NUMBER) F(state, NUMBER) F(error, NUMBER) F(value, POINTER, value) \
     F(base_mzxid, NUMBER) F(edits, PART, edits) F(times, PART, times) F(is_written, NUMBER) \
@@ -487,6 +489,8 @@ void mount_carry(struct carrier *c, struct mount *m)
                      &m->ephemerals, &m->drafts, &m->handles, m->pasts};
 
     c->context = m;
+    if (c->loads) /* The root of a subtree has not got its id yet. */
+        g_hash_table_remove_all(m->cluster.mirror.cache.nodes);
     for (size_t i = 0; i < COUNT(parts); i++)
         carry_anchor(c, parts[i], NULL);
     carry_anchor(c, m, carry_mount);

@@ -3,11 +3,13 @@
 #include "fs/mount/kernel/device.h"
 #include "fs/mount/kernel/helper.h"
 #include "fs/mount/kernel/operations.h"
+#include "fs/mount/kernel/unprivileged.h"
 #include "lib/text.h"
 
 #include <err.h>
 #include <linux/magic.h>
 #include <sys/mount.h>
+#include <sys/sysmacros.h>
 #include <sys/vfs.h>
 
 /* O_PATH asks no daemon, and does not set off an automounter, which may be waiting for us. */
@@ -19,8 +21,9 @@ static int open_mountpoint(const char *mountpoint)
 static int unmount(int fd)
 {
     g_autofree char *path = text_format("/proc/self/fd/%d", fd);
+    g_autofree char *name = geteuid() == 0 ? NULL : g_file_read_link(path, NULL);
 
-    return umount2(path, MNT_DETACH);
+    return name ? unprivileged_unmount(name) : umount2(path, MNT_DETACH);
 }
 
 int attach_prepare(const char *mountpoint)
@@ -56,7 +59,7 @@ static int make_mount(const struct options *o, int fuse_fd)
         {"group_id", "0"},  {"allow_other", NULL},  {"default_permissions", NULL},
     };
     unsigned attributes = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME |
-                          (o->read_only ? MOUNT_ATTR_RDONLY : 0U) |
+                          (o->logic.is_read_only ? MOUNT_ATTR_RDONLY : 0U) |
                           (o->no_exec ? MOUNT_ATTR_NOEXEC : 0U);
     int context = fsopen("fuse", FSOPEN_CLOEXEC);
     bool good = context >= 0;
@@ -73,16 +76,40 @@ static int make_mount(const struct options *o, int fuse_fd)
 }
 
 /* The clone is private, so that nothing mounted later can appear inside it. */
-static int start_helper(struct daemon *d, int mount)
+static int clone_mount(int dir, const char *path)
 {
     struct mount_attr attributes = {.attr_clr = MOUNT_ATTR_RDONLY, .propagation = MS_PRIVATE};
-    int clone = open_tree(mount, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    int clone = open_tree(dir, path, AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
 
     if (clone < 0)
         return -errno;
-    int error = mount_setattr(clone, "", AT_EMPTY_PATH, &attributes, sizeof attributes) != 0
-                    ? -errno
-                    : child_start(&d->helper, HELPER_NAME, clone, d->options->foreground);
+    if (mount_setattr(clone, "", AT_EMPTY_PATH, &attributes, sizeof attributes) == 0)
+        return clone;
+    int error = -errno;
+    close(clone);
+    return error;
+}
+
+static bool is_own_root(const struct daemon *d, int fd)
+{
+    struct statx about;
+
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &about) == 0 &&
+           makedev(about.stx_dev_major, about.stx_dev_minor) == d->device &&
+           about.stx_attributes & STATX_ATTR_MOUNT_ROOT;
+}
+
+/* A descriptor is of no use in the namespace where a user can clone, so that goes by the path. */
+static int start_helper(struct daemon *d, int mount)
+{
+    int clone = geteuid() == 0 ? clone_mount(mount, "")
+                               : unprivileged_clone(d->options->mountpoint, clone_mount);
+
+    if (clone < 0)
+        return clone;
+    int error = is_own_root(d, clone)
+                    ? child_start(&d->helper, HELPER_NAME, clone, d->options->foreground)
+                    : -ENODEV;
     close(clone);
     return error;
 }
@@ -94,21 +121,44 @@ static int start_children(struct daemon *d, int mount)
     return error != 0 ? error : guard_start(d->guard, d->device, d->options->foreground);
 }
 
-void attach(struct daemon *d, int fuse_fd, int target)
+/* These two return a descriptor of the mount. */
+
+static int mount_as_root(struct daemon *d, int target)
 {
+    int fuse_fd = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+    if (fuse_fd < 0)
+        err(1, "/dev/fuse");
     int mount = make_mount(d->options, fuse_fd);
-    uint64_t number;
 
     device_open(d, fuse_fd);
     device_greet(d);
+    if (move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
+        err(1, "cannot mount on %s", d->options->mountpoint);
+    return mount;
+}
+
+static int mount_as_user(struct daemon *d)
+{
+    device_open(d, unprivileged_mount(d->options));
+    device_greet(d);
+    return open_mountpoint(d->options->mountpoint);
+}
+
+void attach(struct daemon *d, int target)
+{
+    int mount = geteuid() == 0 ? mount_as_root(d, target) : mount_as_user(d);
+    uint64_t number;
+
     mount_attach(d->mount);
-    if (!cached_identity(mount, "", &d->device, &number) ||
-        move_mount(mount, "", target, "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0)
+    if (!cached_identity(mount, "", &d->device, &number))
         err(1, "cannot mount on %s", d->options->mountpoint);
     int error = start_children(d, mount);
+    const char *advice = geteuid() == 0 ? NULL : unprivileged_clone_advice(error);
+
     if (error != 0) {
         unmount(mount);
-        errx(1, "cannot start the mount's helpers: %s", strerror(-error));
+        errx(1, "cannot start the mount's helpers: %s", advice ? advice : strerror(-error));
     }
     close(mount);
     close(target);
@@ -117,11 +167,8 @@ void attach(struct daemon *d, int fuse_fd, int target)
 static int open_own_mount(const struct daemon *d)
 {
     int fd = open_mountpoint(d->options->mountpoint);
-    dev_t device;
-    uint64_t number;
 
-    if (fd < 0 || (cached_identity(fd, "", &device, &number) && device == d->device &&
-                   number == COORD_ROOT_ID))
+    if (fd < 0 || is_own_root(d, fd))
         return fd;
     close(fd);
     return -1;

@@ -7,9 +7,9 @@
 /* Clears dead mounts from the mount point, and returns a descriptor for what is beneath. */
 int attach_prepare(const char *mountpoint);
 
-/* Makes the file system on that /dev/fuse descriptor, puts it on the target, and starts the
+/* Makes the file system, puts it on the target, and starts the
  * replay helper and the guard. Sets d->fuse and d->device. */
-void attach(struct daemon *d, int fuse_fd, int target);
+void attach(struct daemon *d, int target);
 
 /* Whether the mount point still has this mount. */
 bool attach_is_in_place(struct daemon *d);

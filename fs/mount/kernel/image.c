@@ -24,12 +24,13 @@ struct image {
 };
 
 // clang-format off
-#define MOUNT_OPTIONS(F) F(stale_reads, NUMBER) F(fresh_reads, NUMBER)
+#define MOUNT_OPTIONS(F) F(stale_reads, NUMBER) F(fresh_reads, NUMBER) F(root, TEXT) \
+    F(checks_modes, NUMBER) F(is_read_only, NUMBER)
 CARRIER(mount_options, MOUNT_OPTIONS)
 
 #define OPTIONS_FIELDS(F) F(source, TEXT) F(servers, TEXT) F(mountpoint, TEXT) F(keys, TEXT) \
-    F(unsent_dir, TEXT) F(timeout_ms, NUMBER) F(reads, PART, mount_options) F(foreground, NUMBER) \
-    F(insecure, NUMBER) F(ignore_lock_loss, NUMBER) F(read_only, NUMBER) F(no_exec, NUMBER)
+    F(unsent_dir, TEXT) F(timeout_ms, NUMBER) F(logic, PART, mount_options) F(foreground, NUMBER) \
+    F(insecure, NUMBER) F(ignore_lock_loss, NUMBER) F(no_exec, NUMBER)
 CARRIER(options, OPTIONS_FIELDS)
 
 #define GUARD(F) F(table_fd, NUMBER) F(socket, NUMBER) F(pid, NUMBER)

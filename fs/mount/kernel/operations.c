@@ -68,6 +68,9 @@ static void on_setattr(fuse_req_t fuse, fuse_ino_t inode, struct stat *to, int w
         .gid = to->st_gid,
         .atime_ns = which & FUSE_SET_ATTR_ATIME_NOW ? now_ns : timespec_ns(to->st_atim),
         .mtime_ns = which & FUSE_SET_ATTR_MTIME_NOW ? now_ns : timespec_ns(to->st_mtim),
+        .is_touch =
+            (which & ~FUSE_SET_ATTR_CTIME) == (FUSE_SET_ATTR_ATIME | FUSE_SET_ATTR_ATIME_NOW |
+                                               FUSE_SET_ATTR_MTIME | FUSE_SET_ATTR_MTIME_NOW),
     };
 
     pass(fuse, inode, file,
@@ -182,6 +185,11 @@ static void on_statfs(fuse_req_t fuse, fuse_ino_t inode)
     pass(fuse, inode, NULL, (struct call){.kind = CALL_STATFS});
 }
 
+static void on_access(fuse_req_t fuse, fuse_ino_t inode, int want)
+{
+    pass(fuse, inode, NULL, (struct call){CALL_ACCESS, .flags = (unsigned)want});
+}
+
 /* ls stops asking for labels and ACLs once it hears that there are none here. Such a call must not
  * reach the logic: the kernel makes it in the middle of others, and it would end their walks. */
 static void on_getxattr(fuse_req_t fuse, fuse_ino_t inode, const char *name, size_t size)
@@ -289,6 +297,7 @@ const struct fuse_lowlevel_ops OPERATIONS = {
     .releasedir = on_release,
     .fsyncdir = on_fsync,
     .statfs = on_statfs,
+    .access = on_access,
     .getxattr = on_getxattr,
     .listxattr = on_listxattr,
     .getlk = on_getlk,

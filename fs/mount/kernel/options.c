@@ -18,12 +18,14 @@ static const char USAGE[] =
     "usage: coordfs SERVERS MOUNTPOINT [-f] [-o OPTION,...]\n"
     "       coordfs --upgrade [PID...]\n"
     "Mounts a cluster's tree, and returns once it is usable. umount ends it.\n"
+    "An ordinary user's mount is for that user alone, and fusermount3 -u ends it.\n"
     "SERVERS is HOST:PORT,..., the path of a server's socket, or that of a config file.\n"
     "\n"
     "  --upgrade                  running mounts become the installed program, undisturbed\n"
     "  -f                         stay in the foreground, and log to stderr\n"
-    "  -o keys=DIR                client credentials from `coordd keygen`\n"
+    "  -o keys=DIR                the host's key, from `coordd key issue`\n"
     "  -o insecure                plain TCP instead\n"
+    "  -o root=PATH               mount only this subtree\n"
     "  -o session_timeout=SECONDS from 1 to 3600 (10)\n"
     "  -o stale_reads             serve the last known state while cut off\n"
     "  -o fresh_reads             ask the cluster before every read, so that none trails\n"
@@ -53,10 +55,10 @@ static bool *find_switch(struct options *o, const char *name, bool *negates)
         bool *field, is_on;
     } switches[] = {
         {"insecure", &o->insecure, true},
-        {"stale_reads", &o->reads.stale_reads, true},
-        {"fresh_reads", &o->reads.fresh_reads, true},
-        {"ro", &o->read_only, true},
-        {"rw", &o->read_only, false},
+        {"stale_reads", &o->logic.stale_reads, true},
+        {"fresh_reads", &o->logic.fresh_reads, true},
+        {"ro", &o->logic.is_read_only, true},
+        {"rw", &o->logic.is_read_only, false},
         {"noexec", &o->no_exec, true},
         {"exec", &o->no_exec, false},
     };
@@ -90,6 +92,18 @@ static bool replace(char **field, char *value)
     return true;
 }
 
+static bool set_root(struct options *o, const char *path, char **error)
+{
+    if (path[0] != '/')
+        return text_fail(error, "root must be a path from the tree's root, such as /web, not '%s'",
+                         path);
+    g_autofree char *clean = g_canonicalize_filename(path + strspn(path, "/") - 1, NULL);
+
+    free((char *)o->logic.root);
+    o->logic.root = text_format("%s", clean);
+    return true;
+}
+
 static bool set_option(void *context, const char *name, const char *value, char **error)
 {
     struct options *o = context;
@@ -109,6 +123,8 @@ static bool set_option(void *context, const char *name, const char *value, char 
         return replace(&o->servers, text_format("%s", value));
     if (strcmp(name, "keys") == 0)
         return replace(&o->keys, text_absolute_path(value));
+    if (strcmp(name, "root") == 0)
+        return set_root(o, value, error);
     if (strcmp(name, "unsent") == 0)
         return replace(&o->unsent_dir, text_absolute_path(value));
     if (strcmp(name, "session_timeout") == 0)
@@ -170,8 +186,11 @@ void options_parse(struct options *o, int argc, char **argv)
 {
     g_autoptr(GString) lists = g_string_new(NULL);
 
-    *o = (struct options){.timeout_ms = COORD_SESSION_TIMEOUT_MS_DEFAULT,
-                          .unsent_dir = text_format(UNSENT_DIR_DEFAULT)};
+    *o = (struct options){
+        .timeout_ms = COORD_SESSION_TIMEOUT_MS_DEFAULT,
+        .unsent_dir = geteuid() == 0 ? text_format(UNSENT_DIR_DEFAULT)
+                                     : text_format("%s/coordfs-unsent", g_get_user_state_dir()),
+        .logic.checks_modes = geteuid() != 0};
     read_flags(o, argc, argv, lists);
     if (argc - optind != 2)
         errx(EXIT_USAGE, "give SERVERS and MOUNTPOINT; see coordfs --help");
@@ -179,7 +198,7 @@ void options_parse(struct options *o, int argc, char **argv)
     o->mountpoint = text_absolute_path(argv[optind + 1]);
     read_source(o);
     set_options(o, lists->str);
-    if (o->reads.stale_reads && o->reads.fresh_reads)
+    if (o->logic.stale_reads && o->logic.fresh_reads)
         errx(EXIT_USAGE, "stale_reads and fresh_reads rule each other out: give one");
     if (!o->servers)
         errx(EXIT_USAGE, "%s: there is no 'servers' line under [" CONFIG_MOUNT "]", o->source);

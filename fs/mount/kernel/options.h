@@ -9,9 +9,9 @@ struct options {
     char *keys;
     char *unsent_dir;
     uint32_t timeout_ms;
-    struct mount_options reads;
+    struct mount_options logic;
     bool foreground, insecure, ignore_lock_loss;
-    bool read_only, no_exec;
+    bool no_exec;
 };
 
 /* Exits with one line that names the cause if they are bad, and after --help or --version. */

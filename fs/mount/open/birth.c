@@ -33,6 +33,21 @@ void births_destroy(struct births *births)
         coord_session_abandon(births->cluster->session, births->asking);
 }
 
+/* A limited key may use only ids that the servers remember it to have taken. They may not, after
+ * its session has ended or if its rights were others. */
+void births_connected(struct births *births)
+{
+    const struct coord_status *status = cluster_status(births->cluster);
+
+    if (status->key.is_limited &&
+        (status->session != births->session || status->key.zxid != births->key_zxid)) {
+        births->next_id = births->end_id = births->spare_id = 0;
+        take_ids(births);
+    }
+    births->session = status->session;
+    births->key_zxid = status->key.zxid;
+}
+
 bool births_have_id(struct births *births)
 {
     if (births->next_id == births->end_id && births->spare_id != 0) {

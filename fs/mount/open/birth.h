@@ -10,6 +10,7 @@ struct births {
     uint64_t next_id, end_id;
     uint64_t spare_id; /* The first id of the next block, or 0. */
     struct coord_call *asking;
+    uint64_t session, key_zxid; /* Of the last connection. */
     /* The kernel has reported a new file that does not exist. */
     void (*vanished)(void *context, struct file *dir, const char *name, struct file *file);
     void *context;
@@ -35,6 +36,8 @@ struct birth {
 void births_init(struct births *births, struct cluster *c, typeof(births->vanished) vanished,
                  void *context);
 void births_destroy(struct births *births);
+
+void births_connected(struct births *births);
 
 /* Whether birth_begin() may be called. If not, wait for the cluster's news. */
 bool births_have_id(struct births *births);

@@ -43,11 +43,12 @@ struct draft {
     struct drafts *drafts;
     struct inode *inode; /* Held and pinned. */
     GList link, publishing_link;
-    unsigned writers; /* Open files. */
-    bool is_shown;    /* The inode shows its bytes. Not if readers had the inode first. */
-    struct node *dir; /* Where the file was when it was opened. Held. */
-    unsigned boxes;   /* Those that the file was made in. */
-    char *final_name; /* For a file from a box to read back. */
+    unsigned writers;         /* Open files. */
+    bool is_shown;            /* The inode shows its bytes. Not if readers had the inode first. */
+    struct node *dir;         /* Where the file was when it was opened. Held. */
+    uint64_t quota_directory; /* The node of the tightest quota above the file, or 0. */
+    unsigned boxes;           /* Those that the file was made in. */
+    char *final_name;         /* For a file from a box to read back. */
 
     uid_t uid;
     pid_t opener;  /* A process. */

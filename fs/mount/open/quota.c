@@ -5,7 +5,7 @@ enum {
     MARGIN_DIVISOR = 4,   /* Of the quota: what other hosts may write between two heartbeats. */
 };
 
-static uint64_t growth(const struct file *file, size_t size)
+uint64_t quota_growth(const struct file *file, size_t size)
 {
     if (!file || file->birth)
         return NODE_BYTES_MAX + size;
@@ -16,7 +16,7 @@ enum quota_verdict quota_admit(struct quota *quota, const struct file *file, siz
                                size_t new_size, bool has_caught_up)
 {
     const struct coord_status *status = cluster_status(quota->cluster);
-    uint64_t more = growth(file, new_size), limit = status->quota_bytes;
+    uint64_t more = quota_growth(file, new_size), limit = status->quota_bytes;
 
     if (quota->reported_bytes != status->used_bytes || has_caught_up) {
         quota->reported_bytes = status->used_bytes;
@@ -29,6 +29,6 @@ enum quota_verdict quota_admit(struct quota *quota, const struct file *file, siz
     if (!has_caught_up &&
         status->used_bytes + quota->grown_bytes + more > limit - limit / MARGIN_DIVISOR)
         return QUOTA_NEEDS_CATCH_UP;
-    quota->grown_bytes += more - (file ? growth(file, size) : 0);
+    quota->grown_bytes += more - (file ? quota_growth(file, size) : 0);
     return QUOTA_ALLOWS;
 }

@@ -11,6 +11,9 @@ struct quota {
     uint64_t grown_bytes;    /* and what this mount has admitted since. */
 };
 
+/* What publishing the file at that size would add, at most. `file` is NULL for a new one. */
+uint64_t quota_growth(const struct file *file, size_t size);
+
 enum quota_verdict { QUOTA_ALLOWS, QUOTA_REFUSES, QUOTA_NEEDS_CATCH_UP };
 
 /* Whether a file may grow from `size` to `new_size`, or a new one be made if `file` is NULL. Far

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 struct quota_use {
-    uint64_t quota_bytes, used_bytes;
+    uint64_t directory, quota_bytes, used_bytes;
     /* The last entry that changed the use, and what that was before. */
     uint64_t zxid, used_before;
 };
@@ -122,7 +122,8 @@ void quotas_index_quota(struct tree *t, const struct quota_record *quota, int si
 
     if (sign > 0) {
         use = allocated(malloc(sizeof *use));
-        *use = (struct quota_use){.quota_bytes = quota->bytes,
+        *use = (struct quota_use){.directory = quota->node,
+                                  .quota_bytes = quota->bytes,
                                   .used_bytes = t->loading ? 0 : count_use(t, quota->node)};
     }
     use = map_put(&t->quota_uses, quota->node, use);
@@ -149,7 +150,7 @@ struct tree_quota tree_quota_of(const struct tree *t, uint64_t directory)
 {
     const struct quota_use *use = map_get(&t->quota_uses, directory);
 
-    return use ? (struct tree_quota){use->quota_bytes, use->used_bytes}
+    return use ? (struct tree_quota){use->quota_bytes, use->used_bytes, directory}
                : (struct tree_quota){.used_bytes = count_use(t, directory)};
 }
 
@@ -164,7 +165,7 @@ struct tree_quota tree_tightest_quota(const struct tree *t, uint64_t node)
 
     for (const struct quota_use *use;
          !map_is_empty(&t->quota_uses) && (use = next_quota(t, &node));) {
-        struct tree_quota quota = {use->quota_bytes, use->used_bytes};
+        struct tree_quota quota = {use->quota_bytes, use->used_bytes, use->directory};
 
         if (tightest.quota_bytes == 0 || room_in(quota) < room_in(tightest))
             tightest = quota;
