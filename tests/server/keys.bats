@@ -54,6 +54,24 @@ key=client state=revoked rw=/'
     put "$B/a b/f" 'after the shared key'
 }
 
+@test "the manual's loop gives each host its key, and can be run again to renew them" {
+    cluster_up --keys --servers 1 --mounts 2
+    ln -s cluster/keys keys
+    printf '%s\n' 'web17 --rw /web --ro /shared' 'desk --rw /' >hosts
+    {
+        echo 'ssh() { :; }; scp() { mkdir -p "${3%%:*}" && cp -rp "$2" "${3%%:*}"; }'
+        sed -n '/^servers=one:7100/,/^```/p' "$PROJECT/docs/operations.md" |
+            sed "\$d; 1s/=.*/=$SERVERS/"
+    } >deploy
+    bash -e deploy
+    bash -e deploy
+    assert_equal "$(key list)" 'key=web17 state=active rw=/web ro=/shared
+key=desk state=active rw=/
+key=client state=revoked rw=/'
+    mount_as m2 web17/client root=/web
+    put "$B/f" deployed
+}
+
 @test "bad requests name their cause, and change nothing" {
     cluster_up --keys --servers 1 --mounts 0
     assert_refuses 'needs --rw PATH or --ro PATH' issue web
