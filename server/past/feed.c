@@ -2,11 +2,12 @@
  * makes due is done before the next commit is looked at, which is all there is to H1. */
 #include "server/past/state.h"
 
-enum { UNWRITTEN_BYTES_MAX = 6 << 20, IDLE_INPUT_BYTES_MAX = 1 << 20 };
+enum { UNWRITTEN_BYTES_MAX = 4 << 20, IDLE_INPUT_BYTES_MAX = 1 << 20 };
 
 void feed_drop_unwritten(struct past_store *s)
 {
     g_hash_table_remove_all(s->open_runs);
+    s->last_run = NULL;
     buffer_free(&s->values);
     buffer_free(&s->purges);
     s->unwritten_bytes = 0;

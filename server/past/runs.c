@@ -1,6 +1,8 @@
 /* A row costs SQLite more than a write costs the rest of the server, so a place's versions gather
  * in memory and go into the table many at a time. Each is packed as its difference from the one
- * before: a mask of the fields that differ, and then those. */
+ * before: a mask of the fields that differ, and then those. Most rewrites change little, so data
+ * is packed as its middle alone if its start and end are those of the *base*: the last data that
+ * was packed whole. */
 #include "lib/codec/varint.h"
 #include "server/past/state.h"
 
@@ -8,7 +10,9 @@
 #include <xxhash.h>
 
 enum {
-    RUN_BYTES_MAX = 16 << 10, /* Reading one version unpacks its whole row. */
+    /* Reading one version unpacks its whole row. */
+    RUN_BYTES_MAX = 16 << 10,
+    RUN_VERSIONS_MAX = 256,
     AUTHOR_BIT = PAST_VERSION_NUMBERS,
     /* About what a version takes on the disk when it is alone in its row. */
     VERSION_CHARGE = 160,
@@ -21,7 +25,7 @@ struct packing {
     struct packing *older; /* Full, and not yet written. */
     struct buffer bytes;
     uint64_t last[PAST_VERSION_NUMBERS];
-    size_t author_at, author_len;
+    size_t author_at, author_len, base_at, base_len;
     uint64_t first_zxid, last_zxid, count, charged;
     bool is_vacated;
     uint8_t name[];
@@ -41,6 +45,49 @@ static uint64_t zigzag(uint64_t difference)
 static uint64_t unzigzag(uint64_t packed)
 {
     return packed >> 1 ^ -(packed & 1);
+}
+
+/* How many bytes two values share at their start, or with a step of -1 at their end. */
+static size_t shared_len(const uint8_t *a, const uint8_t *b, size_t most, ptrdiff_t step)
+{
+    size_t len = 0;
+
+    while (len < most && a[(ptrdiff_t)len * step] == b[(ptrdiff_t)len * step])
+        len++;
+    return len;
+}
+
+static void pack_data(struct packing *p, struct bytes data)
+{
+    struct bytes base = bytes_of(p->bytes.at + p->base_at, p->base_len);
+    size_t most = MIN(base.len, data.len);
+    size_t head = bytes_equal(base, data) ? most : shared_len(base.at, data.at, most, 1);
+    size_t tail = shared_len(base.at + base.len - 1, data.at + data.len - 1, most - head, -1);
+    bool is_whole = head + tail <= data.len / 2;
+
+    buffer_varint(&p->bytes, is_whole ? 0 : head);
+    buffer_varint(&p->bytes, is_whole ? 0 : tail);
+    if (is_whole) {
+        p->base_at = p->bytes.len;
+        p->base_len = data.len;
+        buffer_put(&p->bytes, data.at, data.len);
+    } else {
+        buffer_put(&p->bytes, data.at + head, data.len - head - tail);
+    }
+}
+
+static void unpack_data(struct reader *r, size_t len, struct bytes *base, struct buffer *out)
+{
+    size_t head = reader_varint_up_to(r, MIN(base->len, len));
+    size_t tail = reader_varint_up_to(r, MIN(base->len, len) - head);
+    struct bytes middle = reader_take(r, len - head - tail);
+
+    buffer_put(out, base->at, head);
+    buffer_put(out, middle.at, middle.len);
+    if (tail > 0)
+        buffer_put(out, base->at + base->len - tail, tail);
+    if (head + tail == 0)
+        *base = middle;
 }
 
 static void pack(struct packing *p, const struct past_version *v)
@@ -64,7 +111,7 @@ static void pack(struct packing *p, const struct past_version *v)
         p->author_at = p->bytes.len - p->author_len;
     }
     if (v->flags & PAST_INLINE)
-        buffer_put(&p->bytes, v->data.at, v->size);
+        pack_data(p, v->data);
     if (p->count++ == 0)
         p->first_zxid = v->until;
     p->last_zxid = v->until;
@@ -72,8 +119,8 @@ static void pack(struct packing *p, const struct past_version *v)
     p->is_vacated = v->flags & PAST_VACATED;
 }
 
-/* On entry *v is the version before. */
-static void unpack(struct reader *r, struct past_version *v)
+/* On entry *v is the version before. Its data is left for unpack_data(). */
+static void unpack_fields(struct reader *r, struct past_version *v)
 {
     uint64_t mask = reader_varint(r);
 
@@ -82,7 +129,26 @@ static void unpack(struct reader *r, struct past_version *v)
             v->numbers[i] += unzigzag(reader_varint(r));
     if (mask >> AUTHOR_BIT & 1)
         v->author = reader_counted(r);
-    v->data = reader_take(r, v->flags & PAST_INLINE ? v->size : 0);
+}
+
+static void unpack(struct bytes packed, struct past_run *run)
+{
+    struct past_version v = {0};
+    struct bytes base = {0};
+
+    run->data.len = 0;
+    for (struct reader r = reader_of(packed); reader_has_more(&r);) {
+        unpack_fields(&r, &v);
+        v.data.len = v.flags & PAST_INLINE ? v.size : 0;
+        if (v.flags & PAST_INLINE)
+            unpack_data(&r, v.size, &base, &run->data);
+        if (!r.failed)
+            g_array_append_val(run->versions, v);
+    }
+    /* Only now has the buffer stopped moving. */
+    struct reader data = reader_of(buffer_bytes(&run->data));
+    for (unsigned i = 0; i < run->versions->len; i++)
+        past_run_at(run, i)->data = reader_take(&data, past_run_at(run, i)->data.len);
 }
 
 static uint64_t hash_of(struct past_place place)
@@ -131,9 +197,10 @@ GHashTable *runs_new_open(void)
 
 void runs_add(struct past_store *s, struct past_place place, const struct past_version *v)
 {
-    struct packing *p = g_hash_table_lookup(s->open_runs, &place);
+    bool is_again = s->last_run && is_same_place(s->last_run, &place);
+    struct packing *p = is_again ? s->last_run : g_hash_table_lookup(s->open_runs, &place);
 
-    if (!p || p->bytes.len >= RUN_BYTES_MAX) {
+    if (!p || p->bytes.len >= RUN_BYTES_MAX || p->count == RUN_VERSIONS_MAX) {
         struct packing *older = p;
 
         g_hash_table_steal(s->open_runs, &place);
@@ -145,6 +212,7 @@ void runs_add(struct past_store *s, struct past_place place, const struct past_v
         s->unwritten_bytes += sizeof *p + place.name.len;
     }
     size_t capacity = p->bytes.capacity;
+    s->last_run = p;
     pack(p, v);
     s->unwritten_bytes += p->bytes.capacity - capacity;
     s->totals.version_bytes += past_charge(place, v);
@@ -199,10 +267,9 @@ void runs_load(struct past_store *s, uint64_t row, struct past_run *run)
 {
     enum { PARENT, NAME, VERSIONS, CHARGE, CHECKSUM };
     sqlite3_stmt *select = PAST_SQL(s, SQL_RUN, row);
-    struct past_version v = {0};
 
     if (!run->versions)
-        run->versions = g_array_new(false, false, sizeof v);
+        run->versions = g_array_new(false, false, sizeof(struct past_version));
     g_array_set_size(run->versions, 0);
     run->row = row;
     run->bytes.len = 0;
@@ -215,13 +282,8 @@ void runs_load(struct past_store *s, uint64_t row, struct past_run *run)
         run->charged = database_number(select, CHARGE);
         if (!past_verify(s, select, CHECKSUM, past_checksum(packed, hash_of(run->place))))
             continue;
-        struct reader r = reader_of(bytes_of(run->bytes.at, packed.len));
         run->place.name.at = run->bytes.at + packed.len;
-        while (reader_has_more(&r)) {
-            unpack(&r, &v);
-            if (!r.failed)
-                g_array_append_val(run->versions, v);
-        }
+        unpack(bytes_of(run->bytes.at, packed.len), run);
     }
 }
 
@@ -242,4 +304,5 @@ void runs_free(struct past_run *run)
 {
     g_clear_pointer(&run->versions, g_array_unref);
     buffer_free(&run->bytes);
+    buffer_free(&run->data);
 }

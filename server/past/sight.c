@@ -23,7 +23,7 @@ static bool find_present(struct inquiry *q, struct past_place place, struct past
     bool found = tree_resolve(inquiry_lock(q), at, place.name, &node) == 0 && node.owner == 0;
 
     if (found)
-        *v = past_version_of(&node);
+        past_version_of(&node, v);
     inquiry_unlock(q);
     return found;
 }

@@ -71,7 +71,8 @@ struct past_store {
 
     /* Fed, and not yet in the tables. */
     struct buffer input;
-    GHashTable *open_runs; /* By place. */
+    GHashTable *open_runs;    /* By place. */
+    struct packing *last_run; /* The one that was added to last, or NULL. */
     struct buffer values, purges;
     GArray *marks; /* Always has all of the last second's. */
     size_t unwritten_bytes;
@@ -104,13 +105,13 @@ void past_load(struct past_store *s);
 
 /* runs.c */
 
-/* One row, unpacked: versions of one place, oldest first, which borrow from `bytes`. */
+/* One row, unpacked: versions of one place, oldest first, which borrow from its buffers. */
 struct past_run {
     uint64_t row;
     struct past_place place;
     GArray *versions;
     uint64_t charged;
-    struct buffer bytes;
+    struct buffer bytes, data;
 };
 
 static inline struct past_version *past_run_at(const struct past_run *run, unsigned index)

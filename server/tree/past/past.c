@@ -56,17 +56,20 @@ static bool are_in_one_place(const struct znode *a, const struct znode *b)
 static void put_version(struct tree *t, const struct znode *before, const struct node_record *was)
 {
     const struct znode *successor = node_by_id(t, was->id);
-    struct past_version v = past_version_of(was);
-    struct node_record is = {0};
+    bool lives_on = is_kept(successor);
+    struct past_version v;
+    struct node_record is;
 
-    if (is_kept(successor))
+    past_version_of(was, &v);
+    if (lives_on)
         znode_unpack(successor, &is);
-    if (is.id == 0 || !are_in_one_place(before, successor)) {
-        v.flags |= is.id != 0 ? PAST_MOVED : 0;
+    if (!lives_on || !are_in_one_place(before, successor)) {
+        v.flags |= lives_on ? PAST_MOVED : 0;
         v.flags |= is_kept(node_by_name(t, was->parent, was->name)) ? 0 : PAST_VACATED;
     }
-    if (v.size > 0 && (is.id == 0 || is.rewrite_zxid != was->rewrite_zxid)) {
-        bool is_shared = v.since != v.rewrite_zxid;
+    if (v.size > 0 && (!lives_on || is.rewrite_zxid != was->rewrite_zxid)) {
+        /* A purge of the place that a node has moved to finds its values by its id. */
+        bool is_shared = v.since != v.rewrite_zxid || v.flags & PAST_MOVED;
 
         v.flags |= is_shared || v.size > PAST_INLINE_BYTES_MAX ? PAST_OWNS_VALUE : PAST_INLINE;
         v.data = was->data;

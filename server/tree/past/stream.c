@@ -7,31 +7,31 @@ _Static_assert(offsetof(struct past_version, node_flags) ==
                "`numbers` covers all of the named fields");
 
 /* A directory's own times follow its children, whose changes make no version of it. */
-struct past_version past_version_of(const struct node_record *node)
+void past_version_of(const struct node_record *node, struct past_version *v)
 {
     bool is_directory = node->kind == COORD_DIRECTORY;
 
-    return (struct past_version){
-        .until = UINT64_MAX,
-        .since = past_since(node),
-        .mzxid = node->mzxid,
-        .rewrite_zxid = node->rewrite_zxid,
-        .mtime_ns = (uint64_t)(is_directory ? node->written_ns : node->mtime_ns),
-        .ctime_ns = (uint64_t)(is_directory ? node->written_ns : node->ctime_ns),
-        .version = node->version,
-        .size = node->data.len,
-        .id = node->id,
-        .czxid = node->czxid,
-        .birth_ns = (uint64_t)node->birth_ns,
-        .atime_ns = (uint64_t)node->atime_ns,
-        .uid = node->uid,
-        .gid = node->gid,
-        .mode = node->mode,
-        .kind = node->kind,
-        .life = node->life,
-        .ttl_ms = node->ttl_ms,
-        .node_flags = node->flags,
-    };
+    v->until = UINT64_MAX;
+    v->since = past_since(node);
+    v->mzxid = node->mzxid;
+    v->rewrite_zxid = node->rewrite_zxid;
+    v->mtime_ns = (uint64_t)(is_directory ? node->written_ns : node->mtime_ns);
+    v->ctime_ns = (uint64_t)(is_directory ? node->written_ns : node->ctime_ns);
+    v->version = node->version;
+    v->size = node->data.len;
+    v->id = node->id;
+    v->czxid = node->czxid;
+    v->birth_ns = (uint64_t)node->birth_ns;
+    v->atime_ns = (uint64_t)node->atime_ns;
+    v->uid = node->uid;
+    v->gid = node->gid;
+    v->mode = node->mode;
+    v->kind = node->kind;
+    v->life = node->life;
+    v->ttl_ms = node->ttl_ms;
+    v->node_flags = node->flags;
+    v->until_ns = v->flags = 0;
+    v->author = v->data = (struct bytes){0};
 }
 
 void past_put_commit(struct buffer *stream, const struct past_commit *commit)

@@ -49,8 +49,8 @@ static inline uint64_t past_since(const struct node_record *node)
     return node->mzxid > node->attribute_zxid ? node->mzxid : node->attribute_zxid;
 }
 
-/* A present node, as a version that has no end and no data. */
-struct past_version past_version_of(const struct node_record *node);
+/* Fills in all of *v with a present node, as a version that has no end and no data. */
+void past_version_of(const struct node_record *node, struct past_version *v);
 
 /* How much is kept. Nothing is, while `bytes` is 0. */
 struct past_limits {
