@@ -127,6 +127,8 @@ setup_file() {
     assert_output --partial 'mode=0644->0600'
     assert_equal "$(coord log -p --json "$B/f" | tail -1 | jq -c '[.uid, .before, .after.data]')" \
         '[65534,null,"a\nb\n"]'
+    as_nobody sh -c "cd $A && mkdir d && echo 1 >d/f && echo 2 >d/f && echo 3 >>d/f && rm -r d"
+    assert_equal "$(coord log -r --json "$B/d" | jq .uid | uniq -c | xargs)" '6 65534'
     assert_refuses 'No such file' coord log "$B/never"
 }
 
@@ -135,8 +137,8 @@ setup_file() {
     zxid=$(now)
     zk 'delete("/app/child")' 'delete("/app")'
     assert_holds "$ROOT_B/zk/@at/$zxid/app/@data" two
-    assert_equal "$(coord log -p --json "$ROOT_B/zk/app" | tail -1 | jq -c '[.uid, .after.data]')" \
-        '[null,"one"]'
+    assert_equal "$(coord log -p --json "$ROOT_B/zk/app" | tail -1 | jq -c '[.uid, .host, .after.data]')" \
+        '[null,"127.0.0.1","one"]'
     coord revert "$ROOT_A/zk/app" --to "$zxid"
     eventually zk_says 'get("/app")' "b'two'"
 }

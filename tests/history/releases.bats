@@ -41,7 +41,7 @@ commits_since() {
     assert_equal "$(commits_since "$A" "$before")" 0
 
     coord publish conf "$C/new/app"
-    coord publish conf "$A/new/app"
+    coord publish conf "$A/new/app/held/.."
     assert_equal "$(commits_since "$A" "$before")" 1
     assert_equal "$(attribute "$A/new/app/same" version)" 0
     rm "$A/new/app/held/alive"
@@ -82,6 +82,16 @@ commits_since() {
         as_nobody ./coord publish $release "$A/app"
         assert_same_tree "$A/app" $release
     done
+}
+
+@test "two publishers that both make the directory above theirs leave each other's alone" {
+    make_release conf 1
+    background strace -o trace -P "$PWD/conf/a" -e inject=read:signal=STOP:when=1 coord publish conf "$A/new/one"
+    eventually grep -qs 'stopped by SIGSTOP' trace
+    coord publish conf "$A/new/two"
+    kill -CONT -- "-$!"
+    wait_for $!
+    assert_lists "$A/new" one two
 }
 
 publish_in_a_loop() {
@@ -163,6 +173,7 @@ read_releases() {
     first=$(now)
     coord publish 2 "$A/app"
     diff -r "$A/app" 2
+    coord publish 2 "$A/app"
     coord revert "$B/app" --to "$first"
     diff -r "$B/app" 1
     assert_equal "$(getfattr --absolute-names -n user.coord.mzxid "$B"/app/* | grep ^user | uniq | wc -l)" 1

@@ -164,7 +164,7 @@ void image_nest(struct image *image, const char *name, struct coord_stat directo
     struct image_node child = image->top;
 
     child.name = text_format("%s", name);
-    image->top = (struct image_node){.stat = directory};
+    image->top = (struct image_node){.stat = directory, .is_way = true};
     buffer_put(&image->top.children, &child, sizeof child);
 }
 

@@ -10,6 +10,7 @@ struct image_node {
     struct coord_stat stat; /* Its kind, life, mode and owner. */
     struct buffer data;
     struct buffer children; /* Of struct image_node, in the order of their names. */
+    bool is_way; /* It only leads to its one child. If it exists, all else about it stays. */
 };
 
 /* All zeroes is an empty one. */
@@ -29,7 +30,7 @@ static inline struct image_node *image_children(const struct image_node *node, s
 int image_read_directory(struct image *image, const char *directory, char **failed);
 int image_read_past(struct image *image, const struct past_path *from, char **failed);
 
-/* Makes the top the only child of a new top, under the name. */
+/* Makes the top the child of a new top, which is a way, under the name. */
 void image_nest(struct image *image, const char *name, struct coord_stat directory);
 
 void image_free(struct image *image);

@@ -18,7 +18,7 @@ enum { SET_OWNER_AND_MODE = COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID };
 struct planner {
     struct plan *plan;
     const struct plan_options *options;
-    const struct image_node *top;
+    const struct image_node *top; /* Below any ways. */
     size_t top_len, seen;
     struct buffer value;
 };
@@ -200,7 +200,7 @@ static int update(struct planner *p, const struct pair *pair, int node, bool has
 {
     const struct coord_stat *is = pair->is;
     struct coord_op attributes = attributes_for(p, &pair->wanted->stat, is);
-    bool is_closed = is_closed_to_owner(is->kind, is->mode, is->uid), any_stays;
+    bool is_closed = is_closed_to_owner(is->kind, is->mode, is->uid), any_stays = false;
     int error = 0;
 
     if (pair->wanted == p->top && p->options->keeps_top_mode)
@@ -246,6 +246,23 @@ static int replace(struct planner *p, const struct pair *pair, int node, bool *s
     return 0;
 }
 
+static int plan_name(struct planner *p, int dir, const char *name, const char *path,
+                     const struct image_node *wanted);
+
+/* Somebody else has made the directory since it was found to be missing. */
+static int pass_through(struct planner *p, const struct pair *way)
+{
+    size_t count;
+    const struct image_node *child = image_children(way->wanted, &count);
+    char *path = path_join(way->path, child->name);
+    int node = way->is->kind == COORD_DIRECTORY ? node_open(way->dir, way->name) : -ENOTDIR;
+    int error = node < 0 ? node : plan_name(p, node, child->name, path, child);
+
+    node_close(&node);
+    free(path);
+    return error;
+}
+
 static int plan_existing(struct planner *p, const struct pair *pair, bool *stays)
 {
     bool is_same_kind = pair->wanted && pair->wanted->stat.kind == pair->is->kind;
@@ -273,6 +290,8 @@ static int plan_pair(struct planner *p, const struct pair *pair, bool *stays)
     } else if (pair->is->owner != 0) {
         *stays = true;
         error = pair->wanted ? -EEPHEMERAL : 0;
+    } else if (pair->wanted && pair->wanted->is_way) {
+        error = pass_through(p, pair);
     } else {
         error = plan_existing(p, pair, stays);
     }
@@ -284,23 +303,34 @@ static int plan_pair(struct planner *p, const struct pair *pair, bool *stays)
     return error;
 }
 
-int plan_make(struct plan *plan, const struct image *image, int dir, const char *name,
-              const char *path, const struct plan_options *options)
+static int plan_name(struct planner *p, int dir, const char *name, const char *path,
+                     const struct image_node *wanted)
 {
-    struct planner p = {plan, options, &image->top, strlen(path), 0, {0}};
     struct control_answer listing = {0};
     const struct coord_answer *is = &listing.answer;
     int error = control_list(dir, *name ? name : ".", &listing);
-    struct pair pair = {dir, name, path, NULL, &image->top, is->zxid};
-    bool stays;
+    struct pair pair = {dir, name, path, NULL, wanted, is->zxid};
+    bool stays = false;
 
     if (!*name)
         pair.is = &is->node.stat;
     else if (is->child_count > 0)
         pair.is = &is->children[0].stat;
     if (error == 0)
-        error = plan_pair(&p, &pair, &stays);
+        error = plan_pair(p, &pair, &stays);
     control_answer_free(&listing);
+    return error;
+}
+
+int plan_make(struct plan *plan, const struct image *image, int dir, const char *name,
+              const char *path, const struct plan_options *options)
+{
+    struct planner p = {plan, options, &image->top, strlen(path), 0, {0}};
+    size_t count;
+
+    while (p.top->is_way)
+        p.top = image_children(p.top, &count);
+    int error = plan_name(&p, dir, name, path, &image->top);
     buffer_free(&p.value);
     return error;
 }

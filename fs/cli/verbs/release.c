@@ -1,6 +1,7 @@
 /* release.c: `coord publish`, `coord revert` and `coord export`, which take a whole tree at once.
  */
 #include "fs/cli/io/report.h"
+#include "fs/cli/read/node.h"
 #include "fs/cli/release/plan.h"
 #include "fs/cli/verbs/verbs.h"
 #include "lib/export.h"
@@ -9,6 +10,7 @@
 
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 enum { ATTEMPTS_MAX = 50 };
 
@@ -78,7 +80,9 @@ static int make_equal(struct location *location, struct image *image, const stru
                                    .prints = args->options[OPTION_DRY_RUN],
                                    .shown_top = t.shown};
     const char *name = *t.path ? strrchr(t.shown, '/') + 1 : "";
-    int dir = *t.path ? location->dir : location->node;
+    /* After a last name of "..", the location's `dir` is no parent. */
+    int dir = S_ISDIR(location->type) ? node_open(location->node, *name ? ".." : ".")
+                                      : dup(location->dir);
     struct plan plan = {0};
 
     for (bool again = error == 0; again;
@@ -94,6 +98,7 @@ static int make_equal(struct location *location, struct image *image, const stru
         report_below(attempts == ATTEMPTS_MAX && error == -COORD_ECHANGED ? -EUNSTEADY : error,
                      t.shown, text_format("%s", failed + (*failed == '/')));
     plan_free(&plan);
+    node_close(&dir);
     free(t.path);
     free(t.shown);
     return status;

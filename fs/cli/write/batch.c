@@ -126,10 +126,10 @@ static int send_in_stages(struct batch *batch, int status_fd)
     return send_txn(batch, status_fd, &apply, 1);
 }
 
-static int commit(struct batch *batch, int dir, const char *status_path,
+static int commit(struct batch *batch, int dir, const char *status_path, int access,
                   int (*send)(struct batch *batch, int status_fd))
 {
-    int status_fd = openat(dir, status_path, access_needed(batch) | O_CLOEXEC);
+    int status_fd = openat(dir, status_path, access | O_CLOEXEC);
 
     batch->result = (struct coord_result){0};
     if (status_fd < 0)
@@ -141,12 +141,12 @@ static int commit(struct batch *batch, int dir, const char *status_path,
 
 int batch_commit(struct batch *batch, int dir, const char *status_path)
 {
-    return commit(batch, dir, status_path, send_whole);
+    return commit(batch, dir, status_path, access_needed(batch), send_whole);
 }
 
 int batch_commit_in_stages(struct batch *batch, int dir, const char *status_path)
 {
-    return commit(batch, dir, status_path, send_in_stages);
+    return commit(batch, dir, status_path, O_RDWR, send_in_stages);
 }
 
 int batch_finish(struct batch *batch, int dir)

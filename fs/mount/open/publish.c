@@ -96,7 +96,7 @@ static void submit(struct draft *draft)
         .mtime_ns = draft->times.mtime_ns,
         .mzxid = draft->base_mzxid,
     };
-    struct coord_txn txn = {.op_count = 1, .ops = &op};
+    struct coord_txn txn = {.caller.uid = draft->uid, .op_count = 1, .ops = &op};
 
     if (file->birth)
         birth_describe(file, &op, &txn.caller);
