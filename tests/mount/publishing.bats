@@ -100,6 +100,24 @@ read_until_last() {
     assert_holds "$B/f" old
 }
 
+# An exit closes descriptors in order, so the frozen mount holds up the close that tells of the kill.
+@test "nor does a child that closes the file while its killed opener is still exiting" {
+    echo old >"$A/f"
+    background bash -c 'exec 5>"$1" 6>"$0"; echo half >&6
+        (exec 5>&-; echo $BASHPID >child; until [ -e go ]; do sleep 0.02; done) & wait' "$A/f" "$B/other"
+    opener=$!
+    eventually test -s child
+    cluster kill -STOP m2
+    kill -KILL $opener
+    eventually is_waiting_for_mount $opener
+    touch go
+    eventually has_ended "$(<child)"
+    cluster kill -CONT m2
+    eventually has_ended $opener
+    settle
+    assert_holds "$B/f" old
+}
+
 @test "a writer that merely fails publishes what it wrote" {
     run -7 sh -c 'exec >"$0"; echo half; exit 7' "$A/f"
     settle

@@ -2,6 +2,7 @@
 #include "fs/host/proc.h"
 
 #include <signal.h>
+#include <sys/wait.h>
 
 enum { MS_PER_S = 1000, FORK_ROUNDS_MAX = 64 };
 
@@ -119,6 +120,31 @@ static bool may_have_forked_sharer(const struct daemon *d, struct sharer_search 
     return true;
 }
 
+/* A thread that exits gives up its memory and its descriptors before it closes them. */
+static bool is_exiting(const struct proc_text *status)
+{
+    return !strstr(status->text, "\nVmExe:");
+}
+
+static int exit_status(pid_t thread)
+{
+    struct proc_text stat;
+
+    return proc_read(thread, "stat", &stat)
+               ? (int)strtol(proc_field(&stat, PROC_STAT_EXIT_CODE), NULL, 10)
+               : 0;
+}
+
+/* Such a process lists no descriptors, yet the close that discards its draft may be still to come.
+ */
+static bool is_being_killed(pid_t process)
+{
+    struct proc_text status;
+
+    return proc_read(process, "status", &status) && is_exiting(&status) &&
+           WIFSIGNALED(exit_status(process));
+}
+
 static void search_all(struct daemon *d, void *data)
 {
     struct sharer_search *search = data;
@@ -128,14 +154,13 @@ static void search_all(struct daemon *d, void *data)
         return;
     pid_t closer = (pid_t)proc_value(&text, "\nTgid:", 10);
 
-    /* A thread that exits gives up its memory and its descriptors before it closes them. One in
-     * execve has no program yet; looking into it would wait for the very close that waits for us.
-     */
-    search->closer_exits = !strstr(text.text, "\nVmExe:");
+    /* A thread in execve has no program yet; looking into it would wait for the very close that
+     * waits for us. */
+    search->closer_exits = is_exiting(&text);
     if (!search->closer_exits && proc_value(&text, "\nVmExe:", 10) == 0)
         return;
-    if (search->closer_exits && proc_read(search->closer, "stat", &text))
-        search->closer_status = (int)strtol(proc_field(&text, PROC_STAT_EXIT_CODE), NULL, 10);
+    if (search->closer_exits)
+        search->closer_status = exit_status(search->closer);
 
     enum proc_search own =
         search->closer_exits ? PROC_EMPTY : search_thread(d, search, search->closer);
@@ -143,8 +168,10 @@ static void search_all(struct daemon *d, void *data)
         return;
     for (unsigned i = 0; i < search->users->len; i++) {
         pid_t user = g_array_index(search->users, pid_t, i);
+        bool is_opener = i == 0;
 
-        if (user == 0 || (user != closer && is_sharer(d, search, user)))
+        if (user == 0 || (user != closer &&
+                          (is_sharer(d, search, user) || (is_opener && is_being_killed(user)))))
             return;
     }
     search->none_left = !may_have_forked_sharer(d, search, closer);
