@@ -170,6 +170,10 @@ static void take_lock(struct request *r)
     /* Only a file that the servers have can be locked. */
     if (r->file->birth && !publish(r, draft, AUDIENCE_CALLER))
         return;
+    if (file_was_stillborn(r->file)) {
+        request_reply(r, draft && draft->error != 0 ? draft->error : -ESTALE);
+        return;
+    }
     if (lock ? !prepare_again(r, lock) : !r->call.lock.is_flock && !request_inspect(r))
         return;
     /* `exec 9>lockfile` asks to empty a file that is empty already: no reason for a commit. */

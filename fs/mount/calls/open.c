@@ -171,7 +171,7 @@ static void open_for_writing(struct request *r)
 
     if (!request_may_write(r) || !await_late_drafts(r, r->file) || !path_confirm(r))
         return;
-    if (path_may_reopen(r) && !is_callers_alone(r))
+    if (file_was_stillborn(r->file) || (path_may_reopen(r) && !is_callers_alone(r)))
         path_retry(r);
     else if (shared && shared->state == DRAFT_FAILED)
         request_reply(r, shared->error);

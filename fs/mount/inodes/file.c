@@ -85,6 +85,11 @@ bool file_has_versions(const struct file *file)
     return file->role != ROLE_STATUS && S_ISREG(file_mode(file));
 }
 
+bool file_was_stillborn(const struct file *file)
+{
+    return file->node->removed && file->node->stat.czxid == 0 && !file->was_unlinked;
+}
+
 char *path_in(const struct cluster *c, const struct node *dir, const char *name)
 {
     GString *path = g_string_new(name);

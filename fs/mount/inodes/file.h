@@ -54,6 +54,9 @@ struct file *file_find(const struct node *node, enum role role, unsigned boxes);
 mode_t file_mode(const struct file *file);
 /* Whether it is a regular file whose bytes the cluster stores. */
 bool file_has_versions(const struct file *file);
+/* Whether it is a new file whose creation has failed. It counts as removed, but nobody has removed
+ * its name, so a write or a lock must not settle for it. */
+bool file_was_stillborn(const struct file *file);
 
 /* The path from the mount's root to a name in a directory, for people. The caller frees it. */
 char *path_in(const struct cluster *c, const struct node *dir, const char *name);
