@@ -125,7 +125,10 @@ static void on_cache_change(void *context, const struct change *change)
     (void)change;
 }
 
-static void drive(struct host *host);
+static void drive(struct machine *host)
+{
+    link_drive(&CONTAINER_OF(host, struct client, host)->p.link);
+}
 
 static void on_think(void *subject, uint64_t unused)
 {
@@ -140,74 +143,15 @@ static void on_think(void *subject, uint64_t unused)
               (struct event){.run = on_think, .subject = c, .host = &c->host});
 }
 
-static void on_up(struct end *end)
-{
-    struct client *c = end->owner;
-
-    coord_session_link_up(c->p.session, c->p.link, host_now_ms(&c->host));
-    drive(&c->host);
-}
-
-static void on_received(struct end *end, struct bytes bytes)
-{
-    struct client *c = end->owner;
-
-    coord_session_receive(c->p.session, c->p.link, bytes, host_now_ms(&c->host));
-    drive(&c->host);
-}
-
-static void on_closed(struct end *end)
-{
-    struct client *c = end->owner;
-
-    c->p.end = NULL;
-    coord_session_link_down(c->p.session, c->p.link, "closed", host_now_ms(&c->host));
-    drive(&c->host);
-}
-
-static void drive(struct host *host)
-{
-    static const struct end_handlers handlers = {on_up, on_received, on_closed};
-    struct client *c = CONTAINER_OF(host, struct client, host);
-
-    coord_session_advance(c->p.session, host_now_ms(host));
-
-    struct coord_link link = coord_session_link(c->p.session);
-    if (link.number != c->p.link) {
-        if (c->p.end)
-            network_close(c->p.end);
-        c->p.link = link.number;
-        c->p.end = link.number ? network_dial(host, link.address, &handlers, c) : NULL;
-    }
-    struct buffer *output = coord_session_output(c->p.session);
-    if (output->len > 0)
-        network_send(c->p.end, buffer_bytes(output));
-    output->len = 0;
-    host_wake_at(host, coord_session_deadline(c->p.session));
-}
-
 static void start(struct client *c)
 {
     static const struct coord_handlers handlers = {on_connected, on_disconnected, on_expired,
                                                    on_event, on_settled};
-    struct sim *sim = c->host.sim;
-    const char *addresses[SERVERS_MAX];
-    struct coord_session_options options = {
-        .servers = addresses,
-        .server_count = MAX(sim->server_count, sim->options.addresses),
-        .host = c->host.name,
-        .timeout_ms = sim->options.session_timeout_ms,
-        .seed = sim_below(sim, UINT64_MAX),
-        .handlers = &handlers,
-        .context = c,
-    };
 
-    for (unsigned i = 0; i < options.server_count; i++)
-        addresses[i] = sim->servers[i].host.name;
-    c->p = (struct process){.session = coord_session_new(&options, host_now_ms(&c->host)),
-                            .view = view_new()};
+    c->p = (struct process){.view = view_new()};
+    c->p.session = link_open(&c->p.link, &c->host, &handlers, c);
     mirror_init(&c->p.mirror, c->p.session, on_cache_change, c);
-    sim_after(sim, 0, (struct event){.run = on_think, .subject = c, .host = &c->host});
+    sim_after(c->host.sim, 0, (struct event){.run = on_think, .subject = c, .host = &c->host});
 }
 
 static void stop(struct client *c)
@@ -234,7 +178,7 @@ void client_destroy(struct client *c)
     g_free(c);
 }
 
-struct host *client_host(struct client *c)
+struct machine *client_host(struct client *c)
 {
     return &c->host;
 }
@@ -245,4 +189,9 @@ void client_restart(struct client *c)
     stop(c);
     host_kill(&c->host, sim_one_in(c->host.sim, 2));
     start(c);
+}
+
+bool client_counts(enum tally tally)
+{
+    return tally < TALLY_FIRST_OF_MOUNTS;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/mount/cache/mirror.h"
+#include "tests/sim/link.h"
 #include "tests/sim/oracle.h"
 #include "tests/sim/ranges.h"
 
@@ -33,8 +34,7 @@ struct call {
 struct process {
     struct coord_session *session;
     struct mirror mirror;
-    struct end *end;
-    uint64_t link;
+    struct link link;
     struct view view;
     uint64_t zxid, event_zxid;
 
@@ -50,7 +50,7 @@ struct process {
 };
 
 struct client {
-    struct host host;
+    struct machine host;
     struct process p;
     enum { WORKING, FINISHING, FINISHED } phase;
 };

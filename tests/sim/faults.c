@@ -155,7 +155,7 @@ static void wipe(struct sim *sim, struct server *server)
     server->joins_only = sim_one_in(sim, 2);
 }
 
-static void pause_host(struct sim *sim, struct host *host, int64_t duration_us)
+static void pause_host(struct sim *sim, struct machine *host, int64_t duration_us)
 {
     sim_trace(sim, "pause %s for %" PRId64 " ms", host->name, duration_us / MS);
     host->paused = true;

@@ -36,6 +36,18 @@ static const char *const tally_names[TALLIES] = {
     [TALLY_PEER_SENDS] = "sends between servers",
     [TALLY_LOG_WRITES] = "log writes",
     [TALLY_TURNS] = "server turns",
+    [TALLY_PUBLICATIONS] = "drafts published",
+    [TALLY_APPENDS] = "appends",
+    [TALLY_SHARED_DRAFTS] = "drafts shared by two processes",
+    [TALLY_KILLED_WRITERS] = "writers killed",
+    [TALLY_NAME_CHANGES] = "changes to names",
+    [TALLY_SECOND_WALKS] = "paths walked again",
+    [TALLY_READS] = "files read",
+    [TALLY_OUTDATED_READS] = "files replaced while they were read",
+    [TALLY_INTERRUPTS] = "calls interrupted",
+    [TALLY_STOPPED_HOLDERS] = "lock holders stopped",
+    [TALLY_UNSENT] = "drafts kept as unsent",
+    [TALLY_REPLAYS] = "replays",
 };
 
 static char last_words[64];
@@ -79,6 +91,8 @@ static int run_seeds(uint64_t first, uint64_t count, bool verbose)
     }
     printf("seeds %" PRIu64 " to %" PRIu64 " passed, with\n", first, first + count - 1);
     for (int i = 0; i < TALLIES; i++) {
+        if (!client_counts(i))
+            continue;
         printf("%14" PRIu64 " %s\n", tallies[i], tally_names[i]);
         if (tallies[i] == 0 && count >= SEEDS_FOR_FULL_COVERAGE) {
             fprintf(stderr, "the run had no %s, so it proves too little\n", tally_names[i]);

@@ -73,7 +73,7 @@ static void on_arrival(void *subject, uint64_t through)
     }
 }
 
-struct end *network_dial(struct host *from, const char *address,
+struct end *network_dial(struct machine *from, const char *address,
                          const struct end_handlers *handlers, void *owner)
 {
     struct sim *sim = from->sim;
@@ -125,7 +125,7 @@ void network_reset(struct end *end)
     }
 }
 
-void network_drop_host(struct host *host, bool silently)
+void network_drop_host(struct machine *host, bool silently)
 {
     for (unsigned i = 0; i < 2 * host->sim->ends->len; i++) {
         struct end *end = (struct end *)g_ptr_array_index(host->sim->ends, i / 2) + i % 2;
@@ -139,7 +139,7 @@ void network_drop_host(struct host *host, bool silently)
     }
 }
 
-void network_isolate(struct host *host, bool inward, bool outward)
+void network_isolate(struct machine *host, bool inward, bool outward)
 {
     for (unsigned other = 0; other < HOSTS_MAX; other++) {
         host->sim->blocked[other][host->index] |= inward;

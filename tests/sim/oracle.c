@@ -38,7 +38,8 @@ struct oracle {
     struct buffer scratch;
     uint32_t committing_epoch; /* Of the leader under which the last entry committed. */
     struct lease leases[CLIENTS_MAX];
-    const struct host *to_corrupt;
+    const struct machine *to_corrupt;
+    void (*judge)(const struct tree_change *change);
 };
 
 /* The linker sends the service's calls of tree_apply() to the wrapper, which has no context. */
@@ -67,8 +68,10 @@ static void on_change(void *context, const struct tree_change *change)
     if (!change->node || kind == COORD_TOUCHED)
         return;
     const struct version *node = timeline_add(o->timeline, o->tree, change);
-    if (node->size > 0 &&
-        (kind == COORD_CREATED || kind == COORD_WRITTEN || kind == COORD_APPENDED))
+    if (o->judge)
+        o->judge(change);
+    else if (node->size > 0 &&
+             (kind == COORD_CREATED || kind == COORD_WRITTEN || kind == COORD_APPENDED))
         note_write(o, node->tail, node->zxid);
 }
 
@@ -95,7 +98,7 @@ static void on_session_ended(void *context, const struct session_record *session
     g_array_append_val(o->endings, ending);
 }
 
-void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t session,
+void oracle_on_lease(struct oracle *o, const struct machine *client, uint64_t session,
                      int64_t until_ms)
 {
     unsigned index = client->index - SERVERS_MAX;
@@ -187,7 +190,7 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
                       struct tree_outcome *outcome)
 {
     struct oracle *o = the_oracle;
-    const struct host *host = o ? o->sim->running : NULL;
+    const struct machine *host = o ? o->sim->running : NULL;
     struct step step = {zxid, XXH3_64bits_withSeed(entry.at, entry.len, (uint64_t)wall_ns), 0};
 
     if (!host)
@@ -274,6 +277,16 @@ uint64_t oracle_directory_count(const struct oracle *o)
 const struct timeline *oracle_timeline(const struct oracle *o)
 {
     return o->timeline;
+}
+
+const struct tree *oracle_tree(const struct oracle *o)
+{
+    return o->tree;
+}
+
+void oracle_delegate(struct oracle *o, void (*judge)(const struct tree_change *change))
+{
+    o->judge = judge;
 }
 
 uint32_t oracle_new_tag(struct oracle *o, unsigned writer)

@@ -14,11 +14,15 @@ uint64_t oracle_session_count(const struct oracle *o);
 uint64_t oracle_directory_count(const struct oracle *o);
 const struct timeline *oracle_timeline(const struct oracle *o);
 
+const struct tree *oracle_tree(const struct oracle *o);
+/* Has another judge hear of each change to a node. The oracle then expects no tags in data. */
+void oracle_delegate(struct oracle *o, void (*judge)(const struct tree_change *change));
+
 /* Each write's data begins and ends with a tag of its own. `writer` is a client's process. */
 uint32_t oracle_new_tag(struct oracle *o, unsigned writer);
 void oracle_on_result(struct oracle *o, uint32_t tag, const struct coord_result *result);
 /* A client believes that its session is alive until this time of its own. */
-void oracle_on_lease(struct oracle *o, const struct host *client, uint64_t session,
+void oracle_on_lease(struct oracle *o, const struct machine *client, uint64_t session,
                      int64_t until_ms);
 /* A client has been granted a lock with this fence. */
 void oracle_on_fence(struct oracle *o, uint64_t fence);

@@ -10,7 +10,7 @@ static struct server *server_of(const struct end *end)
 
 void server_begin_turn(struct server *server)
 {
-    struct host *host = &server->host;
+    struct machine *host = &server->host;
 
     host->sim->running = host;
     core_set_time(server->core, host_now_ms(host),
@@ -93,7 +93,7 @@ void server_end_turn(struct server *server)
                   (struct event){.run = on_stop, .subject = server, .host = &server->host});
 }
 
-static void on_turn(struct host *host)
+static void on_turn(struct machine *host)
 {
     struct server *server = CONTAINER_OF(host, struct server, host);
 
@@ -127,7 +127,7 @@ static void on_closed(struct end *end)
 
 static const struct end_handlers handlers = {.received = on_received, .closed = on_closed};
 
-static void on_accept(struct host *host, struct end *end)
+static void on_accept(struct machine *host, struct end *end)
 {
     struct server *server = CONTAINER_OF(host, struct server, host);
     struct connection_options options = {

@@ -168,9 +168,9 @@ bool sim_run_until(struct sim *sim, bool (*condition)(struct sim *sim), int64_t 
     return true;
 }
 
-void host_init(struct host *host, struct sim *sim, unsigned index)
+void host_init(struct machine *host, struct sim *sim, unsigned index)
 {
-    *host = (struct host){.sim = sim, .index = index, .timer_us = INT64_MAX};
+    *host = (struct machine){.sim = sim, .index = index, .timer_us = INT64_MAX};
     host->clock_origin_us = (int64_t)sim_below(sim, 1000 * SECONDS);
     host->drift_ppm = (int64_t)sim_below(sim, 2 * DRIFT_PPM_MAX + 1) - DRIFT_PPM_MAX;
     if (index < SERVERS_MAX)
@@ -179,19 +179,19 @@ void host_init(struct host *host, struct sim *sim, unsigned index)
         snprintf(host->name, sizeof host->name, "c%c", (char)('1' + index - SERVERS_MAX));
 }
 
-static int64_t host_now_us(const struct host *host)
+static int64_t host_now_us(const struct machine *host)
 {
     return host->clock_origin_us + host->sim->now_us * (SECONDS + host->drift_ppm) / SECONDS;
 }
 
-int64_t host_now_ms(const struct host *host)
+int64_t host_now_ms(const struct machine *host)
 {
     return host_now_us(host) / MS;
 }
 
 static void on_timer(void *subject, uint64_t at_us)
 {
-    struct host *host = subject;
+    struct machine *host = subject;
 
     if (host->timer_us != (int64_t)at_us)
         return;
@@ -199,7 +199,7 @@ static void on_timer(void *subject, uint64_t at_us)
     host->turn(host);
 }
 
-void host_wake_in(struct host *host, int64_t delay_us)
+void host_wake_in(struct machine *host, int64_t delay_us)
 {
     int64_t at_us = host->sim->now_us + delay_us;
 
@@ -211,7 +211,7 @@ void host_wake_in(struct host *host, int64_t delay_us)
                   .run = on_timer, .subject = host, .argument = (uint64_t)at_us, .host = host});
 }
 
-void host_wake_at(struct host *host, int64_t host_ms)
+void host_wake_at(struct machine *host, int64_t host_ms)
 {
     int64_t wait_us = MIN(host_ms, host_now_ms(host) + 10000) * MS - host_now_us(host);
 
@@ -221,13 +221,13 @@ void host_wake_at(struct host *host, int64_t host_ms)
     host_wake_in(host, MAX(wait_us, 0) * SECONDS / (SECONDS + host->drift_ppm) + 5);
 }
 
-void host_resume(struct host *host)
+void host_resume(struct machine *host)
 {
     host->paused = false;
     sim_release(host->sim);
 }
 
-void host_kill(struct host *host, bool power_cut)
+void host_kill(struct machine *host, bool power_cut)
 {
     host->life++;
     host->timer_us = INT64_MAX;

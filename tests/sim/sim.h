@@ -46,6 +46,19 @@ enum tally {
     TALLY_PEER_SENDS,
     TALLY_LOG_WRITES,
     TALLY_TURNS,
+    TALLY_FIRST_OF_MOUNTS,
+    TALLY_PUBLICATIONS = TALLY_FIRST_OF_MOUNTS,
+    TALLY_APPENDS,
+    TALLY_SHARED_DRAFTS,
+    TALLY_KILLED_WRITERS,
+    TALLY_NAME_CHANGES,
+    TALLY_SECOND_WALKS,
+    TALLY_READS,
+    TALLY_OUTDATED_READS,
+    TALLY_INTERRUPTS,
+    TALLY_STOPPED_HOLDERS,
+    TALLY_UNSENT,
+    TALLY_REPLAYS,
     TALLIES,
 };
 
@@ -62,7 +75,7 @@ enum moment {
 struct end;
 struct sim;
 
-struct host {
+struct machine {
     struct sim *sim;
     unsigned index;
     char name[8];  /* Also its address. */
@@ -70,9 +83,9 @@ struct host {
     bool paused;
     int64_t clock_origin_us, drift_ppm, wall_offset_ns;
     int64_t timer_us; /* Of the earliest timer event, or INT64_MAX. */
-    void (*turn)(struct host *host);
+    void (*turn)(struct machine *host);
     /* Takes a new connection by setting its handlers, or refuses it by leaving them NULL. */
-    void (*accept)(struct host *host, struct end *end);
+    void (*accept)(struct machine *host, struct end *end);
 };
 
 struct event {
@@ -81,7 +94,7 @@ struct event {
     void (*run)(void *subject, uint64_t argument);
     void *subject;
     uint64_t argument;
-    struct host *host; /* If not NULL: it waits while that is paused, and ends with its life. */
+    struct machine *host; /* If not NULL: it waits while that is paused, and ends with its life. */
     unsigned life;
 };
 
@@ -93,7 +106,7 @@ struct end_handlers {
 
 /* One end of a TCP connection. It lasts as long as the simulation. */
 struct end {
-    struct host *host;
+    struct machine *host;
     struct end *far;
     const struct end_handlers *handlers; /* NULL until it is accepted. */
     void *owner;
@@ -124,7 +137,7 @@ struct disk {
 };
 
 struct server {
-    struct host host;
+    struct machine host;
     uint32_t id;
     struct members flags;
     struct core *core; /* NULL while it is down. */
@@ -153,7 +166,7 @@ struct sim {
     uint64_t events_made, events_run;
     GArray *queue; /* A heap. */
     GArray *held;  /* Behind a pause or a partition. */
-    struct host *running;
+    struct machine *running;
 
     GPtrArray *ends;
     bool blocked[HOSTS_MAX][HOSTS_MAX]; /* From, to. */
@@ -201,24 +214,24 @@ bool sim_is_healthy(struct sim *sim);
 /* Has each client finish its work, then write and sync once more, and checks the end state. */
 void sim_settle(struct sim *sim);
 
-void host_init(struct host *host, struct sim *sim, unsigned index);
-int64_t host_now_ms(const struct host *host);
-void host_wake_in(struct host *host, int64_t delay_us);
-void host_wake_at(struct host *host, int64_t host_ms);
-void host_resume(struct host *host);
+void host_init(struct machine *host, struct sim *sim, unsigned index);
+int64_t host_now_ms(const struct machine *host);
+void host_wake_in(struct machine *host, int64_t delay_us);
+void host_wake_at(struct machine *host, int64_t host_ms);
+void host_resume(struct machine *host);
 /* Ends its process. After a power cut the other ends of its connections are not told. */
-void host_kill(struct host *host, bool power_cut);
+void host_kill(struct machine *host, bool power_cut);
 
 /* network.c */
 
-struct end *network_dial(struct host *from, const char *address,
+struct end *network_dial(struct machine *from, const char *address,
                          const struct end_handlers *handlers, void *owner);
 void network_send(struct end *end, struct bytes bytes);
 void network_close(struct end *end);
 /* Breaks the connection, which both ends notice. */
 void network_reset(struct end *end);
-void network_drop_host(struct host *host, bool silently);
-void network_isolate(struct host *host, bool inward, bool outward);
+void network_drop_host(struct machine *host, bool silently);
+void network_isolate(struct machine *host, bool inward, bool outward);
 void network_heal(struct sim *sim);
 void network_free(struct sim *sim);
 
@@ -256,16 +269,18 @@ void server_on_moment(struct server *server, enum moment moment);
 void server_begin_turn(struct server *server);
 void server_end_turn(struct server *server);
 
-/* client.c and user.c */
+/* client.c and user.c, or mount/ in their place */
 
 struct client *client_new(struct sim *sim, unsigned index);
 void client_destroy(struct client *client);
-struct host *client_host(struct client *client);
+struct machine *client_host(struct client *client);
 /* Kills its process, and starts another with a new session. */
 void client_restart(struct client *client);
 /* Has it do one last write and sync, and no more. */
 void client_finish(struct client *client);
 bool client_has_finished(const struct client *client);
+/* Whether runs with such clients can raise the tally. */
+bool client_counts(enum tally tally);
 
 /* faults.c */
 
