@@ -319,3 +319,46 @@ PYTHON
     remount m2 fresh_reads
     as_on_a_disk 'mv e/sub moved; ln -sfn moved link' link/f READING
 }
+
+# These open a directory first, which is a read. They cannot be sent round again from its name.
+declare -gA FROM_A_DESCRIPTOR=(
+    [cp]='cp other next "$0/"'
+    [mv]='mv other "$0/"'
+    [rm]='rm -r "$0/"'
+    [find]='find "$0/" -name f -delete'
+    [chmod]='chmod -R 700 "$0/"'
+    [tar]='tar -cf - other | tar -xf - -C "$0"'
+)
+
+spare_the_old_directory() {
+    local name path form_pids=() expected
+    plant disk
+    expected=$(tree-state disk/d)
+    for name in "${!FROM_A_DESCRIPTOR[@]}"; do plant "$A/$name-d" "$A/$name-link"; done
+    let_b_trail
+    for name in "${!FROM_A_DESCRIPTOR[@]}"; do
+        (cd "$A/$name-d" && mv d old && mv e d)
+        (cd "$A/$name-link" && ln -sfn e link && mv d old)
+        for path in d link; do start_form "$B/$name-$path" "${FROM_A_DESCRIPTOR[$name]}" $path "$name-$path"; done
+    done
+    heal_under_forms
+    for path in "$C"/*/old; do assert_equal "$path: $(tree-state "$path")" "$path: $expected"; done
+}
+
+@test "a command that works from a directory's descriptor spares one that had lost its name" {
+    untraced spare_the_old_directory
+}
+
+@test "but a descriptor that is known to be right follows its directory, as on a disk" {
+    mkdir "$A/d"
+    settle
+    python3 - "$A" "$B" <<'PYTHON'
+import os, sys
+directory = os.open(sys.argv[2] + "/d", os.O_RDONLY)
+os.mkdir("first", dir_fd=directory)
+os.rename(sys.argv[1] + "/d", sys.argv[1] + "/e")
+os.mkdir("second", dir_fd=directory)
+PYTHON
+    settle
+    assert_lists "$C/e" first second
+}

@@ -182,6 +182,10 @@ void call_fsync(struct request *r)
         request_run(r, publish_for_fsync);
     } else if (request_may_write(r) && (r->has_caught_up || await_late_drafts(r, NULL)) &&
                request_catch_up(r)) {
+        struct walk *walk = walk_of(&r->mount->walks, r->call.caller.thread);
+
+        if (walk)
+            trail_note_sync(&walk->trail, cluster_now_ms(&r->mount->cluster));
         request_reply(r, 0);
     }
 }

@@ -71,12 +71,21 @@ void call_make(struct request *r)
         path_commit(r, &txn, on_made);
 }
 
+/* This host has moved or removed the file, so threads that found it before were not misled. */
+static void excuse_trails(struct request *r, const struct file *file)
+{
+    if (!file_has_versions(file))
+        walks_confirm(&r->mount->walks, &r->mount->cluster.mirror.cache, INT64_MIN,
+                      file->node->stat.id);
+}
+
 /* The kernel has removed the file, or replaced it. If it was a new file, it is never published. */
 static void note_unlinked(struct request *r, struct file *file)
 {
     if (!file)
         return;
     file->was_unlinked = true;
+    excuse_trails(r, file);
     replay_overtake_file(&r->mount->replays, file, REPLAY_REMOVE);
     if (file->birth)
         birth_abort(file);
@@ -175,6 +184,7 @@ static void on_renamed(struct request *r, const struct coord_result *result)
     if (result->error == 0) {
         if (r->victim != r->subject)
             note_unlinked(r, r->victim);
+        excuse_trails(r, r->subject);
         replay_overtake_file(replays, r->subject, REPLAY_MOVE);
         replay_overtake_name(replays, r->file, r->call.name, NULL);
         replay_overtake_name(replays, to_dir, r->call.to_name,

@@ -34,61 +34,73 @@ bool path_may_reopen(const struct request *r)
     return r->call.caller.thread != 0 && !(walk_is_retry(r->walk) && r->walk->retry.opens);
 }
 
-static bool is_at_or_below(const struct inode *inode, uint64_t dir)
+static struct trail *trail_of(const struct request *r)
 {
-    const struct node *node = inode ? inode->file->node : NULL;
+    struct walk *walk = walk_find(&r->mount->walks, r->call.caller.thread);
 
-    while (node && node->stat.id != dir)
-        node = node->parent;
-    return node != NULL;
+    return walk ? &walk->trail : NULL;
 }
 
-/* A hop that this call has just found to be false, and that led towards its subject. */
-static struct hop false_hop(const struct request *r)
+static struct subjects subjects_of(const struct request *r)
 {
-    const struct hop *hop =
-        r->route_stood ? route_first_fallen(&r->walk->route, cache_of(r)) : NULL;
-    bool is_final =
-        hop && r->call.kind != CALL_CREATE && hop->node == r->file->node->stat.id && !r->call.name;
+    return (struct subjects){{r->file->node, r->to_dir ? r->to_dir->file->node : NULL}};
+}
 
-    if (hop && !is_final &&
-        (hop->is_symlink || is_at_or_below(r->inode, hop->node) ||
-         is_at_or_below(r->to_dir, hop->node)))
-        return *hop;
-    return (struct hop){0};
+/* The call may start from a directory that its thread has opened a moment ago, so the way to that
+ * directory is checked with the route. */
+static void add_basis(struct request *r)
+{
+    struct walk *walk = r->walk;
+
+    if (!walk || walk->has_basis || !trail_of(r) ||
+        (!r->call.name && route_length(&walk->route) == 0))
+        return;
+    walk->has_basis = true;
+    trail_find_basis(trail_of(r), subjects_of(r), &walk->basis);
+    for (unsigned i = 0; i < route_length(&walk->basis); i++)
+        route_append(&walk->route, route_hop(&walk->basis, i));
+}
+
+static void note_confirmed(struct request *r)
+{
+    r->is_route_confirmed = true;
+    if (trail_of(r))
+        route_clear(&trail_of(r)->hops);
 }
 
 void path_retry(struct request *r)
 {
     struct walk *next = walk_of(&r->mount->walks, r->call.caller.thread);
 
-    /* After a second ESTALE there may be no further walk, and the thread's next call is a new one.
-     */
-    if (next)
+    if (next) {
         next->retry = (struct retry){
             .is_due = true,
+            /* After a second ESTALE there is no further walk, and the next call is a new one. */
             .has_caught_up = r->has_caught_up && !walk_is_retry(r->walk),
             .paths = paths_of(r),
             .opens = opens(r),
             .needs_bytes = opens(r) && open_needs_bytes((int)r->call.flags),
             .only_reads = r->call.kind == CALL_OPEN && !open_writes((int)r->call.flags),
-            .false_hop = false_hop(r),
         };
+        if (r->walk)
+            trail_judge(&next->trail, &r->walk->basis, cache_of(r));
+    }
     request_reply(r, -ESTALE);
 }
 
-/* `cp f DIR/` first opens DIR, which we see only as lookups, and then works from that descriptor.
- * If those lookups were false, a second walk cannot mend that, so the call fails. */
-static bool has_shed_false_hop(struct request *r)
+/* A second walk cannot mend a descriptor that leads to the wrong directory, so the call fails. */
+static bool has_true_start(struct request *r)
 {
-    if (!walk_is_retry(r->walk) || r->walk->retry.false_hop.node == 0)
+    if (!trail_of(r) || !trail_misleads(trail_of(r), subjects_of(r)))
         return true;
     if (!request_inspect(r))
         return false;
-    if (!r->inspection->starts_at_descriptor)
-        return true;
-    request_reply(r, -ESTALE);
-    return false;
+    if (r->inspection->starts_at_descriptor) {
+        request_reply(r, -ESTALE);
+        return false;
+    }
+    trail_forgive(trail_of(r));
+    return true;
 }
 
 static bool needs_no_check(const struct request *r)
@@ -109,18 +121,17 @@ static bool reject_route(struct request *r)
 
 bool path_confirm(struct request *r)
 {
-    if (!has_shed_false_hop(r))
+    if (!has_true_start(r))
         return false;
     if (needs_no_check(r))
         return true;
-    bool stands = !r->walk || route_stands(&r->walk->route, cache_of(r));
-
-    if (!r->has_caught_up) {
-        r->route_stood = stands && r->walk;
-        return request_catch_up(r);
-    }
-    r->is_route_confirmed = stands && r->route_checks == 0;
-    return r->is_route_confirmed || reject_route(r);
+    add_basis(r);
+    if (!request_catch_up(r))
+        return false;
+    if (r->route_checks > 0 || (r->walk && !route_stands(&r->walk->route, cache_of(r))))
+        return reject_route(r);
+    note_confirmed(r);
+    return true;
 }
 
 static void on_committed(struct request *r, const struct coord_result *result)
@@ -138,7 +149,7 @@ static void on_committed(struct request *r, const struct coord_result *result)
         own.op_count -= r->route_checks;
     }
     r->route_checks = 0;
-    r->is_route_confirmed = true;
+    note_confirmed(r);
     r->route_outcome(r, &own);
 }
 
@@ -148,12 +159,12 @@ void path_commit(struct request *r, const struct coord_txn *txn, request_outcome
     const struct route *route = r->walk ? &r->walk->route : &(struct route){0};
 
     INVARIANT(txn->op_count <= CHANGE_OPS_MAX);
+    add_basis(r);
     if (needs_no_check(r) || r->has_caught_up || route_length(route) > ROUTE_CHECKS_MAX ||
         !route_stands(route, cache_of(r))) {
         if (path_confirm(r))
             request_commit(r, txn, outcome);
-    } else if (has_shed_false_hop(r)) {
-        r->route_stood = r->walk != NULL;
+    } else if (has_true_start(r)) {
         r->route_checks = route_checks(route, cache_of(r), ops);
         r->route_outcome = outcome;
         memcpy(ops + r->route_checks, txn->ops, txn->op_count * sizeof *ops);

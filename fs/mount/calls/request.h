@@ -48,7 +48,7 @@ struct request {
     uint64_t changes_due, closes_seen; /* Of a draft. */
     unsigned advances_due;             /* Of the inode. */
     bool has_caught_up, has_refreshed;
-    bool route_stood, is_route_confirmed;
+    bool is_route_confirmed;
     uint32_t route_checks;
     request_outcome *route_outcome;
     bool may_apply;  /* Its change may commit even if it gives up waiting. */

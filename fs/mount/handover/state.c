@@ -295,14 +295,17 @@ CARRIER(inode, INODE)
 CARRIER(inodes, INODES)
 
 #define HOP(F) F(dir, NUMBER) F(node, NUMBER) F(name_hash, NUMBER) F(mode, NUMBER) F(uid, NUMBER) \
-    F(gid, NUMBER) F(is_symlink, NUMBER)
+    F(gid, NUMBER) F(is_symlink, NUMBER) F(at_ms, NUMBER)
 CARRIER(hop, HOP)
 
 #define ROUTE(F) F(hops, ARRAY, struct hop, hop)
 CARRIER(route, ROUTE)
 
+#define TRAIL(F) F(hops, PART, route) F(wrong_dir, NUMBER) F(synced_ms, NUMBER)
+CARRIER(trail, TRAIL)
+
 #define RETRY(F) F(is_due, NUMBER) F(has_caught_up, NUMBER) F(paths, NUMBER) F(opens, NUMBER) \
-    F(needs_bytes, NUMBER) F(only_reads, NUMBER) F(false_hop, PART, hop)
+    F(needs_bytes, NUMBER) F(only_reads, NUMBER)
 CARRIER(retry, RETRY)
 
 #define LAST_LOOKUP(F) F(dir, NUMBER) F(name_hash, NUMBER) F(found, NUMBER) \
@@ -310,8 +313,8 @@ CARRIER(retry, RETRY)
 CARRIER_OF_TYPE(last_lookup, typeof(((struct walk *)0)->last), LAST_LOOKUP)
 
 #define WALK(F) F(route, PART, route) F(former, PART, route) F(retry, PART, retry) \
-    F(own, POINTER, inode) F(last, PART, last_lookup) F(starts, NUMBER) F(thread, NUMBER) \
-    F(link, FRESH)
+    F(own, POINTER, inode) F(trail, PART, trail) F(basis, PART, route) F(has_basis, NUMBER) \
+    F(last, PART, last_lookup) F(starts, NUMBER) F(thread, NUMBER) F(link, FRESH)
 CARRIER(walk, WALK)
 
 #define WALKS(F) F(by_thread, REPAIR, index_walks) F(by_age, QUEUE, walk, link)

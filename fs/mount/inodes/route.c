@@ -6,24 +6,21 @@
  * covers the two deepest paths of a rename. */
 enum { HOPS_KEPT = 2 * COORD_PATH_DEPTH_MAX + 64, HOPS_MAX = HOPS_KEPT + 64 };
 
-static const struct hop *hop_at(const struct route *route, unsigned index)
-{
-    return &g_array_index(route->hops, struct hop, index);
-}
-
 uint64_t name_hash(const char *name)
 {
     return XXH3_64bits(name, strlen(name));
 }
 
-static void append(struct route *route, const struct hop *hop)
+void route_append(struct route *route, const struct hop *hop)
 {
     for (unsigned i = 0; i < MIN(route_length(route), ROUTE_CHECKS_MAX); i++) {
-        const struct hop *known = hop_at(route, route_length(route) - 1 - i);
+        struct hop *known = &g_array_index(route->hops, struct hop, route_length(route) - 1 - i);
 
         if (known->node == hop->node && known->dir == hop->dir &&
-            known->name_hash == hop->name_hash)
+            known->name_hash == hop->name_hash) {
+            known->at_ms = MAX(known->at_ms, hop->at_ms);
             return;
+        }
     }
     if (!route->hops)
         route->hops = g_array_new(FALSE, FALSE, sizeof *hop);
@@ -32,19 +29,40 @@ static void append(struct route *route, const struct hop *hop)
     g_array_append_val(route->hops, *hop);
 }
 
-void route_add(struct route *route, const struct node *node)
+struct hop hop_to(const struct node *node)
 {
     const struct coord_stat *stat = &node->stat;
 
-    if (node->parent)
-        append(route, &(struct hop){node->parent->stat.id, stat->id, name_hash(node->name),
-                                    stat->mode, stat->uid, stat->gid, stat->kind == COORD_SYMLINK});
+    return (struct hop){node->parent->stat.id,
+                        stat->id,
+                        name_hash(node->name),
+                        stat->mode,
+                        stat->uid,
+                        stat->gid,
+                        .is_symlink = stat->kind == COORD_SYMLINK};
+}
+
+bool hop_has_fallen(const struct hop *hop, const struct cache *cache)
+{
+    const struct node *node = cache_find(cache, hop->node);
+
+    return !node || !node->parent || node->parent->stat.id != hop->dir ||
+           name_hash(node->name) != hop->name_hash;
+}
+
+void route_add(struct route *route, const struct node *node)
+{
+    if (!node->parent)
+        return;
+    struct hop hop = hop_to(node);
+
+    route_append(route, &hop);
 }
 
 void route_join(struct route *route, struct route *more)
 {
     for (unsigned i = 0; i < route_length(more); i++)
-        append(route, hop_at(more, i));
+        route_append(route, route_hop(more, i));
     route_clear(more);
 }
 
@@ -56,21 +74,16 @@ void route_clear(struct route *route)
 bool route_passes(const struct route *route, uint64_t node)
 {
     for (unsigned i = 0; i < route_length(route); i++)
-        if (hop_at(route, i)->node == node)
+        if (route_hop(route, i)->node == node)
             return true;
     return false;
 }
 
 const struct hop *route_first_fallen(const struct route *route, const struct cache *cache)
 {
-    for (unsigned i = 0; i < route_length(route); i++) {
-        const struct hop *hop = hop_at(route, i);
-        const struct node *node = cache_find(cache, hop->node);
-
-        if (!node || !node->parent || node->parent->stat.id != hop->dir ||
-            name_hash(node->name) != hop->name_hash)
-            return hop;
-    }
+    for (unsigned i = 0; i < route_length(route); i++)
+        if (hop_has_fallen(route_hop(route, i), cache))
+            return route_hop(route, i);
     return NULL;
 }
 
@@ -79,7 +92,7 @@ bool route_stands(const struct route *route, const struct cache *cache)
     if (route_first_fallen(route, cache))
         return false;
     for (unsigned i = 0; i < route_length(route); i++) {
-        const struct hop *hop = hop_at(route, i);
+        const struct hop *hop = route_hop(route, i);
         const struct coord_stat *stat = &cache_find(cache, hop->node)->stat;
 
         if (stat->mode != hop->mode || stat->uid != hop->uid || stat->gid != hop->gid)
@@ -93,7 +106,7 @@ uint32_t route_checks(const struct route *route, const struct cache *cache,
 {
     INVARIANT(route_length(route) <= ROUTE_CHECKS_MAX);
     for (unsigned i = 0; i < route_length(route); i++) {
-        const struct hop *hop = hop_at(route, i);
+        const struct hop *hop = route_hop(route, i);
 
         checks[i] = (struct coord_op){.kind = COORD_OP_CHECK,
                                       .flags = COORD_IF_ID,

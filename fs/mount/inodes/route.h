@@ -13,6 +13,7 @@ struct hop {
     uint64_t name_hash;
     uint32_t mode, uid, gid;
     bool is_symlink;
+    int64_t at_ms; /* Of its latest lookup, if that is known. */
 };
 
 struct route {
@@ -21,6 +22,12 @@ struct route {
 
 uint64_t name_hash(const char *name);
 
+/* The node must have a place in the tree. */
+struct hop hop_to(const struct node *node);
+/* Whether the cache no longer has the hop's node under that name. */
+bool hop_has_fallen(const struct hop *hop, const struct cache *cache);
+
+void route_append(struct route *route, const struct hop *hop);
 /* Ignores a node that has no place in the tree. */
 void route_add(struct route *route, const struct node *node);
 /* Moves all of the second route's hops to the end of the first. */
@@ -32,9 +39,14 @@ static inline unsigned route_length(const struct route *route)
     return route->hops ? route->hops->len : 0;
 }
 
+static inline const struct hop *route_hop(const struct route *route, unsigned index)
+{
+    return &g_array_index(route->hops, struct hop, index);
+}
+
 bool route_passes(const struct route *route, uint64_t node);
 
-/* The first hop whose node the cache no longer has under that name, or NULL. */
+/* Returns NULL if none has. */
 const struct hop *route_first_fallen(const struct route *route, const struct cache *cache);
 
 /* Whether no hop has fallen, and each still has the mode and owner that the kernel judged by. */

@@ -8,15 +8,17 @@ void walks_init(struct walks *walks)
     *walks = (struct walks){.by_thread = g_hash_table_new(NULL, NULL)};
 }
 
-static void drop_oldest(struct walks *walks)
+static void drop(struct walks *walks, struct walk *walk)
 {
-    walk_free(walk_take(walks, ((struct walk *)g_queue_peek_head(&walks->by_age))->thread));
+    g_hash_table_remove(walks->by_thread, GINT_TO_POINTER(walk->thread));
+    g_queue_unlink(&walks->by_age, &walk->link);
+    walk_free(walk);
 }
 
 void walks_destroy(struct walks *walks)
 {
     while (walks->by_age.head)
-        drop_oldest(walks);
+        drop(walks, walks->by_age.head->data);
     g_hash_table_unref(walks->by_thread);
 }
 
@@ -25,15 +27,37 @@ struct walk *walk_find(const struct walks *walks, pid_t thread)
     return g_hash_table_lookup(walks->by_thread, GINT_TO_POINTER(thread));
 }
 
+static bool has_begun(const struct walk *walk)
+{
+    return walk->starts > 0 || walk->retry.is_due;
+}
+
+void walks_confirm(struct walks *walks, const struct cache *cache, int64_t before_ms,
+                   uint64_t moved)
+{
+    for (GList *link = walks->by_age.head, *next; link; link = next) {
+        struct walk *walk = link->data;
+
+        next = link->next;
+        trail_confirm(&walk->trail, cache, before_ms, moved);
+        if (!has_begun(walk) && trail_is_empty(&walk->trail))
+            drop(walks, walk);
+    }
+}
+
 struct walk *walk_take(struct walks *walks, pid_t thread)
 {
     struct walk *walk = walk_find(walks, thread);
 
-    if (walk) {
-        g_hash_table_remove(walks->by_thread, GINT_TO_POINTER(thread));
-        g_queue_unlink(&walks->by_age, &walk->link);
-    }
-    return walk;
+    if (!walk || !has_begun(walk))
+        return NULL;
+    struct walk *taken = g_memdup2(walk, sizeof *walk);
+
+    *walk = (struct walk){.trail = walk->trail, .thread = thread, .link = walk->link};
+    taken->trail = (struct trail){0};
+    if (trail_is_empty(&walk->trail))
+        drop(walks, walk);
+    return taken;
 }
 
 struct walk *walk_of(struct walks *walks, pid_t thread)
@@ -46,7 +70,7 @@ struct walk *walk_of(struct walks *walks, pid_t thread)
         g_queue_unlink(&walks->by_age, &walk->link);
     } else {
         if (walks->by_age.length == WALKS_MAX)
-            drop_oldest(walks);
+            drop(walks, walks->by_age.head->data);
         walk = g_new(struct walk, 1);
         *walk = (struct walk){.thread = thread, .link.data = walk};
         g_hash_table_insert(walks->by_thread, GINT_TO_POINTER(thread), walk);
@@ -71,6 +95,8 @@ void walk_free(struct walk *walk)
     walk_set_own(walk, NULL);
     route_clear(&walk->route);
     route_clear(&walk->former);
+    route_clear(&walk->basis);
+    route_clear(&walk->trail.hops);
     g_free(walk);
 }
 
@@ -95,13 +121,12 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     if (!walk)
         return;
     uint64_t hash = name_hash(name);
-    const struct hop *false_hop = &walk->retry.false_hop;
     bool repeats = dir->id == walk->last.dir && hash == walk->last.name_hash;
 
     if (!repeats && !walk->last.is_link && dir->id != walk->last.found)
         note_start(walk);
-    if (false_hop->dir == dir->file->node->stat.id && false_hop->name_hash == hash)
-        walk->retry.false_hop = (struct hop){0};
+    if (found)
+        trail_note_found(&walk->trail, found->file);
     if (found && found->file->role == ROLE_NODE)
         route_add(&walk->route, found->file->node);
     walk->last.dir = dir->id;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "fs/mount/inodes/inode.h"
-#include "fs/mount/inodes/route.h"
+#include "fs/mount/inodes/trail.h"
 
 /* Why a thread was sent round again, and what its second walk must find. */
 struct retry {
@@ -16,15 +16,17 @@ struct retry {
     bool opens;         /* The walk must find an inode of its own, */
     bool needs_bytes;   /* whose bytes are here. */
     bool only_reads;
-    struct hop
-        false_hop; /* What misled the first walk, until the second asks about it. Or zeroes. */
 };
 
 struct walk {
     struct route route;  /* Of the last path. */
     struct route former; /* Of the one before it, which in a rename belongs to the same call. */
     struct retry retry;
-    struct inode *own; /* Made for the retry. Held and pinned. */
+    struct inode *own;  /* Made for the retry. Held and pinned. */
+    struct trail trail; /* Stays with the thread when the walk is taken. */
+    struct route
+        basis; /* In a walk that was taken: the part of the trail that its call rests on. */
+    bool has_basis;
 
     struct {
         uint64_t dir, name_hash, found; /* Inode ids; `found` is 0 for a missing name. */
@@ -49,8 +51,12 @@ void walks_destroy(struct walks *walks);
 struct walk *walk_of(struct walks *walks, pid_t thread);
 /* Returns NULL if the thread has none. */
 struct walk *walk_find(const struct walks *walks, pid_t thread);
-/* The same, but the walk is over and the caller owns it. */
+/* The same, but the walk is over and the caller owns it. The thread keeps its trail. */
 struct walk *walk_take(struct walks *walks, pid_t thread);
+
+/* Calls trail_confirm() for every thread. */
+void walks_confirm(struct walks *walks, const struct cache *cache, int64_t before_ms,
+                   uint64_t moved);
 
 /* The functions below take a NULL walk. */
 

@@ -1,0 +1,106 @@
+#include "fs/mount/inodes/trail.h"
+
+bool trail_is_empty(const struct trail *trail)
+{
+    return route_length(&trail->hops) == 0 && trail->wrong_dir == 0 && trail->synced_ms == 0;
+}
+
+void trail_forgive(struct trail *trail)
+{
+    trail->wrong_dir = 0;
+}
+
+/* The thread has found the node anew, so the false ways by which it found it before are void. */
+static void drop_false_ways(struct trail *trail, const struct node *node, const struct cache *cache)
+{
+    bool leads_there = false;
+
+    for (unsigned i = route_length(&trail->hops); i-- > 0;) {
+        const struct hop *hop = route_hop(&trail->hops, i);
+
+        leads_there = hop->node == node->stat.id || (leads_there && hop->is_symlink);
+        if (leads_there && hop_has_fallen(hop, cache))
+            g_array_remove_index(trail->hops.hops, i);
+    }
+    if (node->stat.id == trail->wrong_dir)
+        trail_forgive(trail);
+}
+
+void trail_note_sync(struct trail *trail, int64_t now_ms)
+{
+    trail->synced_ms = now_ms;
+}
+
+void trail_note_found(struct trail *trail, const struct file *found)
+{
+    const struct node *node = found->node;
+
+    if (found->role != ROLE_NODE || !node->parent || node->stat.kind == COORD_FILE)
+        return;
+    struct hop hop = hop_to(node);
+
+    hop.at_ms = cluster_now_ms(found->cluster);
+    drop_false_ways(trail, node, &found->cluster->mirror.cache);
+    if (trail->synced_ms == 0)
+        route_append(&trail->hops, &hop);
+}
+
+void trail_confirm(struct trail *trail, const struct cache *cache, int64_t before_ms,
+                   uint64_t moved)
+{
+    struct route doubted = {0};
+    bool follows_doubted_link = false;
+
+    for (unsigned i = 0; i < route_length(&trail->hops); i++) {
+        const struct hop *hop = route_hop(&trail->hops, i);
+        bool is_doubted =
+            hop->node != moved && (hop->at_ms >= before_ms || hop_has_fallen(hop, cache));
+
+        if (is_doubted || follows_doubted_link)
+            route_append(&doubted, hop);
+        follows_doubted_link = hop->is_symlink && (is_doubted || follows_doubted_link);
+    }
+    route_clear(&trail->hops);
+    trail->hops = doubted;
+    if (trail->synced_ms < before_ms)
+        trail->synced_ms = 0;
+}
+
+static bool contains(uint64_t dir, struct subjects subjects)
+{
+    for (size_t i = 0; i < COUNT(subjects.nodes); i++)
+        for (const struct node *node = subjects.nodes[i]; node; node = node->parent)
+            if (node->stat.id == dir)
+                return true;
+    return false;
+}
+
+/* A symlink led towards the subjects if the first directory after it did. */
+void trail_find_basis(const struct trail *trail, struct subjects subjects, struct route *basis)
+{
+    for (unsigned dir = 0, first = 0; dir < route_length(&trail->hops); dir++) {
+        if (route_hop(&trail->hops, dir)->is_symlink)
+            continue;
+        bool leads_there = contains(route_hop(&trail->hops, dir)->node, subjects);
+
+        for (; first <= dir; first++)
+            if (leads_there)
+                route_append(basis, route_hop(&trail->hops, first));
+    }
+}
+
+void trail_judge(struct trail *trail, const struct route *basis, const struct cache *cache)
+{
+    const struct hop *dir = route_first_fallen(basis, cache);
+
+    if (!dir)
+        return;
+    while (dir->is_symlink && dir != route_hop(basis, route_length(basis) - 1))
+        dir++;
+    trail->wrong_dir = dir->node;
+}
+
+bool trail_misleads(const struct trail *trail, struct subjects subjects)
+{
+    return trail->wrong_dir != 0 && contains(trail->wrong_dir, subjects);
+}

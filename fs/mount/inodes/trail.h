@@ -1,0 +1,42 @@
+/* trail.h: the directories and symlinks that a thread has found, and that are not yet known to
+ * have been true.
+ * `rm -r DIR` and `cp FILE DIR/` open DIR from the cache, and then work from that descriptor. The
+ * route of such a change does not lead through DIR's name, but the trail does. */
+#pragma once
+
+#include "fs/mount/inodes/file.h"
+#include "fs/mount/inodes/route.h"
+
+struct trail {
+    struct route hops;
+    /* The directory that a false hop led to, until the thread finds it by a true one; or 0. */
+    uint64_t wrong_dir;
+    /* The thread has itself had the mount catch up at that time, as `coord` does when it starts.
+     * What it finds next is as fresh as its command, and leaves no trail. Or 0. */
+    int64_t synced_ms;
+};
+
+/* The nodes that a change acts on, or in. The second may be NULL. */
+struct subjects {
+    const struct node *nodes[2];
+};
+
+bool trail_is_empty(const struct trail *trail);
+
+void trail_note_sync(struct trail *trail, int64_t now_ms);
+void trail_note_found(struct trail *trail, const struct file *found);
+
+/* Drops the hops that were found before that time and have not fallen. Those were true, because the
+ * cache has all that was committed by then. Also drops any to `moved`, which may be 0. */
+void trail_confirm(struct trail *trail, const struct cache *cache, int64_t before_ms,
+                   uint64_t moved);
+
+/* Adds to `basis` the hops that led towards the subjects. */
+void trail_find_basis(const struct trail *trail, struct subjects subjects, struct route *basis);
+
+/* The cache has caught up. If a hop of the basis has fallen, notes where it led. */
+void trail_judge(struct trail *trail, const struct route *basis, const struct cache *cache);
+
+/* Whether a subject is in the wrong directory. */
+bool trail_misleads(const struct trail *trail, struct subjects subjects);
+void trail_forgive(struct trail *trail);
