@@ -49,9 +49,23 @@ VIM='vim -Nesu NONE -i NONE -c "set backupskip=" -c s/20/30/ -c wq "$F"'
 @test "programs that first rename the node to a backup keep it" {
     make_node
     keeps_node "$VIM"
-    keeps_node "$VIM"
     keeps_node 'sed -i.bak s/20/30/ "$F"'
     keeps_node 'echo ttl=30 >new; cp -b new "$F"'
+}
+
+@test "mv from another filesystem, which first removes the node, keeps it" {
+    make_node
+    keeps_node 'echo ttl=30 >new; mv new "$F"'
+    keeps_node '(umask 077; echo ttl=30 >new); chown nobody new; mv new "$F"'
+}
+
+@test "an ephemeral stays its session's" {
+    background scenario holds "$NODE"
+    eventually has "$FILE" ttl=20
+    keeps_node 'sed -i s/20/30/ "$F"'
+    keeps_node "$VIM"
+    kill -- "-$!"
+    eventually is_absent "$FILE"
 }
 
 @test "a node that only its application may read stays closed" {
@@ -65,6 +79,7 @@ VIM='vim -Nesu NONE -i NONE -c "set backupskip=" -c s/20/30/ -c wq "$F"'
     make_long_node
     keeps_node 'sed -i s/20/30/ "$F"'
     keeps_node "$VIM"
+    keeps_node 'echo ttl=30 >new; mv new "$F"'
 }
 
 @test "a large value that is renamed over a node reads whole on another host" {

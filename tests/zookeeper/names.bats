@@ -10,7 +10,7 @@ setup_file() {
 # make_long PATH makes a directory with one node, and sets $LONG and $SHOWN to its two names.
 make_long() {
     LONG=dubbo%3A%2F%2F$(printf 'x%.0s' {1..400})
-    SHOWN=${LONG:0:160}~$(printf %s "$LONG" | sha256sum | cut -c 1-32)
+    SHOWN=$(short_form "$LONG")
     zk "create('$1')" "create('$1/$LONG', b'value')"
     settle
 }
@@ -28,6 +28,8 @@ make_long() {
     record_changes "$ROOT_B/zk/providers"
     assert_lists "$ROOT_A/zk/providers" "$SHOWN"
     assert_holds "$ROOT_A/zk/providers/$SHOWN" value
+    assert_equal "$(attribute "$ROOT_A/zk/providers/$SHOWN" name)" "$LONG"
+    assert_equal "$(attribute "$ROOT_A/zk/providers" name)" providers
     run -0 scenario hears "cd $ROOT_A/zk/providers; echo new >$SHOWN; rm $SHOWN" \
         'add_watch("/providers", True)'
     assert_output "written /providers/$LONG"$'\n'"deleted /providers/$LONG"

@@ -1,6 +1,7 @@
 """scenarios.py NAME [ARGUMENT...]: runs one of these against the cluster of a bats suite."""
 import os
 import select
+import signal
 import socket
 import ssl
 import subprocess
@@ -272,6 +273,16 @@ def large_multis() -> None:
     assert client.do(zk.children("/m")) == []
 
 
+def holds(path: str) -> None:
+    """Has an ephemeral, and closes its session on SIGTERM."""
+    client = zk.Client(SERVERS[0], timeout_ms=40000)
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    client.do(zk.create(path, b"ttl=20\n", mode=zk.EPHEMERAL))
+    while not signal.sigtimedwait([signal.SIGTERM], 1):
+        client.do(zk.PING)
+    client.do(zk.CLOSE)
+
+
 def edited(path: str, script: str) -> None:
     """Checks that a script leaves ttl=30 in the same node, and puts ttl=20 back."""
     client = zk.Client(SERVERS[0])
@@ -282,7 +293,7 @@ def edited(path: str, script: str) -> None:
     data, after = client.do(zk.get(path))
     assert (data, client.do(zk.get_acl(path))[0]) == (b"ttl=30\n", acl)
     assert after.version > before.version and after.mzxid > before.mzxid, (before, after)
-    assert (after.czxid, after.ctime) == (before.czxid, before.ctime)
+    assert (after.czxid, after.ctime, after.owner) == (before.czxid, before.ctime, before.owner)
     assert client.ask(zk.put(path, b"stale", before.version)).error == zk.BAD_VERSION
     client.do(zk.put(path, b"ttl=20\n", after.version))
 
@@ -309,12 +320,27 @@ def print_events(client: zk.Client) -> None:
         print(("", "created", "deleted", "written")[kind], path)
 
 
-def with_tls(certificate: str, key: str) -> None:
+def tls_client(certificate: str, key: str) -> zk.Client:
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
     if certificate:
         tls.load_cert_chain(certificate, key)
-    assert "zookeeper" in zk.Client(SERVERS[0], tls=tls).do(zk.children("/"))
+    return zk.Client(SERVERS[0], tls=tls)
+
+
+def with_tls(certificate: str, key: str) -> None:
+    assert "zookeeper" in tls_client(certificate, key).do(zk.children("/"))
+
+
+def granted_long_name(shared_key: str, limited_key: str, name: str) -> None:
+    """The limited key may write below that name only."""
+    shared, limited = (tls_client(f"{k}/cert.pem", f"{k}/key.pem") for k in (shared_key, limited_key))
+    shared.pipeline([zk.create(f"/{name}"), zk.create(f"/{name}2")])
+    assert limited.do(zk.children("/")) == [name, "zookeeper"]
+    limited.do(zk.create(f"/{name}/{name}", b"own"))
+    assert limited.do(zk.get(f"/{name}/{name}"))[0] == b"own"
+    assert limited.ask(zk.get(f"/{name}2")).error == zk.NO_AUTH
+    assert limited.ask(zk.create(f"/{name}2/n")).error == zk.NO_AUTH
 
 
 def fill(address: str, count: str) -> None:

@@ -19,6 +19,11 @@ zk_says() {
     [[ $(zk "$1") == "$2" ]]
 }
 
+# short_form NAME prints how mounts show a long name of ASCII.
+short_form() {
+    echo "${1:0:160}~$(printf %s "$1" | sha256sum | cut -c 1-32)"
+}
+
 # Runs a function of scenarios.py.
 scenario() {
     /usr/bin/python3 -m scenarios "$@"

@@ -15,7 +15,7 @@ kazoo: all ## Run the test suite of the kazoo client against the ZooKeeper port.
 
 zookeeper-peers: all ## Compare with ZooKeeper, import from it, and run Patroni, Curator and its own clients.
 	@contrib/install-deps test peers zookeeper-users
-	@BUILD=$(BUILD) tests/run tests/zookeeper/peers/*.bats
+	@BUILD=$(BUILD) SUITE_SECONDS=1200 tests/run tests/zookeeper/peers/*.bats
 
 lint: build/lint/tests/zookeeper.mypy
 

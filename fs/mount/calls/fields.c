@@ -32,7 +32,7 @@ static void on_owner(struct request *r, const struct coord_answer *answer)
     reply_text(r, bytes_of_text(text));
 }
 
-static void on_lock(struct request *r, const struct coord_answer *answer)
+static void on_text(struct request *r, const struct coord_answer *answer)
 {
     reply_text(r, answer->text);
 }
@@ -76,6 +76,17 @@ static uint64_t local_fence(const struct request *r)
     return oldest_lost ? oldest_lost : newest;
 }
 
+/* The servers shorten a ZooKeeper client's name that no file can have, and mark it with a tilde. */
+static void reply_name(struct request *r)
+{
+    const char *name = r->file->node->name;
+
+    if (name && strchr(name, '~'))
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_NAME}, on_text);
+    else
+        reply_text(r, bytes_of_text(name ? name : ""));
+}
+
 static void reply_field(struct request *r, const char *field)
 {
     const struct coord_stat *stat = &r->file->node->stat;
@@ -97,8 +108,10 @@ static void reply_field(struct request *r, const char *field)
         request_query(r, (struct coord_query){.kind = COORD_QUERY_OWNER}, on_owner);
     else if (strcmp(field, "ttl_ms") == 0 && stat->ttl_ms != 0)
         reply_number(r, stat->ttl_ms);
+    else if (strcmp(field, "name") == 0)
+        reply_name(r);
     else if (strcmp(field, "lock") == 0)
-        request_query(r, (struct coord_query){.kind = COORD_QUERY_LOCK}, on_lock);
+        request_query(r, (struct coord_query){.kind = COORD_QUERY_LOCK}, on_text);
     else if ((strcmp(field, "quota") == 0 || strcmp(field, "used") == 0) &&
              stat->kind == COORD_DIRECTORY)
         request_query(r, (struct coord_query){.kind = COORD_QUERY_QUOTA}, on_quota);

@@ -1,7 +1,7 @@
 /* The directories that the cluster makes by itself: the ZooKeeper port's root, and keys' subtrees.
  */
 #include "server/tree/ops/ops.h"
-#include "server/tree/zk/acl.h"
+#include "server/tree/zk/view.h"
 
 /* `model` is NULL for a directory on the way. */
 static int descend_or_make(struct tree *t, struct node_record *at, struct bytes name,
@@ -14,7 +14,7 @@ static int descend_or_make(struct tree *t, struct node_record *at, struct bytes 
         znode_unpack(z, at);
         return at->kind == COORD_DIRECTORY && at->life == COORD_PERSISTENT ? 0 : -ENOTDIR;
     }
-    int err = check_new_name(t, at, name);
+    int err = zk_view_reserves(t, at, name) ? -EINVAL : check_new_name(t, at, name);
     if (err != 0 || reservation_by_name(t, at->id, name))
         return err != 0 ? err : -EEXIST;
     if (model && (model->flags | at->flags) & NODE_IN_ZK)

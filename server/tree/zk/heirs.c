@@ -1,7 +1,7 @@
 #include "server/tree/zk/heirs.h"
 
 #include "lib/codec/varint.h"
-#include "server/tree/zk/names.h"
+#include "server/tree/zk/view.h"
 
 enum { VACANCIES_MAX = 16, VACANCIES_BYTES_MAX = 256 << 10, ANY_PROCESS = 0 };
 
@@ -104,9 +104,8 @@ int heirs_check_name(const struct op_context *c, const struct place *p, bool is_
 {
     bool is_plain_already = p->taken && p->node.long_name.len == 0;
 
-    if (tree_rules(c->t) < 2 || !(p->parent.flags & NODE_IN_ZK) || is_heir || is_plain_already)
-        return 0;
-    return zk_name_looks_shortened(p->name) ? -EINVAL : 0;
+    return !is_heir && !is_plain_already && zk_view_reserves(c->t, &p->parent, p->name) ? -EINVAL
+                                                                                        : 0;
 }
 
 void heirs_inherit(const struct op_context *c, const struct place *p, struct node_record *node)

@@ -48,6 +48,11 @@ const struct znode *zk_child(const struct tree *t, uint64_t parent, struct bytes
     return z && bytes_equal(znode_long_name(z), name) ? z : NULL;
 }
 
+bool zk_view_reserves(const struct tree *t, const struct node_record *parent, struct bytes name)
+{
+    return tree_rules(t) >= 2 && parent->flags & NODE_IN_ZK && zk_name_looks_shortened(name);
+}
+
 int zk_view_resolve(const struct tree *t, struct bytes path, struct node_record *node)
 {
     const struct znode *z = node_by_id(t, t->counters.zk_root);
