@@ -14,6 +14,11 @@
 
 enum { IDLE_STREAM_BYTES_MAX = 1 << 20 };
 
+static const char *advice_for(int error)
+{
+    return error == -EBADMSG ? " (without that file the server starts, but has no history)" : "";
+}
+
 int historian_load(struct server *s, char **error)
 {
     struct historian *h = &s->historian;
@@ -31,7 +36,7 @@ int historian_load(struct server *s, char **error)
     if (result == 0 && (has_gap || is_left_over))
         result = past_store_restart(h->store, &present);
     if (result != 0)
-        text_fail(error, "%s", past_store_trouble(h->store));
+        text_fail(error, "%s%s", past_store_trouble(h->store), advice_for(result));
     h->summary = past_store_summary(h->store);
     return result;
 }
@@ -40,7 +45,7 @@ int historian_load(struct server *s, char **error)
 static int note_outcome(struct historian *h, int error)
 {
     if (error != 0 && error != h->error)
-        log_line("%s", past_store_trouble(h->store));
+        log_line("%s%s", past_store_trouble(h->store), advice_for(error));
     h->error = error;
     return error;
 }

@@ -11,16 +11,34 @@
 
 #define INCOMING ".incoming"
 
-/* Their order is sent. Each table has its numbers first, and then its blobs. */
+static uint64_t seed_of_totals(sqlite3_stmt *row)
+{
+    (void)row;
+    return 0;
+}
+
+static uint64_t seed_of_second(sqlite3_stmt *row)
+{
+    return database_number(row, 0);
+}
+
+static uint64_t seed_of_value(sqlite3_stmt *row)
+{
+    return database_number(row, 0) ^ database_number(row, 1);
+}
+
+/* Their order is sent. Each table has its numbers first, and then its blobs. The last number is the
+ * checksum of the last blob. */
 static const struct {
     const char *select;
     enum past_statement insert;
     int numbers, blobs;
+    uint64_t (*seed_of)(sqlite3_stmt *row);
 } tables[] = {
-    {"SELECT checksum, numbers FROM totals", SQL_PUT_TOTALS, 1, 1},
-    {"SELECT * FROM seconds", SQL_PUT_SECOND, 3, 1},
-    {"SELECT * FROM runs INDEXED BY places ORDER BY parent, name", SQL_ADD_RUN, 7, 2},
-    {"SELECT * FROM data", SQL_PUT_VALUE, 3, 1},
+    {"SELECT checksum, numbers FROM totals", SQL_PUT_TOTALS, 1, 1, seed_of_totals},
+    {"SELECT * FROM seconds", SQL_PUT_SECOND, 3, 1, seed_of_second},
+    {"SELECT * FROM runs INDEXED BY places ORDER BY parent, name", SQL_ADD_RUN, 7, 2, runs_seed_of},
+    {"SELECT * FROM data", SQL_PUT_VALUE, 3, 1, seed_of_value},
 };
 
 struct copy {
@@ -73,12 +91,17 @@ int past_store_begin_copy(struct past_store *s, uint64_t copy)
     return error;
 }
 
-static void put_row(const struct copy *c, struct buffer *chunk)
+/* Damage must not spread to other servers, nor hide in a backup. */
+static void put_row(struct copy *c, struct buffer *chunk)
 {
-    int column = 0;
+    int column = 0, numbers = tables[c->table].numbers;
+    struct bytes last = database_bytes(c->select, numbers + tables[c->table].blobs - 1);
 
+    if (database_number(c->select, numbers - 1) !=
+        past_checksum(last, tables[c->table].seed_of(c->select)))
+        database_fail(&c->db, -EBADMSG, "a row fails its checksum");
     buffer_varint(chunk, c->table);
-    for (int i = 0; i < tables[c->table].numbers; i++)
+    for (int i = 0; i < numbers; i++)
         buffer_varint(chunk, database_number(c->select, column++));
     for (int i = 0; i < tables[c->table].blobs; i++)
         buffer_counted(chunk, database_bytes(c->select, column++));

@@ -17,6 +17,8 @@ enum {
     /* About what a version takes on the disk when it is alone in its row. */
     VERSION_CHARGE = 160,
     ARRIVAL_CHARGE = 48,
+    NAME_COLUMN = 7,
+    VERSIONS_COLUMN,
 };
 
 /* A row that is being packed. */
@@ -156,16 +158,20 @@ static uint64_t hash_of(struct past_place place)
     return XXH3_64bits_withSeed(place.name.at, place.name.len, place.parent);
 }
 
+uint64_t runs_seed_of(sqlite3_stmt *row)
+{
+    return hash_of((struct past_place){database_number(row, 0), database_bytes(row, NAME_COLUMN)});
+}
+
 static void insert(struct past_store *s, const struct packing *p)
 {
-    enum { NAME = 8, VERSIONS };
     struct bytes versions = buffer_bytes(&p->bytes);
     sqlite3_stmt *add =
         PAST_SQL(s, SQL_ADD_RUN, p->place.parent, p->last_zxid, p->first_zxid, p->count, p->charged,
                  p->is_vacated, past_checksum(versions, hash_of(p->place)));
 
-    database_bind_blob(add, NAME, p->place.name);
-    database_bind_blob(add, VERSIONS, versions);
+    database_bind_blob(add, NAME_COLUMN + 1, p->place.name);
+    database_bind_blob(add, VERSIONS_COLUMN + 1, versions);
     database_run(&s->db, add);
 }
 

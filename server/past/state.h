@@ -137,6 +137,8 @@ void runs_load(struct past_store *s, uint64_t row, struct past_run *run);
 /* Stores the versions that it has now, if any, in the place of its row. */
 void runs_save(struct past_store *s, const struct past_run *run);
 void runs_free(struct past_run *run);
+/* Of the checksum of a whole row of the table. */
+uint64_t runs_seed_of(sqlite3_stmt *row);
 
 /* values.c */
 

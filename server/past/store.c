@@ -9,7 +9,7 @@ enum { PAST_APPLICATION_ID = 0x43646869 /* "Cdhi" */ };
 static const struct database_layout layout = {
     .application_id = PAST_APPLICATION_ID,
     .pragmas = "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;"
-               "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 2000;"
+               "PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = 500;"
                "PRAGMA journal_size_limit = 33554432; PRAGMA cache_size = -512",
     .schema = "CREATE TABLE runs (parent INTEGER, last_zxid INTEGER, first_zxid INTEGER,"
               "  count INTEGER, charge INTEGER, vacated INTEGER, checksum INTEGER, name BLOB,"

@@ -174,6 +174,27 @@ is_forgotten() {
     [[ $(cat "$1" 2>&1) == *'No data available' ]]
 }
 
+@test "a damaged history gives errors and no backup, and a server starts without it" {
+    cluster_up --embedded
+    put "$A/f" precious
+    zxid=$(now)
+    put "$A/f" later
+    cluster stop s1
+    sed -i s/precious/PRECIOUS/ cluster/s1/history.db
+    cluster start s1
+    eventually status_is "$A" state connected
+    assert_fails_with 'Input/output error' cat "$A/@at/$zxid/f"
+    assert_refuses 'cannot read its history' admin backup backup.db
+    grep -q 'history.db: a row fails its checksum' cluster/s1.log
+
+    cluster stop s1
+    rm cluster/s1/history.db
+    cluster start s1
+    put "$A/f" last
+    is_forgotten "$A/@at/$zxid/f"
+    assert_equal "$(changes "$A/f")" written:f
+}
+
 @test "the limits can be set, and an idle cluster forgets too" {
     assert_refuses 'takes a size of 64K or more' coordd serve --data data --history-size 1K
     assert_refuses 'takes a time of 1s or more' coordd serve --data data --history-age soon

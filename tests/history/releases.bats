@@ -86,7 +86,8 @@ commits_since() {
 
 @test "two publishers that both make the directory above theirs leave each other's alone" {
     make_release conf 1
-    background strace -o trace -P "$PWD/conf/a" -e inject=read:signal=STOP:when=1 coord publish conf "$A/new/one"
+    ASAN_OPTIONS=${ASAN_OPTIONS:-}:detect_leaks=0 background strace -o trace -P "$PWD/conf/a" \
+        -e inject=read:signal=STOP:when=1 coord publish conf "$A/new/one"
     eventually grep -qs 'stopped by SIGSTOP' trace
     coord publish conf "$A/new/two"
     kill -CONT -- "-$!"
@@ -104,9 +105,8 @@ publish_in_a_loop() {
 read_releases() {
     local seen last='' switches=0
     while ((switches < $2)); do
-        seen=$(cd -P "$1/@at/now" && cat -- ? sub/* only-* | uniq -c | xargs && echo only-*)
-        [[ $seen =~ ^21\ ([0-9])$'\n'only-([0-9])$ && ${BASH_REMATCH[1]} == "${BASH_REMATCH[2]}" ]] ||
-            fail "a mix: $seen"
+        seen=$(cd -P "$1/@at/now" && cat -- ? sub/* only-* | uniq -c | xargs echo only-*)
+        [[ $seen == "only-${seen: -1} 21 ${seen: -1}" ]] || fail "a mix: $seen"
         [[ $seen == "$last" ]] || ((++switches))
         last=$seen
     done
@@ -132,6 +132,7 @@ read_releases() {
     make_release "$A/above/config" 1
     chown 7:8 "$A/above/config/a"
     chmod 4711 "$A/above/config/a"
+    chmod g+s "$A/above"
     cp -a "$A" copy
     good=$(now)
     rm -rf "$A/above"

@@ -400,8 +400,8 @@ TEST(and_whose_key_may_read_the_path_now)
     assert_names(COORD_PAST_LIST, "a", f.zxid - 1, "web");
     assert_names(COORD_PAST_NAMES, "a", f.zxid, "web");
     assert_log("a", "");
-    for (uint8_t kind = 0; kind <= COORD_PAST_LOG; kind++)
-        assert_int_equal(ask(kind, "a/db", f.zxid - 1), -ENOENT);
+    for (int kind = 0; kind <= COORD_PAST_LOG; kind++)
+        assert_int_equal(ask((uint8_t)kind, "a/db", f.zxid - 1), -ENOENT);
     buffer_free(&grants);
 }
 

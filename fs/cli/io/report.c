@@ -25,6 +25,7 @@ static const struct meaning {
     {EMFILE, EXIT_FAILURE, "too many open files (see also fs.inotify.max_user_instances)"},
     {COORD_ERULES, EXIT_FAILURE, COORD_ERULES_TEXT},
     {ETOOLARGE, EXIT_FAILURE, "one commit takes at most 20,000 files and 64 MiB"},
+    {ENOBUFS, EXIT_FAILURE, "too many large commits are under way: try again"},
     {ESPECIAL, EXIT_FAILURE, "only files, directories and symlinks can be stored"},
     {EEPHEMERAL, EXIT_FAILURE, "an ephemeral is in the way"},
     {EUNSTEADY, EXIT_FAILURE, "others kept changing it, so nothing was changed"},

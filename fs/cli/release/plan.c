@@ -30,6 +30,7 @@ struct pair {
     const struct coord_stat *is;     /* NULL if the name is free. */
     const struct image_node *wanted; /* NULL if it should be. */
     uint64_t zxid;                   /* At which it was seen. */
+    uint32_t dir_mode;
 };
 
 static void print_change(const struct planner *p, const char *verb, const char *path)
@@ -77,6 +78,8 @@ static struct coord_op attributes_for(const struct planner *p, const struct coor
     if (wanted->kind == COORD_FILE)
         op.mode &= ~(uint32_t)((op.uid != wanted->uid ? S_ISUID : 0) |
                                (op.gid != wanted->gid ? S_ISGID : 0));
+    else if (is && !p->options->sets_owners)
+        op.mode |= is->mode & S_ISGID; /* A directory may have inherited it. */
     op.flags |= !is || op.uid != is->uid ? COORD_SET_UID : 0;
     op.flags |= is && wanted->kind != COORD_SYMLINK && op.mode != is->mode ? COORD_SET_MODE : 0;
     return op;
@@ -100,7 +103,8 @@ static bool is_closed_to_owner(uint8_t kind, uint32_t mode, uint32_t uid)
     return geteuid() != 0 && uid == geteuid() && (mode & needed) != needed;
 }
 
-static void create(struct planner *p, const char *path, const struct image_node *node)
+static void create(struct planner *p, const char *path, const struct image_node *node,
+                   uint32_t dir_mode)
 {
     struct coord_op attributes = attributes_for(p, &node->stat, NULL);
     struct coord_op *op = add_change(p, COORD_OP_CREATE, path);
@@ -120,10 +124,11 @@ static void create(struct planner *p, const char *path, const struct image_node 
     for (size_t i = 0; i < count; i++) {
         char *child_path = path_join(path, children[i].name);
 
-        create(p, child_path, &children[i]);
+        create(p, child_path, &children[i], attributes.mode | (dir_mode & S_ISGID));
         free(child_path);
     }
-    if (is_closed)
+    if (is_closed || (p->options->sets_owners && node->stat.kind == COORD_DIRECTORY &&
+                      dir_mode & ~attributes.mode & S_ISGID))
         set_attributes(p, path,
                        (struct coord_op){.flags = COORD_SET_MODE, .mode = attributes.mode});
 }
@@ -158,7 +163,8 @@ static int plan_children(struct planner *p, const struct pair *parent, int dir, 
                             path,
                             order <= 0 ? &is->children[i++].stat : NULL,
                             order >= 0 ? &wanted[w++] : NULL,
-                            is->zxid};
+                            is->zxid,
+                            is->node.stat.mode};
 
         persistent += pair.is && pair.is->owner == 0;
         error = plan_pair(p, &pair, any_stays);
@@ -242,7 +248,7 @@ static int replace(struct planner *p, const struct pair *pair, int node, bool *s
     print_change(p, "remove", pair->path);
     add_change(p, COORD_OP_REMOVE, pair->path);
     if (pair->wanted)
-        create(p, pair->path, pair->wanted);
+        create(p, pair->path, pair->wanted, pair->dir_mode);
     return 0;
 }
 
@@ -286,7 +292,7 @@ static int plan_pair(struct planner *p, const struct pair *pair, bool *stays)
 
     progress_show("comparing: %zu files", ++p->seen);
     if (!pair->is) {
-        create(p, pair->path, pair->wanted);
+        create(p, pair->path, pair->wanted, pair->dir_mode);
     } else if (pair->is->owner != 0) {
         *stays = true;
         error = pair->wanted ? -EEPHEMERAL : 0;
@@ -309,7 +315,7 @@ static int plan_name(struct planner *p, int dir, const char *name, const char *p
     struct control_answer listing = {0};
     const struct coord_answer *is = &listing.answer;
     int error = control_list(dir, *name ? name : ".", &listing);
-    struct pair pair = {dir, name, path, NULL, wanted, is->zxid};
+    struct pair pair = {dir, name, path, NULL, wanted, is->zxid, is->node.stat.mode};
     bool stays = false;
 
     if (!*name)
@@ -341,6 +347,8 @@ int plan_commit(struct plan *plan, int anchor_status_fd)
 
     buffer_put(&all->ops, plan->changes.ops.at, plan->changes.ops.len);
     int error = batch_commit_in_stages(all, AT_FDCWD, node_path(anchor_status_fd, ""));
+    if (error == -E2BIG)
+        return -ETOOLARGE;
     if (all->result.error != 0 && all->result.failed_op < batch_count(all))
         plan->failed =
             text_format("%s", (const char *)batch_ops(all)[all->result.failed_op].path.at);
