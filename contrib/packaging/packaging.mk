@@ -68,7 +68,7 @@ deb: ## Build a Debian package into build/.
 test-install: deb ## Run a TLS cluster from a fresh clone, from its package, and under systemd.
 	@contrib/install-deps run test containers
 	@$(SUBMAKE) $(BUILD)/debian
-	@BUILD=$(BUILD) SUITE_SECONDS=900 tests/run contrib/packaging/install.bats contrib/systemd/systemd.bats
+	@BUILD=$(BUILD) SUITE_SECONDS=900 tests/run tests/install/*/*.bats
 
 # A Debian that can boot, with all that the package depends on.
 $(BUILD)/debian:
@@ -82,4 +82,4 @@ $(BUILD)/debian:
 
 test-monitoring: all ## Have promtool judge the metrics and the alert rules.
 	@contrib/install-deps monitoring
-	@BUILD=$(BUILD) tests/run contrib/monitoring/monitoring.bats
+	@BUILD=$(BUILD) tests/run tests/server/monitoring/promtool.bats

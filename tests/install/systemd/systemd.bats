@@ -4,7 +4,7 @@
 
 : "${PATIENCE_SECONDS:=45}"
 
-load ../../tests/helpers
+load ../../helpers
 load machines
 
 install_package() {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # What `make install` puts in place. `make test-install` goes on to run a cluster from it.
 
-load helpers
+load ../helpers
 
 setup_file() {
     export PREFIX=$BATS_FILE_TMPDIR/prefix

@@ -2,7 +2,7 @@
 # A fresh clone is installed in each way and deleted, and a TLS cluster runs from what is left.
 # `make test-install` runs this. Overlays keep it all out of the machine's own directories.
 
-load ../../tests/helpers
+load ../../helpers
 
 overlay() {
     local directory layers

@@ -1,7 +1,7 @@
 #!/usr/bin/env bats
 # Prometheus's own tool judges what we ship for it. `make test-monitoring` runs this.
 
-load ../../tests/helpers
+load ../../helpers
 
 ALERTS=$PROJECT/contrib/monitoring/alerts.yml
 
