@@ -22,10 +22,11 @@ enum coord_state {
 /* What the servers last said of this client's key. */
 struct coord_key {
     const char *name; /* "" without TLS. */
-    /* -EKEYREVOKED, or -ENOKEY if the cluster did not issue it, until a connection opens again. */
-    int error;
-    bool is_limited; /* It may not read and write everything. */
-    uint64_t zxid;   /* The last change of its rights, which ends its connections. */
+    /* These two last until a connection opens again. */
+    int error;        /* -EKEYREVOKED, or -ENOKEY if the cluster did not issue it. */
+    bool has_changed; /* It has other rights than the following say. */
+    bool is_limited;  /* It may not read and write everything. */
+    uint64_t zxid;    /* The last change of its rights, which ends its connections. */
 };
 
 struct coord_status {

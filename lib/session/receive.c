@@ -47,6 +47,7 @@ static void on_bye(struct coord_session *s, const struct wire_frame *frame)
 
     if (frame->error == -EKEYREVOKED || frame->error == -ENOKEY)
         s->status.key.error = frame->error;
+    s->status.key.has_changed |= frame->error == -EBUSY;
     copy_text(why, sizeof why, frame->text);
     session_leave(s, why);
 }

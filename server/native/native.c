@@ -374,6 +374,16 @@ static void *open_connection(struct connection *c)
     return n;
 }
 
+static void dismiss(void *state)
+{
+    struct native *n = state;
+
+    if (connection_rights(n->connection).error == -EKEYREVOKED)
+        native_refuse(n, -EKEYREVOKED, connection_refuse_key(n->connection, -EKEYREVOKED));
+    else
+        native_refuse(n, -EBUSY, "the key's rights have changed");
+}
+
 static void close_connection(void *state)
 {
     struct native *n = state;
@@ -393,4 +403,5 @@ const struct front_end native_front_end = {
     .open = open_connection,
     .receive = receive,
     .close = close_connection,
+    .dismiss = dismiss,
 };

@@ -129,7 +129,7 @@ struct buffer *connection_writer(struct connection *c)
     struct service *s = c->service;
 
     charge_last_message(s);
-    if (c->dropped) {
+    if (c->dropped || c->muted) {
         s->sink.len = 0;
         return &s->sink;
     }

@@ -32,6 +32,8 @@ struct front_end {
     size_t (*receive)(void *state, struct bytes input);
     /* Never runs inside a call that the front end made, nor inside tree_apply(). */
     void (*close)(void *state);
+    /* Optional. Writes the last words to a connection whose key has other rights now. */
+    void (*dismiss)(void *state);
 };
 
 /* For drivers. */
@@ -74,7 +76,7 @@ uint16_t connection_remote_port(const struct connection *c);
 const struct front_end *connection_front_end(const struct connection *c);
 
 struct key_id connection_key(const struct connection *c);
-/* An established connection is dropped when these change. */
+/* An established connection is finished when these change, and gets no more output. */
 struct key_rights connection_rights(const struct connection *c);
 /* Whether it may list all sessions and locks: an administrator may, and a key that has been
  * granted the whole tree. The shared key has that by default, which is not enough. */

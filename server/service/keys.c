@@ -1,5 +1,5 @@
 /* keys.c: which connection may have which session, and what becomes of a key's connections when
- * its rights change. They are dropped: a client that comes back is checked and shown the tree
+ * its rights change. They are ended: a client that comes back is checked and shown the tree
  * afresh, so no subscription and no answer outlives the rights that it was given under. */
 #include "server/service/state.h"
 
@@ -30,6 +30,14 @@ const char *connection_refuse_key(const struct connection *c, int error)
     return s->key_refusal;
 }
 
+static void dismiss(struct connection *c)
+{
+    if (c->front_end->dismiss && !c->finishing)
+        c->front_end->dismiss(c->state);
+    c->muted = true;
+    connection_finish(c);
+}
+
 void keys_on_change(void *service, struct bytes name)
 {
     struct service *s = service;
@@ -37,7 +45,7 @@ void keys_on_change(void *service, struct bytes name)
 
     TAILQ_FOREACH (c, &s->connections, in_all)
         if (c->established && key_depends_on(service_tree(s), c->key, name))
-            connection_drop(c);
+            dismiss(c);
 }
 
 int keys_check_client(const struct service_client *c, bool is_new)

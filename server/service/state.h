@@ -24,6 +24,7 @@ struct connection {
     void *state; /* The front end's; NULL once it is closed. */
     void *owner;
     bool admin, established, leased, finishing, dropped;
+    bool muted; /* Its last words have been written. */
     char remote[INET6_ADDRSTRLEN];
     uint16_t remote_port;
     int64_t deadline_ms; /* On the awake clock. */

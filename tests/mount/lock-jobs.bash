@@ -61,7 +61,6 @@ job_another_user() {
     exec flock --close "$1" setpriv --reuid=65534 --regid=65534 --clear-groups \
         sh -c 'setsid ./worker "$0" & wait' "$2"
 }
-((EUID == 0)) || unset -f job_another_user
 
 job_daemon_started_by_the_sigterm() {
     exec flock --close "$1" bash -c 'trap "setsid --fork ./worker $0; exit" TERM
@@ -177,3 +176,6 @@ bystander_waiting_for_the_lock() {
     flock "$1" true &
     exec ./worker "$2"
 }
+
+# Only root can become another user, or choose the next pid.
+((EUID == 0)) || unset -f job_another_user bystander_with_the_pid_of_a_locker

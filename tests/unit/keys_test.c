@@ -216,6 +216,21 @@ static void a_narrower_grant_takes_what_is_now_outside(void **state)
     assert_int_equal(keyed_again(server, k->key, holder->client, 0)->refusal, 0);
 }
 
+static void a_connection_is_told_of_new_rights_and_then_nothing(void **state)
+{
+    start(state, 1);
+    struct keyed *k = keyed_new(server, NAMED(KEY_NAME_SHARED)), *other = host("other", "ro/");
+
+    assert_lists(k, "", "zk");
+    grant_key(server, KEY_NAME_SHARED, "rw/made");
+    revoke_key(server, "other");
+    keyed_listen(k);
+    keyed_listen(other);
+    assert_int_equal(k->refusal, -EBUSY);
+    assert_events(k, "");
+    assert_int_equal(other->refusal, -EKEYREVOKED);
+}
+
 static void renewing_keeps_the_old_certificate_and_revoking_never_does(void **state)
 {
     start(state, 1);
@@ -374,6 +389,7 @@ int main(void)
         KEYED_TEST(a_revoked_key_is_out_at_once_and_its_lock_passes_after_its_lease),
         KEYED_TEST(a_write_that_is_ordered_after_a_revocation_fails),
         KEYED_TEST(a_narrower_grant_takes_what_is_now_outside),
+        KEYED_TEST(a_connection_is_told_of_new_rights_and_then_nothing),
         KEYED_TEST(renewing_keeps_the_old_certificate_and_revoking_never_does),
         KEYED_TEST(a_name_without_grants_is_the_shared_key),
         KEYED_TEST(a_session_from_before_the_keys_is_bound_to_the_first_that_uses_it),
