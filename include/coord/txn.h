@@ -64,13 +64,15 @@ enum coord_op_kind {
     /* Forgets the past values at and below a path, which need not exist. It is for root, and for
      * the owner of the node or else of the last directory on the way to it. */
     COORD_OP_PURGE,
-    /* These three make one transaction of many. Each must come first in its own, and they have no
-     * results. `lock_token` names the whole, within the session.
-     * STAGE keeps the operations that follow it, which may be CHECK to RENAME, and runs none.
+    /* STAGE, APPLY_STAGED and UNSTAGE make one commit out of many requests. Each must be the first
+     * operation of its transaction, and has no result. `stage_token` names the set of stages within
+     * the session.
+     * STAGE stores the operations that follow it, which may be CHECK to RENAME, and runs none.
      * -E2BIG past a limit; -ENOBUFS while other sessions have staged too much. */
     COORD_OP_STAGE,
-    /* Runs them all, as its own caller, and frees them if they succeed. failed_op counts among
-     * them. -COORD_ECHANGED unless there are `version` stages. */
+    /* Runs all the staged operations as its own caller, and frees the stages if they succeed.
+     * failed_op counts among those operations. -COORD_ECHANGED unless there are `stage_count`
+     * stages. */
     COORD_OP_APPLY_STAGED,
     COORD_OP_UNSTAGE,
     COORD_OP_KINDS,
@@ -129,8 +131,8 @@ enum coord_op_flag {
      * request had been granted, and the grant stands. */
     COORD_RANGE = 1 << 22,
     COORD_OPEN_FILE_LOCK = 1 << 23, /* The range's owner is no process, so it cannot deadlock. */
-    /* A condition: the node has had its name, data and attributes since `mzxid` or earlier, and has
-     * `version` children that are not ephemeral. */
+    /* A condition: the node's name, data and attributes have not changed after `unchanged_since`,
+     * and it has `child_count` children that are not ephemeral. */
     COORD_IF_UNCHANGED = 1 << 26,
 
     /* Any other gives -EINVAL, so that a later version's condition is never taken for met. */
@@ -156,12 +158,27 @@ struct coord_op {
     uint64_t to; /* RENAME. */
     struct bytes to_path;
 
-    uint32_t version;
-    uint64_t mzxid, fence;
-
-    uint64_t lock_token;
-    /* LOCK: shown to those who ask who holds it. REMOVE, RENAME, RESERVE and CREATE: lets a process
-     * that removes a ZooKeeper client's node put a file in its place that keeps its ACL. */
+    /* The kind and the flags say which member of each union is in use. A union is encoded as one
+     * number, so an operation cannot use two of its members. */
+    union {
+        uint32_t version;       /* COORD_IF_VERSION: the version that the data must have. */
+        uint32_t acl_version;   /* COORD_IF_VERSION on SET_ACL: the version of the ACL. */
+        uint32_t child_count;   /* COORD_IF_UNCHANGED. */
+        uint32_t stage_count;   /* APPLY_STAGED. */
+        uint32_t refusal_errno; /* The ZooKeeper port's ZK_OP_REFUSED. */
+    };
+    union {
+        uint64_t mzxid;           /* COORD_IF_MZXID. */
+        uint64_t unchanged_since; /* COORD_IF_UNCHANGED: a zxid. */
+    };
+    union {
+        uint64_t lock_token;  /* LOCK and UNLOCK: names the request within its session. */
+        uint64_t stage_token; /* STAGE, APPLY_STAGED and UNSTAGE. */
+    };
+    uint64_t fence; /* COORD_IF_FENCE. */
+    /* The process that asks. For a LOCK it is shown to whoever lists the holders. For REMOVE,
+     * RENAME, RESERVE and CREATE it lets a process replace a ZooKeeper client's node and keep the
+     * ACL. */
     uint32_t pid;
     uint64_t lock_owner, range_start, range_end;
 
@@ -193,7 +210,12 @@ struct coord_txn {
 struct coord_op_result {
     struct coord_stat stat; /* Of the subject, afterwards. Zeroes if it is gone. */
     struct bytes name;      /* CREATE: the final name. */
-    uint64_t fence;         /* LOCK. For RESERVE, the directory of a quota above it, or 0. */
+    /* The operation says which member is in use. */
+    union {
+        uint64_t fence;           /* LOCK and UNLOCK: the grant's fence, or 0 without a grant. */
+        uint64_t quota_directory; /* RESERVE: the directory with the tightest quota above, or 0. */
+        uint64_t acl_version;     /* Any operation of a COORD_CALLER_ZK. */
+    };
 };
 
 struct coord_result {

@@ -211,10 +211,13 @@ int setting_put(struct tree *t, uint8_t setting, struct bytes value);
 uint64_t quota_from_text(struct bytes text);
 uint64_t setting_container_patience_ms(const struct tree *t);
 
-/* upkeep.c */
+/* sweep.c */
 
-void upkeep_sweep(struct tree *t);
-int upkeep_restore(struct tree *t, uint64_t jump);
+void sweep_apply(struct tree *t);
+
+/* restore.c */
+
+int restore_apply(struct tree *t, uint64_t jump);
 
 /* ops/txn.c */
 

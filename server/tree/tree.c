@@ -83,12 +83,12 @@ static int apply_other(struct tree *t, const struct tree_entry *entry, struct tr
     case TREE_SET_KEY:
         return key_put(t, entry);
     case TREE_SWEEP:
-        upkeep_sweep(t);
+        sweep_apply(t);
         return 0;
     case TREE_SET:
         return setting_put(t, entry->setting, entry->value);
     case TREE_RESTORE:
-        return upkeep_restore(t, entry->jump);
+        return restore_apply(t, entry->jump);
     case TREE_IMPORT:
         return zk_import(t, entry, &outcome->result.failed_op);
     case TREE_RAISE_RULES:

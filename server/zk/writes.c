@@ -151,7 +151,7 @@ static int translate_kind(struct zk_link *l, struct part *p, struct coord_op *op
 
 static struct coord_op refusal(int err)
 {
-    return (struct coord_op){.flags = ZK_OP_REFUSED, .version = (uint32_t)-err};
+    return (struct coord_op){.flags = ZK_OP_REFUSED, .refusal_errno = (uint32_t)-err};
 }
 
 static void add_op(struct zk_link *l, struct part *p)
@@ -162,7 +162,10 @@ static void add_op(struct zk_link *l, struct part *p)
 
     if (p->version != ZK_ANY_VERSION) {
         op.flags |= COORD_IF_VERSION;
-        op.version = (uint32_t)p->version;
+        if (p->opcode == ZK_SET_ACL)
+            op.acl_version = (uint32_t)p->version;
+        else
+            op.version = (uint32_t)p->version;
     }
     if (err == 0 && !zk_path_below_root(p->path, &op.path))
         err = -ENOENT;
@@ -229,7 +232,7 @@ static void put_result(const struct zk_link *l, struct buffer *out, int32_t opco
         buffer_close_sized(out, opened);
     }
     if (opcode != ZK_CREATE && opcode != ZK_DELETE && opcode != ZK_CHECK)
-        zk_reply_stat(l, out, &result->stat, result->fence);
+        zk_reply_stat(l, out, &result->stat, result->acl_version);
 }
 
 static void put_multi_results(const struct zk_link *l, struct buffer *out, struct reader body,

@@ -87,7 +87,7 @@ static void use_zookeeper_port(void)
     zk.caller.identities = buffer_bytes(&identities);
     OK(&zk, OP(CREATE, "n", .acl = buffer_bytes(&acl), .flags = ZK_OP_NULL_DATA),
        OP(SET_ACL, "n", .acl = buffer_bytes(&acl)), OP(CHECK, "n"));
-    FAILS(EBADE, &zk, OP(CHECK, "", .flags = ZK_OP_REFUSED, .version = EBADE));
+    FAILS(EBADE, &zk, OP(CHECK, "", .flags = ZK_OP_REFUSED, .refusal_errno = EBADE));
     tree_import_encode(&nodes, &(struct tree_import){TEXT("copy"), TEXT("data"), buffer_bytes(&acl),
                                                      false, 1, 2, 3, 4, 5, 6});
     assert_int_equal(apply((struct tree_entry){.kind = TREE_IMPORT, .value = buffer_bytes(&nodes)}),

@@ -1,16 +1,17 @@
 /* What publish, revert and rm -r are made of: stages, COORD_IF_UNCHANGED and REMOVE_TREE. */
 #include "tests/unit/tree_fixture.h"
 
-#define STAGE(token)                                  \
-    {                                                 \
-        .kind = COORD_OP_STAGE, .lock_token = (token) \
+#define STAGE(token)                                   \
+    {                                                  \
+        .kind = COORD_OP_STAGE, .stage_token = (token) \
     }
-#define APPLY(token, stages)                                                      \
-    {                                                                             \
-        .kind = COORD_OP_APPLY_STAGED, .lock_token = (token), .version = (stages) \
+#define APPLY(token, stages)                                                           \
+    {                                                                                  \
+        .kind = COORD_OP_APPLY_STAGED, .stage_token = (token), .stage_count = (stages) \
     }
-#define UNCHANGED(where, zxid, children) \
-    OP(CHECK, where, .flags = COORD_IF_UNCHANGED, .mzxid = (zxid), .version = (children))
+#define UNCHANGED(where, zxid, children)                                     \
+    OP(CHECK, where, .flags = COORD_IF_UNCHANGED, .unchanged_since = (zxid), \
+       .child_count = (children))
 
 TEST(stages_apply_as_one_commit_also_after_a_restart)
 {
@@ -52,7 +53,7 @@ TEST(stages_are_bounded_and_end_with_their_session)
         assert_int_equal(stage_a_mib(&f.a, (uint64_t)i / 95), 0);
     assert_int_equal(stage_a_mib(&f.a, 0), -E2BIG);
     assert_int_equal(stage_a_mib(&f.b, 0), -ENOBUFS);
-    OK(&f.a, {.kind = COORD_OP_UNSTAGE, .lock_token = 2});
+    OK(&f.a, {.kind = COORD_OP_UNSTAGE, .stage_token = 2});
     assert_int_equal(stage_a_mib(&f.b, 0), 0);
     end_session(&f.a, TREE_EXPIRE_SESSION);
     reload_tree(NULL);

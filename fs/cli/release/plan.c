@@ -57,8 +57,8 @@ static void add_check(struct planner *p, const char *path, uint64_t zxid, uint32
     struct coord_op *op = batch_add(&p->plan->checks, COORD_OP_CHECK, path, (struct bytes){0});
 
     op->flags = COORD_IF_UNCHANGED;
-    op->mzxid = zxid;
-    op->version = children;
+    op->unchanged_since = zxid;
+    op->child_count = children;
 }
 
 /* The mode and owner to give a node that has `is` now. A set-id bit goes only with its owner. */

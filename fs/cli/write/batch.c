@@ -117,7 +117,7 @@ static int send_in_stages(struct batch *batch, int status_fd)
         buffer_put(&stage, batch_ops(batch) + start, (end - start) * sizeof apply);
         progress_show("sending: %zu%%", start * PERCENT / batch_count(batch));
         error = send_txn(batch, status_fd, (const void *)stage.at, end - start + 1);
-        apply.version++;
+        apply.stage_count++;
     }
     buffer_free(&stage);
     /* A stage changes nothing, so its outcome is as good as known. */

@@ -69,7 +69,7 @@ static bool confine(struct coord_op *op, const struct request *r)
     op->gid = op->flags & COORD_SET_GID ? op->gid : r->call.caller.gid;
     op->mode &= ALLPERMS;
     op->acl = (struct bytes){0};
-    op->lock_token = 0;
+    op->stage_token = 0;
     if (creates)
         op->id = 0;
     if (op->life == COORD_REGISTRATION)
@@ -84,7 +84,7 @@ static bool confine(struct coord_op *op, const struct request *r)
         op->kind == COORD_OP_RENAME)
         return op->path.len > 0;
     if (op->kind == COORD_OP_STAGE || op->kind == COORD_OP_APPLY_STAGED) {
-        op->lock_token = r->handle->opening.id;
+        op->stage_token = r->handle->opening.id;
         r->handle->status->has_stages = true;
         return true;
     }

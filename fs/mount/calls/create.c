@@ -110,7 +110,7 @@ static void on_reserved(struct request *r, const struct coord_result *result)
 
     find_occupant(r);
     r->failing = result->error == 0 ? unreserve : NULL;
-    r->room.directory = result->error == 0 ? result->ops[0].fence : 0;
+    r->room.directory = result->error == 0 ? result->ops[0].quota_directory : 0;
     if (result->error == 0)
         request_run(r, begin_file);
     else if (result->error == -EEXIST && r->victim && !creation.is_exclusive && !creation.boxes)

@@ -114,7 +114,7 @@ static int check_unlock(struct op_context *c, struct reach reach)
 {
     if (reach.node >= KEY_READ || c->op->path.len > 0)
         return need(reach.node, KEY_READ);
-    int err = lock_leave(c->t, c->session, c->op->at, c->op, &c->fence);
+    int err = lock_leave(c->t, c->session, c->op->at, c->op, &c->result.fence);
     return err != 0 ? err : KEY_OP_DONE;
 }
 

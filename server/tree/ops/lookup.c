@@ -103,7 +103,7 @@ int check_conditions(const struct op_context *c, const struct node_record *node)
                    (op->flags & COORD_IF_ID && node->id != op->id) ||
                    (op->flags & COORD_IF_OWNED && node->owner != c->session) ||
                    (op->flags & COORD_IF_UNCHANGED &&
-                    !node_is_unchanged(c->t, node, op->mzxid, op->version)) ||
+                    !node_is_unchanged(c->t, node, op->unchanged_since, op->child_count)) ||
                    (op->flags & COORD_IF_FENCE && !lock_has_fence(c->t, node->id, op->fence));
     return changed ? -COORD_ECHANGED : 0;
 }

@@ -11,8 +11,8 @@ struct op_context {
     const struct coord_caller *caller;
     uint64_t session, client;
     const struct coord_op *op;
-    /* What the result reports. */
-    uint64_t subject, fence;
+    uint64_t subject;                /* The node whose stat the result gives. */
+    struct coord_op_result result;   /* The operation fills in only the union. */
     const struct key_rights *rights; /* Of the session's key. */
     /* The mount's kernel has checked the call, but the key is bound to a user and is checked again.
      * As on NFS, what an open descriptor may do is then allowed too. */

@@ -94,7 +94,7 @@ int op_reserve(struct op_context *c)
     if (!p.taken && quota.quota_bytes != 0 &&
         quota.used_bytes + TREE_ROW_BYTES + p.name.len > quota.quota_bytes)
         return -EDQUOT;
-    c->fence = quota.directory;
+    c->result.quota_directory = quota.directory;
 
     struct record row = {.table = RECORD_RESERVATION, .reservation = reservation_of(c, &p, kind)};
     row.key = t->counters.next_serial++;

@@ -12,7 +12,7 @@ static const struct stage_record *stage_by_serial(const struct tree *t, uint64_t
 static const struct stage_record *next_stage(const struct op_context *c, uint64_t after)
 {
     while ((after = pairs_next(&c->t->session_stages, c->session, after)))
-        if (stage_by_serial(c->t, after)->token == c->op->lock_token)
+        if (stage_by_serial(c->t, after)->token == c->op->stage_token)
             return stage_by_serial(c->t, after);
     return NULL;
 }
@@ -37,7 +37,7 @@ int stage_keep(const struct op_context *c, const struct coord_txn *txn, struct b
 {
     struct tree *t = c->t;
     struct stage_record stage = {.session = c->session,
-                                 .token = c->op->lock_token,
+                                 .token = c->op->stage_token,
                                  .op_count = txn->op_count - 1,
                                  .txn = encoded};
     uint64_t ops = stage.op_count, bytes = encoded.len;
@@ -75,5 +75,5 @@ int stage_take(const struct op_context *c, struct buffer *ops)
         journal_remove(c->t, RECORD_STAGE, s->serial);
     }
     buffer_free(&scratch);
-    return err == 0 && ops && count != c->op->version ? -COORD_ECHANGED : err;
+    return err == 0 && ops && count != c->op->stage_count ? -COORD_ECHANGED : err;
 }

@@ -37,13 +37,13 @@ static int find_locked(struct op_context *c)
 static int op_lock(struct op_context *c)
 {
     int err = find_locked(c);
-    return err != 0 ? err : lock_join(c->t, c->session, c->subject, c->op, &c->fence);
+    return err != 0 ? err : lock_join(c->t, c->session, c->subject, c->op, &c->result.fence);
 }
 
 static int op_unlock(struct op_context *c)
 {
     int err = find_locked(c);
-    return err != 0 ? err : lock_leave(c->t, c->session, c->subject, c->op, &c->fence);
+    return err != 0 ? err : lock_leave(c->t, c->session, c->subject, c->op, &c->result.fence);
 }
 
 static int op_take_ids(struct op_context *c)
@@ -90,7 +90,7 @@ static void report(const struct op_context *c, struct coord_op_result *result)
 {
     struct node_record node;
 
-    *result = (struct coord_op_result){.fence = c->fence};
+    *result = c->result;
     if (c->op->kind == COORD_OP_TAKE_IDS)
         result->stat.id = c->subject;
     if (!tree_node(c->t, c->subject, &node))

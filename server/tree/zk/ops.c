@@ -18,8 +18,10 @@ static int find_subject(struct op_context *c, uint32_t perm, struct node_record 
     if (err != 0)
         return err;
     c->subject = node->id;
-    uint64_t version = perm == ACL_ADMIN ? node->acl_version : node->version;
-    return c->op->flags & COORD_IF_VERSION && version != c->op->version ? -COORD_ECHANGED : 0;
+    bool is_other_version = c->op->kind == COORD_OP_SET_ACL
+                                ? node->acl_version != c->op->acl_version
+                                : node->version != c->op->version;
+    return c->op->flags & COORD_IF_VERSION && is_other_version ? -COORD_ECHANGED : 0;
 }
 
 static int take_data(const struct coord_op *op, struct node_record *node)
@@ -187,7 +189,7 @@ void zk_report(const struct op_context *c, const struct node_record *node,
     struct bytes name = zk_name_of(node);
 
     result->stat.mtime_ns = node->written_ns;
-    result->fence = node->acl_version;
+    result->acl_version = node->acl_version;
     if (c->op->kind == COORD_OP_CREATE)
         result->name =
             name.len > COORD_NAME_BYTES_MAX ? bytes_of(name.at + given, name.len - given) : name;
@@ -201,7 +203,9 @@ int op_zk(struct op_context *c)
     if (c->op->flags & ~(uint32_t)ZK_OP_FLAGS)
         return -EINVAL;
     if (c->op->flags & ZK_OP_REFUSED)
-        return c->op->version > 0 && c->op->version < ERRNO_END ? -(int)c->op->version : -EINVAL;
+        return c->op->refusal_errno > 0 && c->op->refusal_errno < ERRNO_END
+                   ? -(int)c->op->refusal_errno
+                   : -EINVAL;
     if (c->op->acl.len > ACL_BYTES_MAX)
         return -E2BIG;
     switch (c->op->kind) {

@@ -7,8 +7,8 @@
  *
  * A COORD_CALLER_ZK transaction has CHECK, CREATE, SET, REMOVE and SET_ACL, with paths below the
  * subtree's root and no `at`. It fails in ZooKeeper's order, with -ENOTDIR for an ephemeral parent.
- * In its results mtime_ns is the time of the data and `fence` is the ACL's version. Of a name
- * past COORD_NAME_BYTES_MAX they have only the sequence number, if there is one. */
+ * In its results mtime_ns is when the data was written. If a new name is longer than
+ * COORD_NAME_BYTES_MAX, the result's name is only its sequence number, or empty. */
 #pragma once
 
 #include "server/tree/tree.h"
@@ -23,7 +23,7 @@ enum { ZK_PATH_BYTES_MAX = COORD_DATA_BYTES_MAX + (64 << 10) }; /* What fits in 
 /* Beside enum coord_op_flag, and stored like it. */
 enum zk_op_flag {
     ZK_OP_NULL_DATA = 1 << 29,
-    ZK_OP_REFUSED = 1 << 30, /* The port found fault with it: fail with errno `version`. */
+    ZK_OP_REFUSED = 1 << 30, /* The port rejected the request: fail with `refusal_errno`. */
     ZK_OP_FLAGS = COORD_OP_FLAGS | ZK_OP_NULL_DATA | ZK_OP_REFUSED,
 };
 
