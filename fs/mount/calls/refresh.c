@@ -2,6 +2,7 @@
  * predecessor wrote, and this is the one time that an open file changes its version. */
 #include "fs/mount/calls/steps.h"
 
+/* flock(1) takes a lock for the shell that opened the file. */
 static bool is_holders(const struct request *r, const struct handle *handle)
 {
     struct host *host = request_host(r);
@@ -9,7 +10,8 @@ static bool is_holders(const struct request *r, const struct handle *handle)
     if (handle == r->handle)
         return true;
     pid_t opener = host->process_of(host, handle->opening.thread);
-    return opener != 0 && opener == request_process(r);
+    return opener != 0 && (opener == request_process(r) ||
+                           opener == host->process_of(host, r->handle->opening.thread));
 }
 
 /* Another open file that is waiting for a lock will be brought up to date by its own grant. */
@@ -42,10 +44,11 @@ static void refresh(const struct request *r, struct handle *handle, struct value
 {
     struct inode *inode = handle->inode;
     struct draft *draft = handle->draft;
-    bool moves = draft ? draft->is_shown && !draft_is_dirty(draft) : may_move_inode(r, handle);
 
     if (draft)
         draft_rebase(draft, present);
+    bool moves = draft ? draft->is_shown && !draft_is_dirty(draft) : may_move_inode(r, handle);
+
     if (moves && inode->value != present)
         inode_advance(inode, present);
     if (!draft)

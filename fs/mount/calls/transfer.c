@@ -179,6 +179,25 @@ static bool edit(struct request *r, struct draft *draft, bool appends)
     return true;
 }
 
+static bool is_of_callers_command(const struct request *r, const struct draft *draft)
+{
+    return host_descends_from(request_host(r), r->call.caller.thread, draft->opener);
+}
+
+/* In `{ echo a; echo b >>f; } >f` the rewrite is published last, and must not undo the append. */
+static void add_to_rewrites(const struct request *r)
+{
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));) {
+        size_t len = draft->value->bytes.len;
+
+        if (draft->state == DRAFT_OPEN && draft->is_written && edits_replace(&draft->edits) &&
+            len + r->call.data.len <= COORD_DATA_BYTES_MAX && is_of_callers_command(r, draft)) {
+            draft_write(draft, len, r->call.data);
+            handle_charge(draft->inode->handles.head->data, 0);
+        }
+    }
+}
+
 /* Whoever appends and reads goes on with the file as it now is. */
 static void finish_append(struct request *r)
 {
@@ -192,6 +211,7 @@ static void finish_append(struct request *r)
         if (has_moved && draft->is_shown)
             inode_advance(r->inode, node->value);
     }
+    add_to_rewrites(r);
     reply_written(r);
 }
 
@@ -205,7 +225,9 @@ static void publish_append(struct request *r)
 
 static void on_appended(struct request *r, const struct coord_result *result)
 {
-    if (result->error == -ENOENT && r->file->node->removed) {
+    bool was_overtaken = result->error == -COORD_ECHANGED && !r->handle->draft->boxes;
+
+    if (was_overtaken || (result->error == -ENOENT && r->file->node->removed)) {
         r->step(r);
     } else if (result->error != 0) {
         request_reply(r, result->error);
@@ -221,22 +243,23 @@ static void on_appended(struct request *r, const struct coord_result *result)
 static bool has_been_emptied_for_caller(const struct request *r)
 {
     for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));)
-        if (draft_is_bare(draft) &&
-            host_descends_from(request_host(r), r->call.caller.thread, draft->opener))
+        if (draft_is_bare(draft) && is_of_callers_command(r, draft))
             return true;
     return false;
 }
 
-/* As on a disk, an append comes after its own command's truncating open, which has yet to write. */
+/* As on a disk, an append comes after its own command's truncating open, which has yet to write.
+ * Of several at once, only the first may empty the file. */
 static void append(struct request *r, struct draft *draft)
 {
     bool is_ephemeral = draft->boxes & (BOX_EPHEMERAL | BOX_HELD);
+    bool empties = !draft->boxes && has_been_emptied_for_caller(r);
     struct coord_op op = {
         .kind = COORD_OP_SET,
-        .flags = (has_been_emptied_for_caller(r) ? 0U : COORD_APPEND) |
-                 (is_ephemeral ? COORD_IF_OWNED : 0U),
+        .flags = (empties ? COORD_IF_MZXID : COORD_APPEND) | (is_ephemeral ? COORD_IF_OWNED : 0U),
         .at = r->file->node->stat.id,
         .data = r->call.data,
+        .mzxid = r->file->node->stat.mzxid,
     };
     struct coord_txn txn = request_txn(r, &op);
     bool is_first_change = draft->state == DRAFT_OPEN && edits_are_none(&draft->edits);
@@ -252,6 +275,20 @@ static void append(struct request *r, struct draft *draft)
     }
 }
 
+static void publish_write(struct request *r)
+{
+    if (publish(r, r->handle->draft, AUDIENCE_CALLER))
+        reply_written(r);
+}
+
+/* With direct I/O the kernel sends no FSYNC for O_SYNC or O_DSYNC. */
+static void finish_edit(struct request *r)
+{
+    r->failing = NULL;
+    r->patience = PATIENCE_ENDLESS;
+    request_run(r, r->call.flags & O_DSYNC ? publish_write : reply_written);
+}
+
 void call_write(struct request *r)
 {
     struct draft *draft = r->handle->draft;
@@ -265,5 +302,5 @@ void call_write(struct request *r)
     else if (r->call.flags & O_APPEND)
         append(r, draft);
     else if (edit(r, draft, false))
-        reply_written(r);
+        finish_edit(r);
 }

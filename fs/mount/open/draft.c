@@ -270,6 +270,9 @@ void draft_rebase(struct draft *draft, struct value *version)
 {
     draft->base_mzxid = version->mzxid;
     draft->was_read = false;
+    /* It was open only to create the file, which another has done. */
+    if (draft->state == DRAFT_OPEN && edits_are_none(&draft->edits))
+        draft_set_state(draft, DRAFT_CLEAN);
     if (!draft_is_dirty(draft)) {
         value_assign(&draft->value, version);
         edits_clear(&draft->edits);

@@ -69,11 +69,9 @@ static void on_result(void *context, const struct coord_result *result)
     draft->call = NULL;
     draft_set_state(draft, DRAFT_DUE);
     if (result->error == 0) {
-        bool was_unborn = draft->inode->file->birth;
-
-        if (was_unborn)
+        if (draft->inode->file->birth)
             finish_birth(draft, &result->ops[0]);
-        if (edits_replace(&draft->edits) && !was_unborn)
+        if (edits_replace(&draft->edits) || result->ops[0].stat.czxid == result->zxid)
             drafts_drop_bare(draft->inode->file);
         adopt(draft, &result->ops[0].stat);
     } else if (may_try_again(draft, result->error)) {

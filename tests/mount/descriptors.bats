@@ -1,0 +1,74 @@
+#!/usr/bin/env bats
+# One command that has a file open several times ends with what a disk would hold.
+# shellcheck disable=SC2016 # The scripts are for another shell.
+
+load ../helpers
+
+setup_file() {
+    cluster_up --netns
+}
+
+# leaves VALUE SCRIPT runs the script on $0, first for a new file and then for one that exists.
+leaves() {
+    rm -f "$A/new"
+    : >"$A/old"
+    for name in new old; do
+        bash -ec "$2" "$A/$name"
+        sync "$B"
+        assert_holds "$B/$name" "$1"
+    done
+}
+
+@test "a truncating open that writes nothing does not undo its command's other writes" {
+    leaves out 'sh -c "echo out" >"$0" 2>"$0"'
+    leaves err 'sh -c "echo err >&2" >"$0" 2>"$0"'
+    leaves err 'sh -c "echo err >&2" >"$0" 2>>"$0"'
+    leaves pid 'exec 9>"$0"; echo pid >"$0"; exec 9>&-'
+    leaves pid 'exec 9>"$0"; echo pid >>"$0"; exec 9>&-'
+}
+
+@test "a rewrite keeps what its own command has appended meanwhile" {
+    leaves $'a\nb\nc' '{ echo a; echo b >>"$0"; sh -c "echo c >>$0"; } >"$0"'
+}
+
+@test "appends that race to follow a truncating open all land" {
+    echo old >"$A/f"
+    python3 - "$A/f" <<'PYTHON'
+import os, sys, threading
+def append(file):
+    start.wait()
+    os.write(file, b"x")
+for _ in range(10):
+    with open(sys.argv[1], "w"):
+        files = [os.open(sys.argv[1], os.O_WRONLY | os.O_APPEND) for _ in range(8)]
+        start = threading.Barrier(len(files))
+        threads = [threading.Thread(target=append, args=[file]) for file in files]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    assert open(sys.argv[1]).read() == "x" * 8
+PYTHON
+}
+
+@test "an append under a lock repeats nothing that a rival creator wrote" {
+    leaves $'one\ntwo' 'exec 8>>"$0" 9>>"$0"; echo one >&8; flock 9; echo two >&9'
+}
+
+@test "a lock that flock(1) takes brings its shell's other descriptors up to date" {
+    echo 1 >"$A/f"
+    sync "$B"
+    bash -ec 'exec 8<"$0" 9<"$0"; echo 2 >"$1"; flock 9; cat <&8' "$A/f" "$B/f" >said
+    assert_holds said 2
+}
+
+@test "a write with O_SYNC or O_DSYNC is published in the call" {
+    python3 - "$A/f" "$B" <<'PYTHON'
+import os, sys
+for flag in os.O_SYNC, os.O_DSYNC:
+    file = os.open(sys.argv[1], os.O_WRONLY | os.O_CREAT | os.O_TRUNC | flag)
+    os.write(file, b"%d" % flag)
+    os.fsync(os.open(sys.argv[2], os.O_RDONLY))
+    assert open(f"{sys.argv[2]}/f").read() == str(flag)
+PYTHON
+}
