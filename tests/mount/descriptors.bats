@@ -72,3 +72,29 @@ for flag in os.O_SYNC, os.O_DSYNC:
     assert open(f"{sys.argv[2]}/f").read() == str(flag)
 PYTHON
 }
+
+@test "an append to /dev/stdout shows nobody a part of its command's output" {
+    echo old >"$A/f"
+    bash -ec '{ echo a; echo b >>/dev/stdout; sync "$1"; cat "$1/f" >seen; } >"$0"' "$A/f" "$B"
+    assert_holds seen old
+    sync "$B"
+    assert_holds "$B/f" $'a\nb'
+}
+
+@test "the end of a lock publishes what its holder wrote through another descriptor" {
+    for ending in 'flock --unlock 9' 'exec 9<&-'; do
+        echo old >"$A/f"
+        bash -ec 'exec 9<"$0"; flock 9; exec 8<>"$0"; echo new >&8
+                  eval "$2"; flock "$1" cat "$1" >seen' "$A/f" "$B/f" "$ending"
+        assert_holds seen new
+    done
+}
+
+# bats test_tags=root
+@test "a rewrite through a bind of one file does not wait for those who keep it open" {
+    echo old >"$A/f"
+    touch bound
+    unshare --mount bash -ec 'mount --bind "$0" bound; exec 3>>bound 4<>bound
+                              echo new >bound; sync "$1"; cat "$1/f" >seen' "$A/f" "$B"
+    assert_holds seen new
+}

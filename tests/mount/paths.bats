@@ -292,6 +292,30 @@ for turn, (first, second) in enumerate(list(itertools.permutations(hosts, 2)) * 
 PYTHON
 }
 
+# With fresh_reads each lookup waits for a server, so the rival's rename often lands between two.
+@test "of two hosts that make the same rename at once, only one succeeds" {
+    remount m2 fresh_reads
+    python3 - "$A" "$B" <<'PYTHON'
+import concurrent.futures, os, random, sys, time
+
+def claim(top: int, turn: int, delay: float) -> bool:
+    time.sleep(delay)
+    try:
+        os.rename(f"todo{turn}", f"taken{turn}", src_dir_fd=top, dst_dir_fd=top)
+    except FileNotFoundError:
+        return False
+    return True
+
+tops = [os.open(top, os.O_RDONLY) for top in sys.argv[1:]]
+makers = [os.mkdir, os.mknod, lambda name, dir_fd: os.symlink("x", name, dir_fd=dir_fd)]
+with concurrent.futures.ThreadPoolExecutor(2) as pool:
+    for turn in range(120):
+        makers[turn % 3](f"todo{turn}", dir_fd=tops[0])
+        claims = [pool.submit(claim, top, turn, random.random() / 1000) for top in tops]
+        assert sum(claim.result() for claim in claims) == 1, turn
+PYTHON
+}
+
 @test "reading may trail, so a known file or a missing name needs no server" {
     echo old >"$A/f"
     let_b_trail

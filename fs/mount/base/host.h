@@ -42,8 +42,9 @@ struct fork_mark {
 struct sharer_search {
     struct job job;
     uint64_t inode;
-    pid_t closer;            /* The thread that is closing one. */
-    GArray *users;           /* Of pid_t: the processes known to have had one. */
+    pid_t closer;  /* The thread that is closing one. */
+    int access;    /* Unless 0, only descriptors with these O_ACCMODE and O_APPEND bits count. */
+    GArray *users; /* Of pid_t: the processes known to have had one. */
     struct fork_mark opened; /* Any process that is younger may have inherited one. */
 
     bool none_left; /* False also if that could not be found out. */
@@ -56,7 +57,7 @@ struct call_inspection {
     struct job job;
     pid_t thread;
 
-    bool opens_exclusively;
+    bool opens_exclusively, renames;
     bool has_no_path;          /* As fchmod(2). */
     bool starts_at_descriptor; /* Its path is relative to a directory's descriptor. */
     bool locks_open_file;      /* F_OFD_SETLK or F_OFD_SETLKW. */

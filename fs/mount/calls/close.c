@@ -4,6 +4,7 @@
  * sharers, and RELEASE publishes only what a search could not be sure of. */
 #include "fs/mount/calls/steps.h"
 
+#include <fcntl.h>
 #include <sys/wait.h>
 
 struct draft *own_draft(const struct request *r, const struct file *file)
@@ -87,11 +88,20 @@ static bool ends_unfinished(const struct request *r, struct draft *draft)
     return closer != 0 && closer == draft->opener && draft->has_killed_user;
 }
 
+/* Through a bind of one file, all writers share one draft. A rewrite must not wait for a program
+ * that merely keeps the file open, such as a logger, whose descriptor has other flags. */
+static int access_of_sharers(const struct handle *handle)
+{
+    bool is_one_of_several = handle->draft->writers > 1 && handle->flags & O_TRUNC;
+
+    return is_one_of_several ? handle->flags & (O_ACCMODE | O_APPEND) : 0;
+}
+
 static void judge_close(struct request *r)
 {
     struct draft *draft = r->handle->draft;
 
-    if (!request_search(r, draft))
+    if (!request_search(r, draft, access_of_sharers(r->handle)))
         return;
     const struct sharer_search *found = r->search;
 
@@ -146,6 +156,9 @@ static void finish_release(struct request *r)
             return;
         }
     }
+    if (handle->opening.locks.length > 0 &&
+        !publish_holders_drafts(r, handle->opening.locks.head->data))
+        return;
     /* A held file's removal must not follow, and undo, a takeover from this same mount. */
     if (draft && draft->boxes & BOX_HELD && node->parent &&
         drafts_are_dropping(&m->drafts, node->parent, node->name))

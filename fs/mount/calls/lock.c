@@ -20,13 +20,14 @@ static void leave_ask(struct request *r, int error)
         ask_leave(g_steal_pointer(&r->ask), error == -EINTR && r->patience == PATIENCE_LOCK);
 }
 
-/* What was written under a lock is published before the lock is given up, for its next holder to
- * see. A failure does not keep the lock: its writer hears of it at its next call. */
-static bool publish_holders_drafts(struct request *r, const struct lock *lock)
+/* A failure does not keep the lock: the draft's writer hears of it at its next call. */
+bool publish_holders_drafts(struct request *r, const struct lock *lock)
 {
     for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));) {
         bool is_holders = (r->handle && draft == r->handle->draft) ||
-                          (lock->kind == LOCK_OF_PROCESS && draft->opener == lock->locker);
+                          (draft->opener != 0 &&
+                           (draft->opener == lock->locker || draft->opener == lock->opener) &&
+                           (lock->kind == LOCK_OF_PROCESS || draft->is_written));
 
         if (is_holders && r->call.token)
             draft_note_user(draft, r->call.caller.thread);

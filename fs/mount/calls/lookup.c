@@ -56,6 +56,30 @@ static void find_version(struct request *r, struct file *file)
         reply_found(r, inode_hold_common(&r->mount->inodes, file));
 }
 
+/* If rename(2) finds one inode under both names, the kernel reports success without asking us. That
+ * must not happen because another host has made the same rename between the two lookups. */
+static bool keep_names_apart(struct request *r, const struct file *file)
+{
+    struct mount *m = r->mount;
+    const struct walk *walk = walk_find(&m->walks, r->call.caller.thread);
+    struct inode *earlier =
+        inode_find(&m->inodes, walk_found_elsewhere(walk, r->inode, r->call.name));
+
+    if (!earlier || earlier->file != file)
+        return true;
+    if (!S_ISDIR(file_mode(file))) {
+        inode_retire(earlier);
+        return true;
+    }
+    /* A directory has only one inode, so the kernel must look for the old name again. */
+    if (!request_inspect(r))
+        return false;
+    if (!r->inspection->renames)
+        return true;
+    request_reply(r, -ESTALE);
+    return false;
+}
+
 /* Takes over the caller's hold on the file, which is NULL if the name is missing. */
 static void find_inode(struct request *r, struct file *held)
 {
@@ -64,7 +88,7 @@ static void find_inode(struct request *r, struct file *held)
     file_assign(&r->subject, held);
     if (!held)
         reply_found(r, NULL);
-    else if (!await_late_drafts(r, held))
+    else if (!await_late_drafts(r, held) || !keep_names_apart(r, held))
         return;
     else if (file_has_versions(held))
         find_version(r, held);

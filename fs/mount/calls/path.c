@@ -113,10 +113,12 @@ static bool reject_route(struct request *r)
 {
     if (r->call.kind == CALL_SETATTR && !request_inspect(r))
         return false;
-    r->is_route_confirmed = r->call.kind == CALL_SETATTR && r->inspection->has_no_path;
-    if (!r->is_route_confirmed)
+    if (r->call.kind != CALL_SETATTR || !r->inspection->has_no_path) {
         path_retry(r);
-    return r->is_route_confirmed;
+        return false;
+    }
+    r->is_route_confirmed = true;
+    return true;
 }
 
 bool path_confirm(struct request *r)

@@ -374,7 +374,7 @@ static void on_searched(struct job *job)
     waiter_wake(&CONTAINER_OF(job, struct request_search, search.job)->request->waiter);
 }
 
-bool request_search(struct request *r, const struct draft *draft)
+bool request_search(struct request *r, const struct draft *draft, int access)
 {
     if (r->search)
         return true;
@@ -383,6 +383,7 @@ bool request_search(struct request *r, const struct draft *draft)
     *own = (struct request_search){{.job = {on_searched},
                                     .inode = draft->inode->id,
                                     .closer = r->call.caller.thread,
+                                    .access = access,
                                     .users = g_array_copy(draft->users),
                                     .opened = draft->opened},
                                    r};

@@ -108,8 +108,8 @@ bool request_catch_up(struct request *r);
 /* True once r->inspection tells about the caller's system call. */
 bool request_inspect(struct request *r);
 
-/* True once r->search tells who else has the draft open. */
-bool request_search(struct request *r, const struct draft *draft);
+/* True once r->search tells who else has the draft open. `access` is that of a sharer_search. */
+bool request_search(struct request *r, const struct draft *draft, int access);
 void request_drop_search(struct request *r);
 
 /* The outcome is a step too, and is given successes and refusals. If the session ends first, the

@@ -86,6 +86,9 @@ struct draft *own_draft(const struct request *r, const struct file *file);
 /* lock.c */
 void call_lock(struct request *r);
 void call_test_lock(struct request *r);
+/* True once all that the lock's holder has written to the file, through any descriptor, is
+ * published for the next holder to see. */
+bool publish_holders_drafts(struct request *r, const struct lock *lock);
 /* Ends the fcntl(2) locks that a close ends, and replies with `error`. */
 void finish_flush(struct request *r, int error);
 /* Whether the caller holds a lock on the handle's file, through that handle or as its process. */

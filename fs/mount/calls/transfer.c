@@ -184,14 +184,19 @@ static bool is_of_callers_command(const struct request *r, const struct draft *d
     return host_descends_from(request_host(r), r->call.caller.thread, draft->opener);
 }
 
+static bool is_callers_rewrite(const struct request *r, const struct draft *draft)
+{
+    return draft->state == DRAFT_OPEN && draft->is_written && edits_replace(&draft->edits) &&
+           is_of_callers_command(r, draft);
+}
+
 /* In `{ echo a; echo b >>f; } >f` the rewrite is published last, and must not undo the append. */
 static void add_to_rewrites(const struct request *r)
 {
     for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));) {
         size_t len = draft->value->bytes.len;
 
-        if (draft->state == DRAFT_OPEN && draft->is_written && edits_replace(&draft->edits) &&
-            len + r->call.data.len <= COORD_DATA_BYTES_MAX && is_of_callers_command(r, draft)) {
+        if (len + r->call.data.len <= COORD_DATA_BYTES_MAX && is_callers_rewrite(r, draft)) {
             draft_write(draft, len, r->call.data);
             handle_charge(draft->inode->handles.head->data, 0);
         }
@@ -289,9 +294,16 @@ static void finish_edit(struct request *r)
     request_run(r, r->call.flags & O_DSYNC ? publish_write : reply_written);
 }
 
+/* `>>/dev/stdout` opens its command's draft a second time, and that draft is not whole yet. */
+static bool joins_rewrite(const struct request *r, const struct draft *draft)
+{
+    return draft->writers > 1 && is_callers_rewrite(r, draft);
+}
+
 void call_write(struct request *r)
 {
     struct draft *draft = r->handle->draft;
+    bool appends = r->call.flags & O_APPEND;
 
     if (!draft)
         request_reply(r, -EPERM);
@@ -299,8 +311,8 @@ void call_write(struct request *r)
         request_reply(r, -EOPNOTSUPP);
     else if (!may_change(r, draft))
         return;
-    else if (r->call.flags & O_APPEND)
+    else if (appends && !joins_rewrite(r, draft))
         append(r, draft);
-    else if (edit(r, draft, false))
+    else if (edit(r, draft, appends))
         finish_edit(r);
 }

@@ -142,10 +142,19 @@ void walk_note_link(struct walk *walk)
         walk->last.is_link = true;
 }
 
+static bool was_last_for(const struct walk *walk, const struct inode *dir, const char *name)
+{
+    return walk->last.dir == dir->id && walk->last.name_hash == name_hash(name);
+}
+
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name)
 {
-    return walk && walk->last.found == 0 && walk->last.dir == dir->id &&
-           walk->last.name_hash == name_hash(name);
+    return walk && walk->last.found == 0 && was_last_for(walk, dir, name);
+}
+
+uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name)
+{
+    return walk && !was_last_for(walk, dir, name) ? walk->last.found : 0;
 }
 
 bool walk_ends_at(const struct walk *walk, const struct inode *inode)

@@ -73,6 +73,9 @@ void walk_set_own(struct walk *walk, struct inode *held);
 /* Whether its last lookup was for that name, and found nothing. */
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name);
 
+/* The id of the inode that its last lookup found, if that was for another name; else 0. */
+uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name);
+
 bool walk_ends_at(const struct walk *walk, const struct inode *inode);
 bool walk_is_retry(const struct walk *walk);
 

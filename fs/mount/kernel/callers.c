@@ -89,10 +89,16 @@ static void judge_call(struct call_inspection *call, long number,
     case SYS_symlinkat:
         call->starts_at_descriptor = is_descriptor(argument[1]);
         break;
+#ifdef SYS_rename
+    case SYS_rename:
+        call->renames = true;
+        break;
+#endif
 #ifdef SYS_renameat
     case SYS_renameat:
 #endif
     case SYS_renameat2:
+        call->renames = true;
         call->starts_at_descriptor = is_descriptor(argument[0]) || is_descriptor(argument[2]);
         break;
     case SYS_fcntl:

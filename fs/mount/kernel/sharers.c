@@ -30,20 +30,37 @@ static bool has_inode_id(int fds, const char *fd, uint64_t id)
     return ((uint64_t)words[0] << 32 | words[1]) == id;
 }
 
-/* The mode of a descriptor's link is its access mode. */
-static bool can_write_inode(void *search, int fds, const char *fd, uint64_t number)
+struct thread_search {
+    const struct sharer_search *search;
+    pid_t thread;
+};
+
+static bool has_access(pid_t thread, const char *fd, int access)
 {
+    g_autofree char *file = g_strconcat("fdinfo/", fd, NULL);
+    struct proc_text info;
+
+    return !proc_read(thread, file, &info) ||
+           (int)(proc_value(&info, "\nflags:", 8) & (O_ACCMODE | O_APPEND)) == access;
+}
+
+/* The mode of a descriptor's link is its access mode. */
+static bool can_write_inode(void *context, int fds, const char *fd, uint64_t number)
+{
+    const struct thread_search *in = context;
     struct stat link;
 
     (void)number;
     return fstatat(fds, fd, &link, AT_SYMLINK_NOFOLLOW) == 0 && link.st_mode & S_IWUSR &&
-           has_inode_id(fds, fd, ((const struct sharer_search *)search)->inode);
+           has_inode_id(fds, fd, in->search->inode) &&
+           (in->search->access == 0 || has_access(in->thread, fd, in->search->access));
 }
 
 static enum proc_search search_thread(const struct daemon *d, struct sharer_search *search,
                                       pid_t thread)
 {
-    return proc_find_descriptor(thread, d->device, can_write_inode, search);
+    return proc_find_descriptor(thread, d->device, can_write_inode,
+                                &(struct thread_search){search, thread});
 }
 
 /* A process that moves its descriptor during one look then waits in close() for the next. */
