@@ -1,5 +1,5 @@
 BENCH := $(BUILD)/tests/bench
-BENCH_PROGRAMS := $(addprefix $(BENCH)/,load files crowd fanout)
+BENCH_PROGRAMS := $(addprefix $(BENCH)/,load files crowd fanout delay)
 
 .PHONY: bench bench-programs
 

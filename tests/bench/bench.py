@@ -14,7 +14,9 @@ import time
 import traceback
 from pathlib import Path
 
+import bulk
 import compare
+import distant
 import report
 import wide
 from harness import Bench, Group, Row
@@ -23,8 +25,14 @@ from systems import PROJECT, run
 HEADLINE: list[Group] = [
     compare.throughput, compare.latency, compare.shell, compare.failover, compare.footprint,
 ]  # fmt: skip
-EXTRA: list[Group] = [compare.verbs, compare.tls, compare.keys, compare.fleet]
-WIDE: list[Group] = [wide.values, wide.tools, wide.recipes, wide.bulk, wide.writers, wide.clusters]
+EXTRA: list[Group] = [
+    distant.distant, compare.verbs, compare.past, compare.tls, compare.keys, compare.fleet,
+    bulk.publish, bulk.tools,
+]  # fmt: skip
+WIDE: list[Group] = [
+    bulk.history, wide.values, wide.recipes, wide.locks, wide.descriptors, wide.readers,
+    wide.writers, wide.directory, wide.clusters,
+]  # fmt: skip
 ALL = HEADLINE + EXTRA + WIDE
 CHOICES: dict[str, list[Group]] = {"headline": HEADLINE, "extra": EXTRA, "wide": WIDE}
 CHOICES |= {"all": ALL, "none": []}
@@ -33,10 +41,10 @@ PAGE = PROJECT / "docs/performance.md"
 
 
 def parse_arguments() -> argparse.Namespace:
-    listing = "".join(f"  {group.__name__:12}{group.__doc__}\n" for group in ALL)
+    listing = "".join(f"  {group.__name__:13}{group.__doc__}\n" for group in ALL)
     parser = argparse.ArgumentParser(
         prog="make bench BENCH_FLAGS=",
-        epilog=f"groups:\n{listing}The first five are `headline`, the default; the next four are "
+        epilog=f"groups:\n{listing}The first five are `headline`, the default; the next eight are "
         "`extra`, and the rest `wide`.",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -45,6 +53,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--rounds", type=int, default=3, help="of which the median counts (3)")
     parser.add_argument(
         "--scale", type=float, default=1, help="of the numbers of nodes and clients"
+    )
+    parser.add_argument(
+        "--older", type=Path, metavar="DIR", help="a built checkout, for `tools` (the last release)"
     )
     parser.add_argument("--publish", action="store_true", help=f"rewrite docs/{PAGE.name}")
     parser.add_argument("--build", type=Path, default=PROJECT / "build", help=argparse.SUPPRESS)
@@ -77,7 +88,8 @@ def publish(results: Path, machine: str) -> None:
     before, _, rest = PAGE.read_text().partition(start)
     figures = f"{machine}\n\n![coordfs against ZooKeeper and etcd](performance.svg)\n\n{tables}"
     PAGE.write_text(f"{before}{start}\n{figures}\n{end}{rest.partition(end)[2]}")
-    PAGE.with_suffix(".svg").write_text(report.chart([r for rows in kept.values() for r in rows]))
+    charted = [row for group in HEADLINE for row in kept.get(group, [])]
+    PAGE.with_suffix(".svg").write_text(report.chart(charted))
 
 
 def run_group(group: Group, bench: Bench, results: Path) -> bool:
@@ -109,7 +121,9 @@ def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     run("ip", "link", "set", "lo", "up")
 
-    bench = Bench(scratch, programs, arguments.seconds, arguments.rounds, arguments.scale)
+    bench = Bench(
+        scratch, programs, arguments.seconds, arguments.rounds, arguments.scale, arguments.older
+    )
     with bench.cleanup:
         failed = [g.__name__ for g in ALL if g in chosen and not run_group(g, bench, results)]
     if arguments.publish:

@@ -4,7 +4,7 @@ import os
 import random
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -23,16 +23,17 @@ def ours(bench: Bench, mounted: bool = False) -> Coordfs:
     if name not in bench.shared:
         system = Coordfs(bench.scratch, mounts=3 if mounted else 0)
         bench.shared[name] = bench.cleanup.enter_context(system.running())
-        for mount, server in zip(system.mounts, system.leader_first()):
-            system.move_mount(mount, server)
+        system.spread_mounts()
     cluster = bench.shared[name]
     assert isinstance(cluster, Coordfs)
     return cluster
 
 
-def warm_up(bench: Bench, system: System) -> None:
+def warm_up(
+    bench: Bench, system: System, workloads: Iterable[str] = ("set", "create", "get", "watch")
+) -> None:
     """The JVM must have compiled every path that is timed: each runs until it stops gaining."""
-    for workload in "set", "create", "get", "watch":
+    for workload in workloads:
         best = 0.0
         for _ in range(WARM_UP_RUNS_MAX):
             figures = usual_client(system).load(workload, *PIPELINED, "-t", 2 * bench.seconds)
@@ -49,14 +50,17 @@ def peer(bench: Bench, kind: type[ZooKeeper] | type[Etcd]) -> System:
     return bench.shared[kind.name]
 
 
-def side_by_side(bench: Bench, measure: Callable[[Client], Figures]) -> dict[str, Figures]:
-    clients = {
+def all_clients(bench: Bench) -> dict[str, Client]:
+    return {
         "coordfs": usual_client(ours(bench)),
         NATIVE: Client(ours(bench), "native"),
         "ZooKeeper": usual_client(peer(bench, ZooKeeper)),
         "etcd": usual_client(peer(bench, Etcd)),
     }
-    return bench.medians({column: partial(measure, client) for column, client in clients.items()})
+
+
+def side_by_side(bench: Bench, measure: Callable[[Client], Figures]) -> dict[str, Figures]:
+    return bench.medians({column: partial(measure, c) for column, c in all_clients(bench).items()})
 
 
 def throughput(bench: Bench) -> Iterator[Row]:
@@ -68,20 +72,25 @@ def throughput(bench: Bench) -> Iterator[Row]:
         return figures | {"cpu_us": (client.system.cpu_seconds() - before) * 1e6 / figures["ops"]}
 
     sets = side_by_side(bench, partial(measure, "set"))
-    yield Row("Pipelined sets", "/s", sets["ops_per_s"], {"ZooKeeper": 5})
-    for work, workload, goal in (("Pipelined creates", "create", 5), ("Pipelined reads", "get", 4)):
+    yield Row("Pipelined sets", "/s", sets["ops_per_s"], ["ZooKeeper"])
+    for work, workload in (("Pipelined creates", "create"), ("Pipelined reads", "get")):
         rates = side_by_side(bench, partial(measure, workload))["ops_per_s"]
-        yield Row(work, "/s", rates, {"ZooKeeper": goal})
-    yield Row("Server CPU per write", "µs", sets["cpu_us"], {"ZooKeeper": 5})
+        yield Row(work, "/s", rates, ["ZooKeeper"])
+    yield Row("Server CPU per write", "µs", sets["cpu_us"], ["ZooKeeper"])
+
+
+def latency_rows(bench: Bench, clients: dict[str, Client], ranks: list[str]) -> Iterator[Row]:
+    works = {"set": "Serial write", "get": "Serial read", "watch": "Write to watch"}
+    for workload, work in works.items():
+        timed = (workload, "-t", bench.seconds)
+        times = bench.medians({column: partial(c.load, *timed) for column, c in clients.items()})
+        for rank in ranks:
+            yield Row(f"{work}, {rank}", "µs", times[f"{rank}_us"], ["ZooKeeper"])
 
 
 def latency(bench: Bench) -> Iterator[Row]:
     """Latency: one request at a time, at the leader"""
-    works = {"set": "Serial write", "get": "Serial read", "watch": "Write to watch"}
-    for workload, work in works.items():
-        times = side_by_side(bench, lambda client: client.load(workload, "-t", bench.seconds))
-        yield Row(f"{work}, p50", "µs", times["p50_us"], {"ZooKeeper": 1.5})
-        yield Row(f"{work}, p99", "µs", times["p99_us"], {"ZooKeeper": 1})
+    yield from latency_rows(bench, all_clients(bench), ["p50", "p99"])
 
 
 def failover(bench: Bench) -> Iterator[Row]:
@@ -115,9 +124,9 @@ def failover(bench: Bench) -> Iterator[Row]:
         return frozen_zookeeper[0]
 
     killed = side_by_side(bench, partial(gap, False))["gap_ms"]
-    yield Row("Write gap, leader killed", "ms", killed, {"ZooKeeper": 4})
+    yield Row("Write gap, leader killed", "ms", killed, ["ZooKeeper"])
     frozen = side_by_side(bench, frozen_gap)["gap_ms"]
-    yield Row("Write gap, leader frozen", "ms", frozen, {"ZooKeeper": 20, "etcd": 2})
+    yield Row("Write gap, leader frozen", "ms", frozen, ["ZooKeeper", "etcd"])
     bench.drop_shared()  # Restarted JVMs are cold.
 
 
@@ -147,10 +156,10 @@ def footprint(bench: Bench) -> Iterator[Row]:
             if not isinstance(system, Etcd):
                 client.load("create", *PIPELINED, "-n", many - some)
                 full[system.name] = system.resident_megabytes()
-    yield Row("Cold start to first write", "ms", cold, {"ZooKeeper": 5})
-    yield Row(f"Restart with {some:,} nodes", "ms", restart, {"ZooKeeper": 5})
-    yield Row("Memory, idle", "MB", idle, {"ZooKeeper": 4})
-    yield Row(f"Memory, {many:,} nodes", "MB", full, {"ZooKeeper": 4})
+    yield Row("Cold start to first write", "ms", cold, ["ZooKeeper"])
+    yield Row(f"Restart with {some:,} nodes", "ms", restart, ["ZooKeeper"])
+    yield Row("Memory, idle", "MB", idle, ["ZooKeeper"])
+    yield Row(f"Memory, {many:,} nodes", "MB", full, ["ZooKeeper"])
 
 
 def config_file(bench: Bench, root: Path) -> Path:
@@ -179,27 +188,27 @@ def shell(bench: Bench) -> Iterator[Row]:
     endpoints = etcd.hosts().split(",")
     run("sync", *mounts)
 
-    def row(work: str, unit: str, goal: float, **runs: Callable[[], Figures]) -> Row:
+    def row(work: str, unit: str, **runs: Callable[[], Figures]) -> Row:
         figures = bench.medians(runs)["ops_per_s" if unit == "/s" else "p50_us"]
-        return Row(work, unit, figures, {list(runs)[1]: goal})
+        return Row(work, unit, figures, list(runs)[1:])
 
     yield row(
-        "`cat` of a config file", "/s", 0.9,
+        "`cat` of a config file", "/s",
         coordfs=lambda: bench.files("spawn", "cat", here),
         disk=lambda: bench.files("spawn", "cat", local),
     )  # fmt: skip
     yield row(
-        "open, read, close at depth 3; a get", "µs", 2,
+        "open, read, close at depth 3; a get", "µs",
         coordfs=lambda: bench.files("read", here),
         ZooKeeper=lambda: zookeeper.load("get", "-t", bench.seconds),
     )  # fmt: skip
     yield row(
-        "`echo x > f`; `etcdctl put`", "/s", 20,
+        "`echo x > f`; `etcdctl put`", "/s",
         coordfs=lambda: shell_loop(bench, 'echo x >"$1"', here),
         etcd=lambda: shell_loop(bench, 'etcdctl --endpoints "$1" put f x >/dev/null', endpoints[0]),
     )  # fmt: skip
     yield row(
-        "Write to inotify on another mount; to watch", "µs", 1.2,
+        "Write to inotify on another mount; to watch", "µs",
         coordfs=lambda: bench.files("inotify", here, everywhere[1]),
         ZooKeeper=lambda: zookeeper.load("watch", "-t", bench.seconds),
     )  # fmt: skip
@@ -208,31 +217,40 @@ def shell(bench: Bench) -> Iterator[Row]:
         ["spawn", "etcdctl", "--endpoints", endpoints[n % 3], "lock", "l", "true"] for n in range(8)
     ]
     yield row(
-        "`flock` hand-offs among 8; `etcdctl lock`", "/s", 8,
+        "`flock` hand-offs among 8; `etcdctl lock`", "/s",
         coordfs=lambda: bench.together(flocks),
         etcd=lambda: bench.together(etcd_locks),
     )  # fmt: skip
 
 
 def verbs(bench: Bench) -> Iterator[Row]:
-    """`coord`, against a budget of twice a `cat`, plus a commit for a write"""
+    """`coord`, each time as a new process, beside `cat` and a bare commit"""
     path = config_file(bench, ours(bench, mounted=True).mounts[0])
-    writer = Client(ours(bench), "native")
+    writer, spawn = Client(ours(bench), "native"), partial(bench.briefly().files, "spawn")
     times = bench.medians(
         {
-            "cat": lambda: bench.files("spawn", "cat", path),
-            "commit": lambda: writer.load("set", "-t", bench.seconds),
-            "stat": lambda: bench.files("spawn", "coord", "stat", path),
-            "wait": lambda: bench.files("spawn", "coord", "wait", path),
-            "set": lambda: bench.files("spawn", "coord", "set", path, "x"),
-            "create -s": lambda: bench.files("spawn", "coord", "create", "-s", f"{path}-", "x"),
+            "`cat`": lambda: spawn("cat", path),
+            "A commit": lambda: writer.load("set", "-t", bench.briefly().seconds),
+            "`coord stat`": lambda: spawn("coord", "stat", path),
+            "`coord wait`": lambda: spawn("coord", "wait", path),
+            "`coord set`": lambda: spawn("coord", "set", path, "x"),
+            "`coord create -s`": lambda: spawn("coord", "create", "-s", f"{path}-", "x"),
         }
     )["p50_us"]
-    for verb, commits in (("stat", 0), ("wait", 0), ("set", 1), ("create -s", 1)):
-        budget = 2 * times["cat"] + commits * times["commit"]
-        yield Row(
-            f"`coord {verb}`", "µs", {"coordfs": times[verb], "budget": budget}, {"budget": 1}
-        )
+    yield from (Row(work, "µs", {"coordfs": time}) for work, time in times.items())
+
+
+def past(bench: Bench) -> Iterator[Row]:
+    """History on, as in all other tables, against history off"""
+    with (
+        Coordfs(bench.scratch).running() as on,
+        Coordfs(bench.scratch, serve_flags="--history-size 0").running() as off,
+    ):
+        for work, protocol in ("the ZooKeeper port", "zookeeper"), ("the native client", "native"):
+            clients = {"coordfs": Client(on, protocol), "history off": Client(off, protocol)}
+            timed = ("set", *PIPELINED, "-t", bench.seconds)
+            rates = bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
+            yield Row(f"Pipelined sets, {work}", "/s", rates["ops_per_s"], ["history off"])
 
 
 def tls(bench: Bench) -> Iterator[Row]:
@@ -245,10 +263,9 @@ def tls(bench: Bench) -> Iterator[Row]:
             return bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
 
         for work, workload in (("Serial write", "set"), ("Serial read", "get")):
-            yield Row(
-                f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], {"plain": 1 / 1.5}
-            )
-        yield Row("Pipelined sets with TLS", "/s", measure("set", *PIPELINED)["ops_per_s"])
+            yield Row(f"{work} with TLS, p50", "µs", measure(workload)["p50_us"], ["plain"])
+        rates = measure("set", *PIPELINED)["ops_per_s"]
+        yield Row("Pipelined sets with TLS", "/s", rates, ["plain"])
 
 
 def keys(bench: Bench) -> Iterator[Row]:
@@ -273,7 +290,7 @@ def keys(bench: Bench) -> Iterator[Row]:
         for workload in ("set", "get"):
             timed = (workload, *PIPELINED, "-p", f"/web/{workload}", "-t", bench.seconds)
             figures = bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
-            yield Row(f"Pipelined {workload}s", "/s", figures["ops_per_s"], {"shared": 0.95})
+            yield Row(f"Pipelined {workload}s", "/s", figures["ops_per_s"], ["shared"])
 
 
 def sessions_of(mounts: list[Path]) -> set[str]:
@@ -315,7 +332,7 @@ def fleet(bench: Bench) -> Iterator[Row]:
         unmounted = measure_fleet(bench, cluster, watchers, [])
     bare = Program("fanout", watchers, bench.scaled(CHANGES)).figures()
     with ZooKeeper(bench.scratch).running() as zookeeper:
-        warm_up(bench, zookeeper)
+        warm_up(bench, zookeeper, ("set", "get", "watch"))
         their = measure_fleet(bench, zookeeper, watchers, [])
 
     def columns(key: str, ours: Figures) -> Figures:
@@ -325,10 +342,11 @@ def fleet(bench: Bench) -> Iterator[Row]:
         return columns(key, ours) | {PROJECTED: ours[key] * 10_000 / watchers}
 
     work = f"One change to {sessions:,} sessions and {mounts} mounts"
-    yield Row(f"{work}, p50", "ms", columns("p50", our), {"ZooKeeper": 2})
+    yield Row(f"{work}, p50", "ms", columns("p50", our), ["ZooKeeper"])
     yield Row(f"{work}, p99", "ms", columns("p99", our))
-    floor = {"bare sockets": bare["p50_us"] / 1e3}
-    yield Row(f"One change to {watchers:,} sessions, p50", "ms", floor | projected("p50", unmounted))
+    times = {"bare sockets": bare["p50_us"] / 1e3} | projected("p50", unmounted)
+    work = f"One change to {watchers:,} sessions, p50"
+    yield Row(work, "ms", times, ["ZooKeeper", "bare sockets"])
     yield Row("CPU of all servers for its heartbeats", "% of a core", projected("cpu", our))
     memory = projected("memory", our)
     del memory["ZooKeeper"]  # It holds the nodes of its warm-up too.

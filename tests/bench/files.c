@@ -14,6 +14,8 @@
 static const char USAGE[] = "usage: files SECONDS read FILE\n"
                             "       files SECONDS write FILE BYTES\n"
                             "       files SECONDS append FILE BYTES   ends before 1 MiB\n"
+                            "       files SECONDS crowded FILE COUNT  writes, with others open\n"
+                            "       files SECONDS lock FILE COUNT     a range, with others held\n"
                             "       files SECONDS inotify FILE SAME-FILE-ON-ANOTHER-MOUNT\n"
                             "       files SECONDS spawn COMMAND...\n";
 
@@ -65,6 +67,42 @@ static bool append_once(char **arguments)
     size_t len = (size_t)positive_number(arguments[1]);
 
     return (size_t)put(arguments[0], O_APPEND, len) + len <= VALUE_BYTES_MAX;
+}
+
+static void open_others(char **arguments)
+{
+    for (int left = (int)positive_number(arguments[1]); left > 0; left--)
+        open_file("/dev/null", O_RDONLY);
+}
+
+static bool crowded_once(char **arguments)
+{
+    put(arguments[0], O_TRUNC, 100);
+    return true;
+}
+
+static int locked_file;
+
+static void lock_byte(short type, off_t at)
+{
+    if (fcntl(locked_file, F_SETLK, &(struct flock){type, SEEK_SET, at, 1, 0}) != 0)
+        err(1, "fcntl");
+}
+
+/* The gaps keep the ranges from merging. */
+static void lock_others(char **arguments)
+{
+    locked_file = open_file(arguments[0], O_RDWR);
+    for (off_t left = (off_t)positive_number(arguments[1]); left > 0; left--)
+        lock_byte(F_WRLCK, 2 * left);
+}
+
+static bool lock_once(char **arguments)
+{
+    (void)arguments;
+    lock_byte(F_WRLCK, 0);
+    lock_byte(F_UNLCK, 0);
+    return true;
 }
 
 static bool notify_once(char **arguments)
@@ -119,14 +157,18 @@ int main(int argc, char **argv)
         const char *name;
         bool (*once)(char **arguments);
         int arguments;
-    } workloads[] = {{"read", read_once, 1},
-                     {"write", write_once, 2},
-                     {"append", append_once, 2},
-                     {"inotify", notify_once, 2},
-                     {"spawn", spawn_once, 1}};
+        void (*prepare)(char **arguments);
+    } workloads[] = {
+        {"read", read_once, 1, NULL},        {"write", write_once, 2, NULL},
+        {"append", append_once, 2, NULL},    {"crowded", crowded_once, 2, open_others},
+        {"lock", lock_once, 2, lock_others}, {"inotify", notify_once, 2, NULL},
+        {"spawn", spawn_once, 1, NULL},
+    };
 
     for (size_t i = 0; i < COUNT(workloads); i++) {
         if (argc >= 3 + workloads[i].arguments && strcmp(argv[2], workloads[i].name) == 0) {
+            if (workloads[i].prepare)
+                workloads[i].prepare(argv + 3);
             repeat(workloads[i].once, argv + 3, positive_number(argv[1]));
             return 0;
         }

@@ -1,6 +1,7 @@
 """Running the measuring programs, and the rows that their figures become."""
 
 import contextlib
+import dataclasses
 import signal
 import statistics
 import subprocess
@@ -10,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from systems import Coordfs, System, Word, words
+from systems import PROJECT, Coordfs, System, Word, run, words
 
 Figures = dict[str, float]
 
@@ -20,7 +21,8 @@ class Row:
     work: str
     unit: str  # More is better if it ends in "/s".
     figures: Figures  # By column. A comparison has "coordfs".
-    goals: Figures = field(default_factory=dict)  # By column: how many times better.
+    against: list[str] = field(default_factory=list)  # The columns that "coordfs" has a ratio to.
+    counts: Figures = field(default_factory=dict)  # More columns, which have no unit.
 
     def ratio(self, column: str) -> float:
         ours, theirs = self.figures["coordfs"], self.figures[column]
@@ -80,6 +82,12 @@ def usual_client(system: System) -> Client:
     return Client(system, system.protocol)
 
 
+def milliseconds(*command: Word) -> float:
+    start = time.monotonic()
+    subprocess.run(words(*command), check=True, stdout=subprocess.DEVNULL)
+    return (time.monotonic() - start) * 1e3
+
+
 def busy_ticks() -> int:
     user, nice, system = Path("/proc/stat").read_text().split()[1:4]
     return int(user) + int(nice) + int(system)
@@ -92,12 +100,23 @@ class Bench:
     seconds: float
     rounds: int
     scale: float
+    older_project: Path | None
     shared: dict[str, System] = field(default_factory=dict)
     cleanup: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
     def drop_shared(self) -> None:
         self.cleanup.close()
         self.shared.clear()
+
+    def briefly(self) -> "Bench":
+        """For work whose time varies little."""
+        return dataclasses.replace(self, seconds=self.seconds / 2)
+
+    def older(self) -> Path:
+        if self.older_project:
+            return self.older_project.resolve()
+        built = run("make", "--silent", "--no-print-directory", "-C", PROJECT, "last-release")
+        return PROJECT / built.strip()
 
     def scaled(self, count: int) -> int:
         return max(round(count * self.scale), 1)
@@ -111,11 +130,13 @@ class Bench:
             if busy_ticks() - before <= 1:
                 return
 
-    def medians(self, runs: Mapping[str, Callable[[], Figures]]) -> dict[str, Figures]:
+    def medians(
+        self, runs: Mapping[str, Callable[[], Figures]], rounds: int = 0
+    ) -> dict[str, Figures]:
         """Takes the runs in turn, round after round, so that a slow spell hits them all.
         The result is by figure, and then by run."""
         samples: dict[str, dict[str, list[float]]] = {}
-        for _ in range(self.rounds):
+        for _ in range(rounds or self.rounds):
             for column, measure in runs.items():
                 self.wait_for_quiet()
                 for key, value in measure().items():

@@ -15,33 +15,31 @@ def times(ratio: float) -> str:
     return f"{ratio:.{0 if ratio >= 20 else 1 if ratio >= 2 else 2}f}×"
 
 
-def verdict(row: Row) -> str:
-    return "; ".join(
-        f"{times(row.ratio(column))} {column} "
-        f"({'' if row.ratio(column) >= goal else '**short of** '}goal {goal:.2g}×)"
-        for column, goal in row.goals.items()
-    )
+def ratios(row: Row) -> str:
+    return "; ".join(f"{times(row.ratio(column))} {column}" for column in row.against)
+
+
+def cells(row: Row) -> dict[str, str]:
+    measured = {column: figure(value, row.unit) for column, value in row.figures.items()}
+    return measured | {column: figure(count, "") for column, count in row.counts.items()}
 
 
 def table(title: str, rows: list[Row]) -> str:
-    columns = list(dict.fromkeys(column for row in rows for column in row.figures))
-    judged = any(row.goals for row in rows)
+    columns = list(dict.fromkeys(column for row in rows for column in cells(row)))
     lines = [["Work", *columns], ["---", *["--:"] * len(columns)]]
-    for row in rows:
-        cells = [figure(row.figures[c], row.unit) if c in row.figures else "" for c in columns]
-        lines.append([row.work, *cells])
-    if judged:
-        for line, last in zip(lines, ["Times better", "---", *map(verdict, rows)]):
+    lines += [[row.work, *(cells(row).get(column, "") for column in columns)] for row in rows]
+    if any(row.against for row in rows):
+        for line, last in zip(lines, ["Times better", "---", *map(ratios, rows)]):
             line.append(last)
     return f"### {title}\n\n" + "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 def chart(rows: list[Row]) -> str:
-    """A bar for each row with a goal against ZooKeeper or etcd, on a logarithmic scale."""
+    """A bar for each row with a ratio to ZooKeeper or etcd, on a logarithmic scale."""
     bars = [
-        (row.work.replace("`", ""), peer, row.ratio(peer), goal)
+        (row.work.replace("`", ""), peer, row.ratio(peer))
         for row in rows
-        for peer, goal in list(row.goals.items())[:1]
+        for peer in row.against[:1]
         if peer in ("ZooKeeper", "etcd")
     ]
     ticks, left, width, top, pitch = (0.5, 1, 2, 5, 10, 20, 50), 360, 400, 56, 22
@@ -54,16 +52,15 @@ def chart(rows: list[Row]) -> str:
     def text(at: float, y: float, words: str, anchor: str) -> str:
         return f'<text x="{at}" y="{y}" text-anchor="{anchor}">{escape(words)}</text>'
 
-    parts = [text(12, 22, "How many times better coordfs is; a black mark is the goal", "start")]
+    parts = [text(12, 22, "How many times better coordfs is", "start")]
     for tick in ticks:
         parts.append(f'<path d="M{x(tick)} {top - 4}V{bottom}" stroke="#ddd"/>')
         parts.append(text(x(tick), top - 10, f"{tick}×", "middle"))
-    for n, (work, peer, ratio, goal) in enumerate(bars):
-        y, colour = top + pitch * n + pitch // 2, "#2a78b5" if ratio >= goal else "#d9822b"
+    for n, (work, peer, ratio) in enumerate(bars):
+        y, colour = top + pitch * n + pitch // 2, "#2a78b5" if ratio >= 1 else "#d9822b"
         parts.append(text(left - 8, y + 4, work, "end"))
         parts.append(f'<path d="M{x(1)} {y}H{x(ratio)}" stroke="{colour}" stroke-width="14"/>')
-        parts.append(f'<path d="M{x(goal)} {y - 9}v18" stroke="#000" stroke-width="2"/>')
-        parts.append(text(max(x(ratio), x(goal)) + 6, y + 4, f"{times(ratio)} {peer}", "start"))
+        parts.append(text(max(x(ratio), x(1)) + 6, y + 4, f"{times(ratio)} {peer}", "start"))
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{left + width + 120}" '
         f'height="{bottom + 12}" font-family="sans-serif" font-size="12">\n'

@@ -47,6 +47,7 @@ class System(ABC):
 
     def __init__(self, scratch: Path, count: int = 3) -> None:
         self.port = next(PORT_BLOCKS)
+        self.ports = f"{self.port}-{self.port + 99}"
         self.directory = scratch / f"{self.name}-{self.port}"
         self.directory.mkdir(parents=True)
         self.servers = range(1, count + 1)
@@ -113,8 +114,9 @@ class System(ABC):
 class Peer(System):
     """A system whose servers are our own children."""
 
-    def __init__(self, scratch: Path) -> None:
+    def __init__(self, scratch: Path, preload: str = "") -> None:
         super().__init__(scratch)
+        self.environment = os.environ | {"LD_PRELOAD": preload}
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
 
     @abstractmethod
@@ -127,7 +129,9 @@ class Peer(System):
             home.mkdir(mode=0o700, exist_ok=True)
             with (self.directory / f"{server}.log").open("ab") as log:
                 command = self.command(server, home)
-                self.processes[server] = subprocess.Popen(command, stdout=log, stderr=log)
+                self.processes[server] = subprocess.Popen(
+                    command, stdout=log, stderr=log, env=self.environment
+                )
 
     def kill(self, *servers: int) -> None:
         doomed = [self.processes.pop(server) for server in servers if server in self.processes]
@@ -209,18 +213,28 @@ class Coordfs(System):
     protocol = "zookeeper"
 
     def __init__(
-        self, scratch: Path, count: int = 3, mounts: int = 0, tls: bool = False, preload: str = ""
+        self,
+        scratch: Path,
+        count: int = 3,
+        mounts: int = 0,
+        tls: bool = False,
+        preload: str = "",
+        serve_flags: str = "",
+        project: Path | None = None,  # Another built copy of this one.
     ) -> None:
         super().__init__(scratch, count)
+        self.script = (project or PROJECT) / "contrib/local-cluster"
+        self.programs = project / "build/bin" if project else Path(os.environ["COORD_BIN"])
         self.mounts = [self.directory / f"m{n + 1}" for n in range(mounts)]
         self.client_keys = self.directory / "keys/client" if tls else None
         self.options = words("--servers", count, "--mounts", mounts, "--port", self.port)
         self.options.append("--keys" if tls else "--zk")
+        self.options += ["--serve-flags", serve_flags]
         self.environment = os.environ | {"HOST_ENV": preload and f"LD_PRELOAD={preload}"}
+        self.environment["COORD_BIN"] = f"{self.programs}"
 
     def control(self, *arguments: Word) -> str:
-        script = PROJECT / "contrib/local-cluster"
-        return run(script, "--dir", self.directory, *arguments, env=self.environment)
+        return run(self.script, "--dir", self.directory, *arguments, env=self.environment)
 
     def start(self) -> None:
         self.control("up", *self.options)
@@ -231,12 +245,20 @@ class Coordfs(System):
     def kill(self, *servers: int) -> None:
         self.control("kill", *(f"s{server}" for server in servers))
 
+    def remount(self, mount: Path) -> None:
+        self.control("stop", mount.name)
+        self.control("start", mount.name)
+
+    def spread_mounts(self) -> None:
+        """The first gets the leader, and the next ones a follower each."""
+        for mount, server in zip(self.mounts, self.leader_first()):
+            self.move_mount(mount, server)
+
     def move_mount(self, mount: Path, server: int) -> None:
         """A mount picks its server at random, so this starts it again until it has that one."""
 
         def has_moved() -> bool:
-            self.control("stop", mount.name)
-            self.control("start", mount.name)
+            self.remount(mount)
             return f"server={self.address(server, 'native')}\n" in (mount / "@status").read_text()
 
         wait_until(has_moved, f"{mount.name} to pick server {server}")
@@ -249,7 +271,7 @@ class Coordfs(System):
 
     def role(self, server: int) -> str | None:
         keys = words("--keys", self.client_keys) if self.client_keys else ["--insecure"]
-        command = ["coordd", "status", self.address(server, "native"), *keys]
+        command = words(self.programs / "coordd", "status", self.address(server, "native"), *keys)
         lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
         own = next((line for line in lines if line.startswith(f"id={server} ")), "")
         return next((role for role in ("leader", "follower") if f"role={role}" in own), None)

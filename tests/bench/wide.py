@@ -3,13 +3,14 @@
 import contextlib
 import os
 import shutil
+import subprocess
 import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from compare import PIPELINED, ours
-from harness import Bench, Client, Figures, Row, usual_client
+from compare import PIPELINED, config_file, ours
+from harness import Bench, Client, Figures, Row, milliseconds, usual_client
 from systems import Coordfs, Word, run
 
 
@@ -19,14 +20,9 @@ def by_size(
     return bench.medians({f"{size:,}": partial(measure, size) for size in sizes})[key]
 
 
-def milliseconds(*command: Word) -> float:
-    start = time.monotonic()
-    run(*command)
-    return (time.monotonic() - start) * 1e3
-
-
 def values(bench: Bench) -> Iterator[Row]:
     """By the size of a value, in bytes"""
+    bench = bench.briefly()
     cluster, sizes = ours(bench, mounted=True), (10, 1000, 100_000, 1_000_000)
     root, port = cluster.mounts[0], usual_client(cluster)
     works: dict[str, Callable[[int], Figures]] = {
@@ -45,43 +41,63 @@ def values(bench: Bench) -> Iterator[Row]:
     yield Row("Append 10 bytes to it, p50", "µs", by_size(bench, sizes, "p50_us", append))
 
 
-def tools(bench: Bench) -> Iterator[Row]:
-    """By the number of files, 100 to a directory; read on a mount that has not seen them"""
-    here, there, third = (mount / "tools" for mount in ours(bench, mounted=True).mounts)
-    source = bench.scratch / "source"
-    times: dict[str, Figures] = {}
-    for count in bench.scaled(1000), bench.scaled(10_000):
-        for n in range(count):
-            (source / str(n // 100)).mkdir(parents=True, exist_ok=True)
-            (source / str(n // 100) / str(n)).write_text("v" * 100)
-        commands: dict[str, tuple[Word, ...]] = {
-            "cp -r": (source, here),
-            "find": (there,),
-            "ls -lR": (there,),
-            "coord tree": (there,),
-            "grep -r": ("v", third),
-            "rm -r": (here,),
-        }
-        for name, arguments in commands.items():
-            run("sync", there.parent, third.parent)
-            times.setdefault(name, {})[f"{count:,}"] = milliseconds(*name.split(), *arguments)
-        shutil.rmtree(source)
-    yield from (Row(f"`{name}`", "ms", figures) for name, figures in times.items())
+def create_many(prefix: Path, count: int) -> None:
+    for left in range(count, 0, -1000):
+        lines = f"create -s '{prefix}' x\n" * min(left, 1000)
+        subprocess.run(["coord", "txn"], input=lines, text=True, check=True, capture_output=True)
+
+
+def fill_queue(queue: Path, count: int) -> None:
+    run("coord", "queue", "put", queue, "x")
+    create_many(queue / "item-", count)
 
 
 def recipes(bench: Bench) -> Iterator[Row]:
-    """By the number of items in the queue"""
+    """By the number of items in the queue, or of other files in the directory"""
     root = ours(bench, mounted=True).mounts[0]
     times: dict[str, Figures] = {}
     for count in bench.scaled(500), bench.scaled(5000):
-        queue = root / f"queue{count}"
-        run("coord", "queue", "put", queue, "x")
-        for _ in range(count):
-            (queue / "@sequential/item-").write_text("x")
-        for verb, *data in ("put", "x"), ("take",):
-            samples = [milliseconds("coord", "queue", verb, queue, *data) for _ in range(21)]
-            times.setdefault(verb, {})[f"{count:,}"] = sorted(samples)[10]
-    yield from (Row(f"`coord queue {verb}`, p50", "ms", figures) for verb, figures in times.items())
+        queue, services, job = (root / f"{name}{count}" for name in ("queue", "services", "job"))
+        fill_queue(queue, count + 1)
+        for directory in services, job:
+            directory.mkdir()
+            create_many(directory / "other-", count)
+        works: dict[str, tuple[Word, ...]] = {
+            "`coord queue put`": ("queue", "put", queue, "x"),
+            "`coord queue take`": ("queue", "take", queue),
+            "`coord register`": ("register", services / "web", "x", "--", "true"),
+            "`coord lock`": ("lock", services / "lock", "--", "true"),
+            "`coord once`, not the first": ("once", "--every", "1d", job, "--", "true"),
+        }
+        for work, arguments in works.items():
+            samples = [milliseconds("coord", *arguments) for _ in range(21)]
+            times.setdefault(work, {})[f"{count:,}"] = sorted(samples)[10]
+    yield from (Row(f"{work}, p50", "ms", figures) for work, figures in times.items())
+
+
+def locks(bench: Bench) -> Iterator[Row]:
+    """By the number of ranges that are locked in the same file"""
+    path, counts = ours(bench, mounted=True).mounts[0] / "ranges", (10, 100, 1000)
+    path.write_text("x")
+    times = by_size(bench, counts, "p50_us", partial(bench.briefly().files, "lock", path))
+    yield Row("`fcntl` lock and unlock, p50", "µs", times)
+
+
+def descriptors(bench: Bench) -> Iterator[Row]:
+    """By the number of other descriptors that the writer has open"""
+    path, counts = ours(bench, mounted=True).mounts[0] / "crowded", (19, 1900, 19_000)
+    times = by_size(bench, counts, "p50_us", partial(bench.briefly().files, "crowded", path))
+    yield Row("open, write, close, p50", "µs", times)
+
+
+def readers(bench: Bench) -> Iterator[Row]:
+    """By the number of readers at once on one mount"""
+    path = config_file(bench, ours(bench, mounted=True).mounts[0])
+
+    def read_together(count: int) -> Figures:
+        return bench.briefly().together([["read", path]] * count)
+
+    yield Row("open, read, close", "/s", by_size(bench, (1, 8), "ops_per_s", read_together))
 
 
 @contextlib.contextmanager
@@ -95,7 +111,7 @@ def probed(
     figures[size] = probe.longest_wait_ms()
 
 
-def bulk(bench: Bench) -> Iterator[Row]:
+def directory(bench: Bench) -> Iterator[Row]:
     """By the number of nodes in one directory; a stall is a bystander's longest write meanwhile"""
     works = ("Create them, pipelined", "Stall, with checkpoints", "`ls -f`", "Stall during `ls -f`",
              "Refill a wiped server", "Stall during the refill", "End a session that owns as many",
@@ -129,6 +145,7 @@ def bulk(bench: Bench) -> Iterator[Row]:
 
 def writers(bench: Bench) -> Iterator[Row]:
     """By the number of serial writers"""
+    bench = bench.briefly()
     cluster, counts = ours(bench, mounted=True), (1, 8, 64)
 
     def through_mounts(count: int) -> Figures:

@@ -3,12 +3,16 @@
 RELEASE_COMMIT := d26d44c
 RELEASE := build/release-$(RELEASE_COMMIT)
 
-.PHONY: test-upgrade
+.PHONY: last-release test-upgrade
 
 $(RELEASE)/Makefile:
 	@mkdir -p $(@D)
 	git archive $(RELEASE_COMMIT) | tar --extract --directory $(@D)
 
-test-upgrade: all $(RELEASE)/Makefile ## Upgrade three servers from 0.1.0 under load, through 0.1.0's mounts.
-	+@$(SUBMAKE) --directory $(RELEASE) BUILD=build SANITIZE= all
+# Builds it, and prints where it is.
+last-release: $(RELEASE)/Makefile
+	+@$(SUBMAKE) --directory $(RELEASE) BUILD=build SANITIZE= all >&2
+	@echo $(RELEASE)
+
+test-upgrade: all last-release ## Upgrade three servers from 0.1.0 under load, through 0.1.0's mounts.
 	@BUILD=$(BUILD) OLD_BIN=$(RELEASE)/build/bin tests/run tests/server/upgrade/rolling.bats
