@@ -13,6 +13,31 @@ void machine_soon(struct client *c, void (*run)(void *, uint64_t), void *subject
         (struct event){.run = run, .subject = subject, .argument = argument, .host = &c->host});
 }
 
+static void wake_up(void *subject, uint64_t unused)
+{
+    struct client *c = subject;
+
+    (void)unused;
+    host_resume(&c->host);
+}
+
+static void fall_asleep(void *subject, uint64_t unused)
+{
+    struct client *c = subject;
+    struct sim *sim = c->host.sim;
+    int64_t duration_us = (int64_t)sim_below(sim, 2 * MS * sim->options.session_timeout_ms);
+
+    sim_trace(sim, "pause %s for %" PRId64 " ms", c->host.name, duration_us / MS);
+    c->host.paused = true;
+    sim_after(sim, duration_us, (struct event){.run = wake_up, .subject = c, .argument = unused});
+}
+
+void machine_pause_soon(struct client *c)
+{
+    if (!c->is_finishing)
+        machine_soon(c, fall_asleep, c, 0);
+}
+
 static void start(struct client *c)
 {
     c->state = STARTING;

@@ -107,6 +107,8 @@ struct client {
 /* Runs that on the machine after the wait for a processor, which now and then is long. */
 void machine_soon(struct client *c, void (*run)(void *, uint64_t), void *subject,
                   uint64_t argument);
+/* For up to two session timeouts. */
+void machine_pause_soon(struct client *c);
 /* Ends each run of the mount's logic. */
 void machine_turn(struct client *c);
 

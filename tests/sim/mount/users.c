@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { COMMANDS_MAX = 4, APPENDED_CELLS_MAX = 24, ROWS = 3, LOCKED_FD = 0 };
+enum { COMMANDS_MAX = 4, APPENDED_CELLS_MAX = 24, ROWS = 3, LOCKED_FD = 0, OVERSLEEP_ODDS = 20 };
 
 #define ANY_OF(p, items) (items)[below(p, COUNT(items))]
 #define ALLOW(...) ((const int[]){__VA_ARGS__, 0})
@@ -82,6 +82,9 @@ static bool write_cells(struct process *p, int fd, size_t count)
     struct work *work = p->files[fd]->work;
     size_t had = work->cells.count;
 
+    if (work->was_under_lock && one_in(p, OVERSLEEP_ODDS))
+        machine_pause_soon(p->client);
+    dawdle(p);
     process_heed_signals(p);
     int error = sys_write(p, fd, work->offset + had, judge_more_cells(work, count));
     if (error != 0 && work->kind != WORK_APPEND)
@@ -96,7 +99,7 @@ static void write_slowly(struct process *p, int fd)
 {
     while (write_cells(p, fd, 1 + below(p, 2)) && p->files[fd]->work->cells.count < 6 &&
            !one_in(p, 3))
-        dawdle(p);
+        continue;
 }
 
 /* Or leaves the descriptor to the process's exit. */
@@ -143,7 +146,6 @@ static void rewrite(struct process *p)
         return;
     if (one_in(p, 4)) /* As a shell moves the descriptor into place. */
         sys_close(p, sys_dup(p, fd));
-    dawdle(p);
     if (write_cells(p, fd, 1)) {
         bool child_writes = one_in(p, 2),
              has_child = one_in(p, 2) && fork_child(p, child_writes ? writing_child : idle_child);
@@ -162,7 +164,6 @@ static void append(struct process *p)
 
     if (fd < 0)
         return;
-    dawdle(p);
     if (annals_content(judge_annals(), work->node)->count < APPENDED_CELLS_MAX &&
         write_cells(p, fd, 1 + below(p, 3)))
         judge_success(work);
@@ -234,7 +235,7 @@ static void work_under_lock(struct process *p)
             file->holding.is_flock ? below(p, ROWS) : file->holding.range.start / CELL_BYTES;
         write_cells(p, LOCKED_FD, 1);
     }
-    if (one_in(p, 3))
+    while (!p->files[LOCKED_FD + 1] && one_in(p, 2))
         (one_in(p, 2) ? rewrite : append)(p);
     dawdle(p);
     if (one_in(p, 2)) {
