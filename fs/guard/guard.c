@@ -72,7 +72,8 @@ bool guard_receive(struct guard *g)
     return drain(g, MSG_DONTWAIT);
 }
 
-/* The process is not waited for: one of its threads may be in a call on the mount. */
+/* Waits for the guard to close its socket, but not to exit: one of its threads may be in a call on
+ * the mount. */
 void guard_finish(struct guard *g)
 {
     if (g->process.pid == 0)
@@ -113,7 +114,7 @@ bool guard_has_time(const struct guard *g, int64_t now_ms)
     return guard_may_unlock(g) && now_ms < table_term_ms(g->table);
 }
 
-/* A socket that is full will wake the guard anyway. */
+/* The send may fail: a socket that is full wakes the guard anyway. */
 static void wake(const struct guard *g)
 {
     if (g->process.pid != 0)
@@ -198,7 +199,7 @@ static void mark_lost(struct guard *g, struct table_row *row)
         row->lost_kill_ms = table_lost_kill_ms(g->table, clock_now_ms());
 }
 
-static void demand(struct guard *g)
+static void demand_stop(struct guard *g)
 {
     if (!g->table->stops_holders || g->process.pid == 0)
         return;
@@ -210,14 +211,14 @@ static void demand(struct guard *g)
 void guard_mark_lost(struct guard *g, uint32_t row)
 {
     mark_lost(g, row_in_use(g, row));
-    demand(g);
+    demand_stop(g);
 }
 
 void guard_stop_holders(struct guard *g)
 {
     for (uint32_t row = 1; row <= g->table->last_row; row++)
         mark_lost(g, &g->table->rows[row]);
-    demand(g);
+    demand_stop(g);
 }
 
 bool guard_is_stopping(const struct guard *g)

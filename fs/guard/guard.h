@@ -26,7 +26,7 @@ struct guard_lock {
     pid_t thread;     /* The locker, which is still waiting for its reply. */
     const char *path; /* For the log. Copied. */
 
-    /* Only GUARD_OPEN_FILE needs the rest. */
+    /* Only a GUARD_OPEN_FILE lock needs the fields below. */
     pid_t opener;          /* The thread that opened the file, or its process. */
     int64_t opened_ms;     /* clock_now_ms() before the reply to that open. */
     uint64_t open_file;    /* What CONTROL_OPEN_FILE answers. Never reused by this mount. */
@@ -39,7 +39,8 @@ struct guard_handover {
     pid_t pid;
 };
 
-/* Unless it `stops_holders`, the guard only finds live holders. Exits if memory runs out. */
+/* Without `stops_holders` the guard signals nobody, and only serves guard_live_holder(). Exits if
+ * memory runs out. */
 struct guard *guard_new(bool stops_holders);
 
 /* Starts the guard's process, or replaces one that has died. Returns 0 or a negative errno. */
@@ -48,11 +49,12 @@ int guard_start(struct guard *g, dev_t device, bool foreground);
 /* The process's main(), to be called after child_begin() when argv[0] is GUARD_NAME. */
 int guard_main(void);
 
-/* Poll this for input, and then call guard_receive(). It is -1 while there is no process. */
+/* The socket to poll for input before guard_receive(), or -1 while the guard has no process. */
 int guard_socket(const struct guard *g);
 
-/* guard_is_stopping(), guard_may_unlock() or a guard_live_holder() may have changed.
- * Returns false if the process has died: call guard_start() again. */
+/* Empties the guard's socket. The answers of guard_is_stopping(), guard_may_unlock() and
+ * guard_live_holder() may have changed. Returns false if the process has died: call guard_start()
+ * again. */
 bool guard_receive(struct guard *g);
 
 /* Stops the holders of all locks, waits for that, and ends the process. The daemon need not
@@ -65,7 +67,7 @@ struct guard_handover guard_hand_over(const struct guard *g);
  * table has a version that this program does not know. */
 struct guard *guard_adopt(int table_fd, int socket, pid_t pid);
 
-/* Ignores a lease of 0, which stands for no session. */
+/* Tells the guard when the lease ends. A lease of 0 stands for no session, and is ignored. */
 void guard_renew(struct guard *g, int64_t lease_until_ms, int64_t timeout_ms);
 
 /* Whether a lock may be granted: the guard is neither stopping holders nor due to. */

@@ -4,7 +4,8 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
-struct row_name {
+/* One use of a row of the table. */
+struct row_id {
     uint32_t row, serial;
 };
 
@@ -30,7 +31,7 @@ static void clear_holding(void *memory)
     g_hash_table_unref(holding->holders);
 }
 
-void holding_release(void *holding)
+void holding_unref(void *holding)
 {
     g_atomic_rc_box_release_full(holding, clear_holding);
 }
@@ -39,7 +40,7 @@ struct holder *holder_new(pid_t pid, int pidfd)
 {
     struct holder *holder = g_new(struct holder, 1);
 
-    *holder = (struct holder){pid, pidfd, g_ptr_array_new_with_free_func(holding_release), false};
+    *holder = (struct holder){pid, pidfd, g_ptr_array_new_with_free_func(holding_unref), false};
     return holder;
 }
 
@@ -54,20 +55,20 @@ void holdings_init(struct holdings *h, struct table *table)
 {
     *h = (struct holdings){
         .table = table,
-        .all = g_hash_table_new_full(hash_holding, is_same_holding, holding_release, NULL),
+        .all = g_hash_table_new_full(hash_holding, is_same_holding, holding_unref, NULL),
         .holders = g_hash_table_new(NULL, NULL),
         .exits = epoll_create1(0),
     };
     INVARIANT(h->exits >= 0);
 }
 
-static void publish_name(struct holdings *h, const struct holding *holding)
+static void publish_shown_pid(struct holdings *h, const struct holding *holding)
 {
     for (unsigned i = 0; i < holding->rows->len; i++) {
-        struct row_name name = g_array_index(holding->rows, struct row_name, i);
-        uint64_t holder = (uint64_t)name.serial << 32 | (uint32_t)holding->named;
+        struct row_id id = g_array_index(holding->rows, struct row_id, i);
+        uint64_t holder = (uint64_t)id.serial << 32 | (uint32_t)holding->shown_pid;
 
-        if (atomic_exchange(&h->table->rows[name.row].holder, holder) != holder && holding->named)
+        if (atomic_exchange(&h->table->rows[id.row].holder, holder) != holder && holding->shown_pid)
             h->has_news = true;
     }
 }
@@ -77,9 +78,9 @@ static bool is_held_by(const struct holding *holding, pid_t pid)
     return g_hash_table_contains(holding->holders, GINT_TO_POINTER(pid));
 }
 
-static pid_t choose_name(const struct holding *holding)
+static pid_t choose_shown_pid(const struct holding *holding)
 {
-    const pid_t preferred[] = {holding->locker, holding->opener, holding->named};
+    const pid_t preferred[] = {holding->locker, holding->opener, holding->shown_pid};
 
     for (size_t i = 0; i < COUNT(preferred); i++)
         if (is_held_by(holding, preferred[i]))
@@ -89,18 +90,18 @@ static pid_t choose_name(const struct holding *holding)
     return 0;
 }
 
-static void rename_holdings(struct holdings *h, const GPtrArray *holdings)
+static void update_shown_pids(struct holdings *h, const GPtrArray *holdings)
 {
     for (unsigned i = 0; i < holdings->len; i++) {
         struct holding *holding = holdings->pdata[i];
-        pid_t name = choose_name(holding);
+        pid_t pid = choose_shown_pid(holding);
 
-        if (name == holding->named)
+        if (pid == holding->shown_pid)
             continue;
-        holding->named = name;
+        holding->shown_pid = pid;
         holding->reach = REACH_SUSPECTS;
         holding->unheld_ms = clock_now_ms();
-        publish_name(h, holding);
+        publish_shown_pid(h, holding);
     }
 }
 
@@ -124,10 +125,10 @@ static void link_holder(struct holdings *h, struct holder *holder)
         g_hash_table_insert(((struct holding *)holder->holdings->pdata[i])->holders, key, holder);
 }
 
-/* For a holder that has been unlinked. */
+/* Frees a holder that unlink_holder() has removed, and finds its holdings another to show. */
 static void retire_holder(struct holdings *h, struct holder *holder)
 {
-    rename_holdings(h, holder->holdings);
+    update_shown_pids(h, holder->holdings);
     holder_free(holder);
 }
 
@@ -150,7 +151,7 @@ void holdings_learn(struct holdings *h, struct holder *seen)
     }
     if (seen->holdings->len > 0) {
         link_holder(h, seen);
-        rename_holdings(h, seen->holdings);
+        update_shown_pids(h, seen->holdings);
     } else {
         holder_free(seen);
     }
@@ -177,7 +178,7 @@ static struct holding *holding_of(struct holdings *h, const struct table_lock *l
     if (holding)
         return holding;
     holding = g_atomic_rc_box_dup(sizeof wanted, &wanted);
-    holding->rows = g_array_new(FALSE, FALSE, sizeof(struct row_name));
+    holding->rows = g_array_new(FALSE, FALSE, sizeof(struct row_id));
     holding->holders = g_hash_table_new(NULL, NULL);
     g_hash_table_add(h->all, holding);
     h->generation++;
@@ -188,14 +189,14 @@ static struct holding *holding_of(struct holdings *h, const struct table_lock *l
 static void read_row(struct holdings *h, uint32_t number)
 {
     const struct table_row *row = &h->table->rows[number];
-    struct row_name name = {number, row->serial};
+    struct row_id id = {number, row->serial};
 
-    if (name.serial == 0)
+    if (id.serial == 0)
         return;
     struct table_lock lock = row->lock;
     int64_t lost_kill_ms = row->lost_kill_ms;
     atomic_thread_fence(memory_order_acquire);
-    if (row->serial != name.serial)
+    if (row->serial != id.serial)
         return;
 
     struct holding *holding = holding_of(h, &lock);
@@ -205,7 +206,7 @@ static void read_row(struct holdings *h, uint32_t number)
         holding->lost_kill_ms = lost_kill_ms;
     if (lock.granted_ms > holding->granted_ms)
         holding->granted_ms = lock.granted_ms;
-    g_array_append_val(holding->rows, name);
+    g_array_append_val(holding->rows, id);
 }
 
 static int has_no_rows(void *holding, void *same, void *unused)
@@ -244,6 +245,6 @@ bool holdings_update(struct holdings *h)
     h->generation += g_hash_table_foreach_remove(h->all, has_no_rows, NULL);
     g_hash_table_foreach_remove(h->holders, forget_ended_holdings, h);
     FOR_EACH_VALUE (struct holding, holding, h->all)
-        publish_name(h, holding);
+        publish_shown_pid(h, holding);
     return true;
 }

@@ -17,7 +17,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* An epoll instance knows a file together with the number that it was added under. */
+/* Every borrowed file is put at this one descriptor number, because kcmp(2) finds a file in an
+ * epoll instance by the number that it was added under. */
 static int borrowed_fd = -1;
 
 struct wanted {
@@ -28,7 +29,7 @@ struct wanted {
 
 struct descriptor {
     int fd;
-    const GPtrArray *holdings; /* Of its inode. */
+    const GPtrArray *holdings; /* The holdings of the inode that it leads to. */
 };
 
 struct look {
@@ -47,7 +48,7 @@ struct wanted *wanted_new(const struct holdings *h)
     w->table = h->table;
     w->by_inode =
         g_hash_table_new_full(g_int64_hash, g_int64_equal, NULL, (GDestroyNotify)g_ptr_array_unref);
-    w->by_process = g_hash_table_new_full(NULL, NULL, NULL, holding_release);
+    w->by_process = g_hash_table_new_full(NULL, NULL, NULL, holding_unref);
     FOR_EACH_VALUE (struct holding, holding, h->all) {
         g_atomic_rc_box_acquire(holding);
         if (holding->kind == GUARD_PROCESS) {
@@ -56,13 +57,13 @@ struct wanted *wanted_new(const struct holdings *h)
         }
         if (!g_hash_table_contains(w->by_inode, &holding->inode_number))
             g_hash_table_insert(w->by_inode, &holding->inode_number,
-                                g_ptr_array_new_with_free_func(holding_release));
+                                g_ptr_array_new_with_free_func(holding_unref));
         g_ptr_array_add(g_hash_table_lookup(w->by_inode, &holding->inode_number), holding);
     }
     return w;
 }
 
-struct wanted *wanted_hold(struct wanted *wanted)
+struct wanted *wanted_ref(struct wanted *wanted)
 {
     return g_atomic_rc_box_acquire(wanted);
 }
@@ -75,7 +76,7 @@ static void clear_wanted(void *memory)
     g_hash_table_unref(w->by_process);
 }
 
-void wanted_release(struct wanted *wanted)
+void wanted_unref(struct wanted *wanted)
 {
     g_atomic_rc_box_release_full(wanted, clear_wanted);
 }
@@ -97,7 +98,8 @@ static pid_t parent_of(pid_t process)
     return proc_read(process, "status", &status) ? (pid_t)proc_value(&status, "\nPPid:", 10) : 0;
 }
 
-/* Otherwise the pid of a locker or an opener has been used again. */
+/* Whether the process was born before the grant. If not, it has only inherited the pid of the
+ * locker or opener. */
 static bool predates_grant(pid_t process, const struct holding *holding)
 {
     int64_t birth_ms = look_up_birth_ms(process);
@@ -201,7 +203,8 @@ static bool ask_daemon(const struct look *look, const struct descriptor *d, stru
 
 enum verdict { VERDICT_UNKNOWN, VERDICT_SAME, VERDICT_OTHER };
 
-/* A locker or opener that still has the inode open is taken to have the locked file. */
+/* Compares the descriptor with those of `witness`, the holding's locker or opener. A witness that
+ * still has the inode open is taken to have the locked file. */
 static enum verdict compare_with(const struct look *look, const struct descriptor *d,
                                  const struct holding *holding, pid_t witness)
 {
@@ -237,6 +240,7 @@ static bool may_have_inherited(const struct look *look, int fd, const struct hol
     return true;
 }
 
+/* Whether the descriptor is probably the open file of a holding that has no anchor. */
 static bool is_presumed(const struct look *look, const struct descriptor *d,
                         const struct holding *holding)
 {
@@ -283,6 +287,7 @@ static bool lacks_anchor(const struct look *look, const struct descriptor *d,
     return holding->anchor < 0;
 }
 
+/* Returns the holding whose open file the descriptor is, or NULL. */
 static struct holding *identify(const struct look *look, const struct descriptor *d)
 {
     bool may_be_unproven = find_holding(look, d, lacks_anchor) != NULL;

@@ -12,27 +12,30 @@
 
 enum { CHANGES_POLL_MS = 50, NICENESS = -10 };
 
-struct watch {
+/* The main thread's state. A holding is condemned once it has a `trouble`, and its holders are
+ * doomed once they have been given to the stop. */
+struct warden {
     struct table *table;
     struct holdings holdings;
     struct search search;
     struct stop *stop; /* NULL unless holders are being stopped. */
 
-    uint64_t demands;         /* The table's, when it was last read. */
-    int64_t alarmed_lease_ms; /* The lease for whose end everybody was last searched. */
-    int64_t patience_ms;      /* Until when a demand waits for the search in the background. */
-    bool is_ending;           /* The daemon has finished or died. */
+    uint64_t demands; /* table->demands, when it was last read. */
+    /* The end of the last lease that ran short enough to cause a scan of everybody. */
+    int64_t alarmed_lease_ms;
+    int64_t patience_ms; /* Until when a demand waits for the slow part of the search. */
+    bool is_ending;      /* The daemon has finished or died. */
 
     int64_t now_ms, wake_ms;
 };
 
-static void wake_by(struct watch *w, int64_t when_ms)
+static void wake_by(struct warden *w, int64_t when_ms)
 {
     w->wake_ms = MIN(w->wake_ms, when_ms);
 }
 
-/* If the time has not come, the guard will wake for it. */
-static bool has_come(struct watch *w, int64_t when_ms)
+/* Whether that time has come. If not, the guard will wake for it. */
+static bool has_come(struct warden *w, int64_t when_ms)
 {
     if (when_ms > w->now_ms)
         wake_by(w, when_ms);
@@ -45,9 +48,9 @@ static void tell_daemon(void)
 }
 
 /* While locks come and go the table is polled, so that the daemon need not call for each. */
-static void follow_table(struct watch *w)
+static void follow_table(struct warden *w)
 {
-    uint64_t demands = w->table->demands; /* Before the rows, which were marked before it. */
+    uint64_t demands = w->table->demands; /* Read before the rows: the daemon marks those first. */
 
     if (holdings_update(&w->holdings)) {
         wake_by(w, w->now_ms + CHANGES_POLL_MS);
@@ -63,8 +66,9 @@ static void follow_table(struct watch *w)
     }
 }
 
-/* A lock that is lost without warning leaves half of the time for a fresh look at its holders. */
-static void condemn_suddenly(struct watch *w, struct holding *holding, const char *trouble,
+/* For a lock that is lost without warning. SIGTERM waits for a fresh scan of its holders, but at
+ * most half of the time until SIGKILL. */
+static void condemn_suddenly(struct warden *w, struct holding *holding, const char *trouble,
                              int64_t kill_ms)
 {
     holding->trouble = trouble;
@@ -72,7 +76,7 @@ static void condemn_suddenly(struct watch *w, struct holding *holding, const cha
     holding->kill_ms = kill_ms;
 }
 
-static void judge(struct watch *w, struct holding *holding)
+static void judge(struct warden *w, struct holding *holding)
 {
     if (holding->lost_kill_ms != 0) {
         condemn_suddenly(w, holding, "was lost", holding->lost_kill_ms);
@@ -86,8 +90,9 @@ static void judge(struct watch *w, struct holding *holding)
     }
 }
 
-/* Renewals come several times in three eighths of a timeout, so the lease is then in trouble. */
-static bool is_lease_alarming(struct watch *w)
+/* Whether only five eighths of the lease are left. Several renewals have then been missed, so every
+ * process is scanned, once for each such lease. */
+static bool is_lease_alarming(struct warden *w)
 {
     int64_t lease_ms = w->table->lease_until_ms;
 
@@ -100,7 +105,7 @@ static bool is_lease_alarming(struct watch *w)
 }
 
 /* Returns whether holders are about to be stopped, and so must be known as they are now. */
-static bool judge_all(struct watch *w)
+static bool judge_all(struct warden *w)
 {
     bool has_sound_locks = false, is_urgent = false;
 
@@ -113,7 +118,7 @@ static bool judge_all(struct watch *w)
     return (has_sound_locks && is_lease_alarming(w)) || is_urgent;
 }
 
-static void doom(struct watch *w, struct holder *holder, const struct holding *holding)
+static void doom(struct warden *w, struct holder *holder, const struct holding *holding)
 {
     g_autofree char *cause = g_strdup_printf("the lock on %s %s", holding->path, holding->trouble);
 
@@ -123,8 +128,9 @@ static void doom(struct watch *w, struct holder *holder, const struct holding *h
     holder->is_doomed = true;
 }
 
-/* Returns whether any lock is condemned. */
-static bool stop_holders(struct watch *w)
+/* Signals the holders of condemned holdings when that is due. Returns whether any holding is
+ * condemned. */
+static bool stop_holders(struct warden *w)
 {
     bool has_condemned = false;
 
@@ -151,7 +157,7 @@ static bool stop_holders(struct watch *w)
 }
 
 /* Does what is due. Returns whether all that the daemon has demanded is done. */
-static bool step(struct watch *w)
+static bool step(struct warden *w)
 {
     bool stops_holders = w->table->stops_holders;
 
@@ -174,8 +180,9 @@ static bool step(struct watch *w)
     return is_done;
 }
 
-/* Nobody waits to be served now, so the search may take what is left of the lease. */
-static void begin_ending(struct watch *w)
+/* The daemon has gone. No caller waits for the guard now, so the search may take what is left of
+ * the lease. */
+static void begin_ending(struct warden *w)
 {
     w->is_ending = true;
     w->patience_ms = table_kill_ms(w->table);
@@ -183,8 +190,8 @@ static void begin_ending(struct watch *w)
     search_everybody(&w->search);
 }
 
-/* The timer counts time spent suspended. */
-static void sleep_until_due(struct watch *w, int timer)
+/* `timer` also counts the time for which the host was suspended. */
+static void sleep_until_due(struct warden *w, int timer)
 {
     struct pollfd fds[] = {{w->is_ending ? -1 : CHILD_SOCKET_FD, POLLIN, 0},
                            {timer, POLLIN, 0},
@@ -215,7 +222,7 @@ static void claim_resources(void)
 
 int guard_main(void)
 {
-    static struct watch w;
+    static struct warden w;
     int timer = timerfd_create(CLOCK_BOOTTIME, 0);
 
     w.table = mmap(NULL, sizeof *w.table, PROT_READ | PROT_WRITE, MAP_SHARED, CHILD_GIVEN_FD, 0);

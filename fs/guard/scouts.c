@@ -40,7 +40,7 @@ struct scouts *scouts_new(struct table *table)
 void scouts_want(struct scouts *s, struct wanted *wanted)
 {
     pthread_mutex_lock(&s->mutex);
-    g_clear_pointer(&s->wanted, wanted_release);
+    g_clear_pointer(&s->wanted, wanted_unref);
     s->wanted = wanted;
     pthread_mutex_unlock(&s->mutex);
 }
@@ -107,7 +107,7 @@ static void visit(struct scout *scout, struct errand errand)
 
     if (visitor && visitor != s->working[visitor->lane])
         return;
-    struct wanted *wanted = wanted_hold(s->wanted);
+    struct wanted *wanted = wanted_ref(s->wanted);
     bool may_ask_daemon = s->may_ask_daemon;
     g_hash_table_insert(s->visits, key, scout);
     scout->errand = errand;
@@ -115,7 +115,7 @@ static void visit(struct scout *scout, struct errand errand)
     pthread_mutex_unlock(&s->mutex);
     struct holder *report = run_errand(s, errand, wanted, may_ask_daemon);
     pthread_mutex_lock(&s->mutex);
-    wanted_release(wanted);
+    wanted_unref(wanted);
     if (report)
         g_queue_push_tail(&s->reports, report);
     if (g_hash_table_lookup(s->visits, key) == scout)

@@ -4,12 +4,13 @@
 #include <time.h>
 
 enum {
-    SETTLE_MS = 50, /* Most locks have ended by then, and so cost nothing. */
+    /* A new lock waits this long for its scan. Most have ended by then, and cost nothing. */
+    SETTLE_MS = 50,
     PATROL_MS_MIN = 1000,
     URGENT_REST_MS_MIN = 20,
     BIRTH_SLACK_MS = 200, /* A process gets its time of birth before it shows in /proc. */
 
-    /* The rest after a round, as a multiple of the processor time that the round took. */
+    /* The rest after a scan, as a multiple of the processor time that the scan took. */
     PATROL_REST = 500,
     ROUTINE_REST = 20,
     URGENT_REST = 2,
@@ -37,7 +38,8 @@ static void send_suspect(struct search *s, GHashTable *sent, pid_t process)
         scouts_send(s->scouts, LANE_QUICK, (struct errand){process, .is_suspect = true});
 }
 
-/* Returns the time of birth from which on other processes may be holders that we do not know. */
+/* Sends scouts to the suspects. Returns a time: a process born after it may be a holder that is not
+ * known yet. */
 static int64_t send_suspects(struct search *s, GHashTable *sent, enum reach reach, int64_t now_ms)
 {
     int64_t born_after_ms = INT64_MAX;
@@ -57,11 +59,11 @@ static int64_t send_suspects(struct search *s, GHashTable *sent, enum reach reac
     return born_after_ms;
 }
 
-static void begin_round(struct search *s, enum reach reach, int64_t now_ms)
+static void begin_scan(struct search *s, enum reach reach, int64_t now_ms)
 {
     g_autoptr(GHashTable) sent = g_hash_table_new(NULL, NULL);
 
-    s->round = reach;
+    s->scan = reach;
     s->began_cpu_us = cpu_us();
     if (s->generation != s->holdings->generation)
         scouts_want(s->scouts, wanted_new(s->holdings));
@@ -87,24 +89,25 @@ static void begin_round(struct search *s, enum reach reach, int64_t now_ms)
     }
 }
 
+/* When the rest after the last scan is over. */
 static int64_t rested_ms(const struct search *s, int64_t multiple, int64_t at_least_ms)
 {
     return s->ended_ms + MAX(s->cost_us * multiple / 1000, at_least_ms);
 }
 
-static void end_round(struct search *s, int64_t now_ms)
+static void end_scan(struct search *s, int64_t now_ms)
 {
     s->ended_ms = now_ms;
     s->cost_us = cpu_us() - s->began_cpu_us;
-    if (s->round >= REACH_NEWBORN || s->patrol_ms == 0)
+    if (s->scan >= REACH_NEWBORN || s->patrol_ms == 0)
         s->patrol_ms = rested_ms(s, PATROL_REST, PATROL_MS_MIN);
     s->is_fresh = !s->wants_everybody;
-    s->round = REACH_NOBODY;
+    s->scan = REACH_NOBODY;
 }
 
-/* Returns when the next round is due, and how far it must reach if that is now. A holding without
+/* Returns when the next scan is due, and how far it must reach if that is now. A holding without
  * a holder is searched for in widening circles, once. */
-static int64_t plan_round(const struct search *s, bool is_urgent, int64_t now_ms, enum reach *reach)
+static int64_t plan_scan(const struct search *s, bool is_urgent, int64_t now_ms, enum reach *reach)
 {
     *reach = s->wants_everybody ? REACH_EVERYBODY : REACH_NEWBORN;
     if (s->wants_everybody)
@@ -116,7 +119,7 @@ static int64_t plan_round(const struct search *s, bool is_urgent, int64_t now_ms
     if (due_ms > now_ms)
         *reach = REACH_NOBODY;
     FOR_EACH_VALUE (struct holding, holding, s->holdings->all) {
-        if (holding->named != 0 || holding->reach == REACH_EVERYBODY)
+        if (holding->shown_pid != 0 || holding->reach == REACH_EVERYBODY)
             continue;
         int64_t settled_ms = MAX(holding->unheld_ms + SETTLE_MS, rested_ms(s, ROUTINE_REST, 0));
         due_ms = MIN(due_ms, settled_ms);
@@ -137,19 +140,19 @@ int64_t search_step(struct search *s, bool is_urgent, int64_t now_ms)
         s->patrol_ms = 0;
         s->wants_everybody = false;
     }
-    if (!scouts_supervise(s->scouts, LANE_QUICK) && s->round != REACH_NOBODY)
-        end_round(s, now_ms);
+    if (!scouts_supervise(s->scouts, LANE_QUICK) && s->scan != REACH_NOBODY)
+        end_scan(s, now_ms);
     /* The quick lane goes first, since it identifies the open files. */
-    bool is_busy = s->round == REACH_NOBODY && scouts_supervise(s->scouts, LANE_SLOW);
-    s->is_complete = s->is_fresh && !is_busy && (s->is_complete || s->round == REACH_NOBODY);
+    bool is_busy = s->scan == REACH_NOBODY && scouts_supervise(s->scouts, LANE_SLOW);
+    s->is_complete = s->is_fresh && !is_busy && (s->is_complete || s->scan == REACH_NOBODY);
     for (struct holder *seen; (seen = scouts_take_report(s->scouts));)
         holdings_learn(s->holdings, seen);
 
-    if (has_locks && s->round == REACH_NOBODY)
-        due_ms = plan_round(s, is_urgent, now_ms, &reach);
+    if (has_locks && s->scan == REACH_NOBODY)
+        due_ms = plan_scan(s, is_urgent, now_ms, &reach);
     if (due_ms <= now_ms) {
-        begin_round(s, reach, now_ms);
+        begin_scan(s, reach, now_ms);
         scouts_supervise(s->scouts, LANE_QUICK);
     }
-    return is_busy || s->round != REACH_NOBODY ? now_ms + SCOUTS_CHECK_MS : due_ms;
+    return is_busy || s->scan != REACH_NOBODY ? now_ms + SCOUTS_CHECK_MS : due_ms;
 }

@@ -8,15 +8,15 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { LOOK_AGAIN_MS = 10, CHASE_ROUNDS_MAX = 10000, NAME_BYTES = 64 };
+enum { LOOK_AGAIN_MS = 10, CHASE_PASSES_MAX = 10000, NAME_BYTES = 64 };
 
 struct victim {
     pid_t pid;
     int pidfd; /* -1 once it has ended. */
     char name[NAME_BYTES];
-    unsigned cause;
-    bool is_branded; /* Branding another user's process takes CAP_SYS_RESOURCE. */
-    bool is_due_term;
+    unsigned cause;   /* An index into the stop's causes. */
+    bool is_branded;  /* Branding another user's process takes CAP_SYS_RESOURCE. */
+    bool is_due_term; /* It has yet to get its SIGTERM. Never set for a victim's cleanup. */
     int last_signal, error;
 };
 
@@ -68,6 +68,8 @@ static struct victim *living_victim(struct stop *s, pid_t pid)
     return v && is_living(s, v) ? v : NULL;
 }
 
+/* Whether the process has a brand of this stop. If so, gives the cause that the brand stands
+ * for. */
 static bool read_brand(const struct stop *s, pid_t pid, unsigned *cause)
 {
     struct rlimit limit;
@@ -86,8 +88,9 @@ static void send_signal(struct victim *v, int signal_number)
         v->error = errno;
 }
 
-/* Without a brand, a victim must not fork between the listing of its children and its signal. */
-static void hold_still(const struct victim *v, int signal_number)
+/* Sends SIGSTOP or SIGCONT to a victim without a brand. It must not fork between the listing of its
+ * children and its signal, since that child could not be traced. */
+static void signal_unbranded(const struct victim *v, int signal_number)
 {
     if (!v->is_branded)
         pidfd_send_signal(v->pidfd, signal_number, NULL, 0);
@@ -99,7 +102,8 @@ struct candidate {
     struct proc_text status;
 };
 
-/* Takes the pidfd. Returns false, having closed it, for a process that is gone or to be spared. */
+/* Fills in the candidate, which takes the pidfd. Returns false, having closed the pidfd, for a
+ * process that is gone, is a victim already, or must be spared. */
 static bool examine(struct stop *s, pid_t pid, int pidfd, struct candidate *c)
 {
     if (pidfd < 0)
@@ -174,7 +178,7 @@ static void add_descendants(struct stop *s)
         if (!is_living(s, v) || v->last_signal == SIGKILL)
             continue;
         if (v->is_due_term || s->is_killing)
-            hold_still(v, SIGSTOP);
+            signal_unbranded(v, SIGSTOP);
         add_children(s, v);
     }
 }
@@ -202,12 +206,12 @@ static void add_branded(struct stop *s)
 {
     pid_t followed = INT32_MAX;
 
-    for (unsigned round = 0; round < CHASE_ROUNDS_MAX; round++) {
+    for (unsigned pass = 0; pass < CHASE_PASSES_MAX; pass++) {
         pid_t newest = proc_newest_pid();
 
         if (newest == followed)
             return;
-        if (newest < followed) { /* The first round, or pids have wrapped around. */
+        if (newest < followed) { /* The first pass, or pids have wrapped around. */
             g_autoptr(GArray) all = proc_list_processes();
 
             for (unsigned i = 0; i < all->len; i++)
@@ -234,7 +238,7 @@ static unsigned signal_victims(struct stop *s)
             send_signal(v, SIGKILL);
         } else if (v->is_due_term) {
             send_signal(v, SIGTERM);
-            hold_still(v, SIGCONT);
+            signal_unbranded(v, SIGCONT);
         }
         v->is_due_term = false;
     }

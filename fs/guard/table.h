@@ -1,6 +1,6 @@
-/* table.h: the memory that the daemon and the guard share. It holds all that either must know of
- * the other, so that each can be replaced. A byte on their socket only says "look again", and the
- * socket's closing has all holders stopped. */
+/* table.h: the memory that the daemon and the guard share. It contains all that either must know of
+ * the other, so that each can be replaced. A byte on their socket only says "read the table again".
+ * When the socket closes, the guard stops all holders. */
 #pragma once
 
 #include "fs/guard/guard.h"
@@ -16,19 +16,22 @@ enum {
 
 struct table_lock {
     enum guard_kind kind;
-    pid_t locker, opener; /* Processes. */
+    pid_t locker, opener; /* Process ids, not thread ids. */
     int64_t opened_ms, granted_ms;
     uint64_t open_file, inode_number;
-    char path[TABLE_PATH_BYTES]; /* Its end, if it is longer. */
+    char path[TABLE_PATH_BYTES]; /* A longer path loses its start. */
 };
 
 struct table_row {
-    /* 0 in a free row. `lock` changes only then, so a copy is whole if `serial` stayed the same. */
+    /* Differs for each use of the row, and is 0 while the row is free. `lock` changes only in a
+     * free row, so a copy of it is whole if `serial` stayed the same meanwhile. */
     _Atomic uint32_t serial;
     uint32_t next_free;
     struct table_lock lock;
     _Atomic int64_t lost_kill_ms; /* When SIGKILL is due for a lost lock; else 0. */
-    _Atomic uint64_t holder;      /* The guard's: the serial that it saw, above a pid. */
+    /* Written by the guard: a live holder's pid in the low 32 bits, and in the high 32 the `serial`
+     * for which that is true. */
+    _Atomic uint64_t holder;
 };
 
 struct table {
@@ -41,18 +44,21 @@ struct table {
     uint32_t last_serial, first_free;
     _Atomic uint32_t last_row;
     _Atomic uint64_t changes; /* Counts changes to rows. */
-    _Atomic uint64_t demands; /* Counts the times that locks were marked as lost. */
+    _Atomic uint64_t demands; /* Counts the daemon's demands to stop the holders of lost locks. */
     _Atomic int64_t lease_until_ms, timeout_ms;
 
     /* The guard writes these. */
-    _Atomic uint64_t demands_met;
+    _Atomic uint64_t demands_met; /* Equals `demands` once all those holders have stopped. */
     _Atomic bool is_signalling;
-    _Atomic pid_t asker;       /* Its thread that has borrowed a descriptor, or 0. */
-    _Atomic bool wants_waking; /* It has stopped polling `changes`. The daemon clears this. */
+    /* The guard's thread that is asking the daemon about a descriptor, or 0. */
+    _Atomic pid_t asker;
+    /* The guard no longer polls `changes`, so the daemon must wake it, and clear this. */
+    _Atomic bool wants_waking;
 
     struct table_row rows[TABLE_ROWS_MAX + 1]; /* Row 0 is not used. */
 };
 
+/* The time from SIGTERM to SIGKILL, and from SIGKILL to the end of the lease. */
 static inline int64_t table_margin_ms(const struct table *t)
 {
     int64_t timeout_ms = t->timeout_ms;
@@ -60,11 +66,13 @@ static inline int64_t table_margin_ms(const struct table *t)
     return MAX(timeout_ms / 16, MARGIN_MS_MIN);
 }
 
+/* When SIGTERM is due, unless the lease is renewed. */
 static inline int64_t table_term_ms(const struct table *t)
 {
     return t->lease_until_ms - 2 * table_margin_ms(t);
 }
 
+/* When SIGKILL is due, unless the lease is renewed. */
 static inline int64_t table_kill_ms(const struct table *t)
 {
     return t->lease_until_ms - table_margin_ms(t);

@@ -44,7 +44,7 @@ uint64_t proc_value(const struct proc_text *status, const char *key, int base)
 
 const char *proc_field(const struct proc_text *stat, enum proc_stat_field field)
 {
-    const char *space = strrchr(stat->text, ')'); /* Ends field 2, which may hold anything. */
+    const char *space = strrchr(stat->text, ')'); /* Ends field 2, which may contain anything. */
 
     for (unsigned i = 2; space && i < field; i++)
         space = strchr(space + 1, ' ');
