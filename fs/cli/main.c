@@ -1,13 +1,13 @@
 /* main.c: coord, the shell's helper. It finds the verb, applies the options that all verbs share,
  * and prints help. It reaches the cluster only through a mount, with its user's permissions.
  * Each folder includes only those below it in this list:
- *   verbs/  one file for each verb, with its help
- *   release/ makes a whole tree equal to another
- *   run/    runs a user's command, also under a lock
- *   wait/   waits for the tree to change, and through outages
- *   write/  builds and commits transactions
- *   read/   finds paths on a mount, and reads nodes
- *   io/     the command line, messages and streams */
+ *   verbs/    one file for each verb, with its help
+ *   release/  makes a whole tree equal to another
+ *   run/      runs a user's command, also under a lock
+ *   wait/     waits for the tree to change, and through outages
+ *   write/    builds and commits transactions
+ *   read/     finds paths on a mount, and reads nodes
+ *   io/       the command line, messages, paths as text, and streams */
 #include "fs/cli/io/report.h"
 #include "fs/cli/run/command.h"
 #include "fs/cli/verbs/recipe.h"
@@ -62,7 +62,8 @@ static bool starts_with_word(const struct verb *verb, const char *word)
     return bytes_equal(bytes_of(verb->name, strcspn(verb->name, " ")), bytes_of_text(word));
 }
 
-/* Leaves *words at the verb's last word. Returns NULL if it has only the first of a verb's two. */
+/* Finds the verb that *words starts with, and moves *words to its last word. Returns NULL for the
+ * first word of a two-word verb without a second that fits, as in `coord queue`. */
 static const struct verb *find_verb(char ***words)
 {
     const char *first = (*words)[0], *second = (*words)[1];
@@ -150,7 +151,8 @@ static int run(int argc, char **argv)
     return verb->run(&args);
 }
 
-/* A node opened as descriptor 1 or 2 would be written to. These refuse what a closed one would. */
+/* Opens /dev/null in place of each closed standard descriptor. Otherwise a node could get
+ * descriptor 1 or 2, and our output. The access mode is the wrong one, so that calls still fail. */
 static void fill_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

@@ -67,6 +67,15 @@ setup_file() {
     eventually lists etc real.conf
 }
 
+@test "a symlink to a file that does not exist yet is followed, and stays" {
+    mkdir available enabled
+    ln -s ../available/site enabled/site
+    ln -s enabled/site out
+    start b watch "$B/f" --output out -- echo rendered
+    eventually has available/site rendered
+    [[ -L out && -L enabled/site ]]
+}
+
 @test "--then is repeated until it succeeds, also by the next watch, and then no more" {
     render() {
         coord watch --exit-on-error --timeout 0 "$A" -o out --then 'echo >>tries; test -e mended || exit 9' -- echo x

@@ -72,7 +72,8 @@ static const struct option_spec {
 struct parser {
     char letters[2 * OPTION_IDS + sizeof "+:"];
     struct option words[OPTION_IDS + 1];
-    uint64_t options; /* Verbs give one letter different meanings. */
+    /* The set that this verb takes. A letter can mean another option to another verb. */
+    uint64_t options;
 };
 
 static void parser_init(struct parser *parser, uint64_t options)
@@ -92,7 +93,8 @@ static void parser_init(struct parser *parser, uint64_t options)
             *letter++ = ':';
     }
     optind = 0;
-    getopt_long(1, (char *[]){"", NULL}, parser->letters, parser->words, NULL); /* Starts afresh. */
+    /* Makes getopt forget the last command line. */
+    getopt_long(1, (char *[]){"", NULL}, parser->letters, parser->words, NULL);
 }
 
 bool args_is_option(const char *word)
@@ -132,7 +134,8 @@ int args_parse_leading(struct args *args, int argc, char **argv)
     return optind;
 }
 
-/* With --run, a command stands in for the verb's last operand. */
+/* The verb as the options so far have changed it: with --run, a command replaces its last
+ * operand. */
 static struct verb shape_of(const struct args *args)
 {
     struct verb shape = *args->verb;

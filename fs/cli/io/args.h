@@ -64,7 +64,7 @@ struct verb {
     uint64_t options;
     int operands_min, operands_max;
     enum { COMMAND_NONE, COMMAND_OPTIONAL, COMMAND_REQUIRED } command;
-    bool options_first; /* Whatever follows an operand is one too. */
+    bool options_first; /* After the first operand, no word is an option. */
     const char *summary, *details, *example;
 };
 
@@ -73,10 +73,10 @@ struct args {
     const char *options[OPTION_IDS]; /* The argument, "" for a flag, or NULL if not given. */
     char **operands;                 /* Ends with NULL. */
     int operand_count;
-    char **command; /* Or NULL. */
+    char **command; /* The words of CMD, or NULL if there is none. */
 };
 
-/* A negative number is not one, nor are "-" and "--". */
+/* Whether the word looks like an option. Negative numbers, "-" and "--" do not. */
 bool args_is_option(const char *word);
 
 /* Reads the options that come before a verb. Returns the index of the first other word. */
@@ -85,10 +85,10 @@ int args_parse_leading(struct args *args, int argc, char **argv);
 /* Reads what follows the verb, which is argv[0], and gathers the operands at argv's front. */
 void args_parse(struct args *args, const struct verb *verb, int argc, char **argv);
 
-/* Prints a line of help for each of those options. */
+/* Prints a line of help for each option in the set, which is made of TAKES() bits. */
 void args_describe(uint64_t options);
 
-/* Refuses more than one of those options. */
+/* Refuses a command line that has more than one option of the set. */
 void args_exclude(const struct args *args, uint64_t options);
 
 uint64_t args_number(const char *what, const char *text, uint64_t min, uint64_t max);
@@ -98,7 +98,7 @@ uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t
 int64_t args_option_ms(const struct args *args, enum option_id id);
 int64_t args_option_ms_or(const struct args *args, enum option_id id, int64_t default_ms);
 
-/* Refuses any of those options unless option `needed` is given too. */
+/* Refuses any option of the set unless option `needed` is given too. */
 void args_require(const struct args *args, uint64_t options, enum option_id needed);
 
 /* The value of a DATA operand: nothing for NULL, and all of stdin for "-". */

@@ -12,8 +12,9 @@
 
 enum { DIFF_TROUBLE = 2 };
 
-/* Returns a path at which a child can read the value, for the caller to free. */
-static char *offer(struct bytes value, int *fd, int *error)
+/* Copies the value into a new descriptor, and returns a path at which a child can read it, for the
+ * caller to free. Sets *error unless that is set already. */
+static char *copy_for_child(struct bytes value, int *fd, int *error)
 {
     *fd = memfd_create("value", 0);
     if (*error == 0)
@@ -25,7 +26,8 @@ int difference_print(const char *old_label, struct bytes old, const char *new_la
                      struct bytes new)
 {
     int error = 0, old_fd, new_fd, status = 0;
-    char *old_path = offer(old, &old_fd, &error), *new_path = offer(new, &new_fd, &error);
+    char *old_path = copy_for_child(old, &old_fd, &error),
+         *new_path = copy_for_child(new, &new_fd, &error);
     const char *words[] = {"diff",    "-u",     "--label", old_label, "--label",
                            new_label, old_path, new_path,  NULL};
     pid_t child;

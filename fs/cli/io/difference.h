@@ -3,6 +3,6 @@
 
 #include <coord/bytes.h>
 
-/* As `diff -u` does, which it runs. */
+/* Prints the output of `diff -u`, which it runs. Returns 0 or a negative errno. */
 int difference_print(const char *old_label, struct bytes old, const char *new_label,
                      struct bytes new);

@@ -13,7 +13,7 @@ enum {
     EDEADLINE = ETIME,     /* --timeout has passed. */
     ERESERVED = EDOM,      /* The path leads to @status or a drop box. */
     EDEPOSED = EIDRM,      /* Somebody removed this process's ticket. */
-    ELAPSED = ECANCELED,   /* A claim, or a place in a line, has ended with its session. */
+    ELAPSED = ECANCELED,   /* A lock or a ticket has ended with its session. */
     ETOOLARGE = EOVERFLOW, /* More than publish and revert take. */
     ESPECIAL = ENOSTR,     /* A device, a pipe or a socket. */
     EEPHEMERAL = EBADSLT,  /* An ephemeral has a name that publish or revert needs. */
@@ -27,20 +27,21 @@ enum { STALE_RETRIES_MAX = 50 };
 extern struct report_options {
     int unmet_status; /* -E. */
     bool quiet;       /* -q. */
-    unsigned line;    /* Of the transaction, while a message would be about one. */
+    unsigned line;    /* The line of `coord txn` input that messages are about, or 0. */
 } report_options;
 
-/* Each of these returns the status to exit with. */
+/* report_unmet() and report_error() return the status to exit with. */
 
-/* The condition failed or timed out: an answer, rather than a fault. */
+/* Reports that the condition failed or timed out: an answer, rather than a fault. */
 int report_unmet(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* Says nothing and returns 0 for an error of 0. */
+/* Reports "PATH: the error's words". For an error of 0 it says nothing, and returns 0. */
 int report_error(int error, const char *path);
 
 /* The words for an error. */
 const char *report_text(int error);
 
+/* Reports bad usage, and exits. */
 _Noreturn void report_usage(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Whether the same call may work once the mount has reached its servers again. */

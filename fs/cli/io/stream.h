@@ -3,7 +3,8 @@
 
 #include <coord/bytes.h>
 
-/* Adds all that is left of the stream to value. A NUL follows it. -EFBIG past `limit` bytes. */
+/* Appends the rest of the stream to `value`, with a NUL beyond its end. Returns 0, -EFBIG if the
+ * value grows past `limit` bytes, or the error of a read. */
 int stream_read(int fd, size_t limit, struct buffer *value);
 
 int stream_write(int fd, struct bytes value);

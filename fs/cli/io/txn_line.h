@@ -11,7 +11,7 @@ struct txn_line {
     char *words[LINE_WORDS_MAX + 1]; /* Ends with NULL. */
     int count;
     bool names_file;     /* Its last word follows a `<`. */
-    bool ends_in_option; /* Its last word is not quoted, and looks like one. */
+    bool ends_in_option; /* Its last word is not quoted, and looks like an option. */
 };
 
 /* Unquotes the words in place, so they borrow from text. */

@@ -14,5 +14,5 @@ struct listing {
 void listing_open(struct listing *listing, int dir);
 /* NULL at the end, or after an error. */
 const struct dirent64 *listing_next(struct listing *listing);
-/* Returns the error that cut the listing short, or 0. */
+/* Returns the error that ended the listing early, or 0. */
 int listing_close(struct listing *listing);

@@ -10,17 +10,17 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { SYMLINKS_MAX = 40 }; /* The kernel's. */
+enum { SYMLINKS_MAX = 40 }; /* As many as the kernel follows. */
 
 struct walk {
     struct location *location;
     unsigned flags, symlinks;
     location_on_step *on_step;
     char todo[PATH_MAX]; /* The path, with the targets of its symlinks put in as they are met. */
-    char *rest;          /* The part of that which is yet to be walked. */
+    char *rest;          /* The part of `todo` that has not been walked yet. */
 };
 
-static uint64_t fresh_mount_id;
+static uint64_t fresh_mount_id; /* The mount that has caught up for LOCATION_FRESH, or 0. */
 
 void location_forget_freshness(void)
 {
@@ -48,7 +48,8 @@ static int arrive_on_mount(const struct walk *walk)
     return error;
 }
 
-/* Moves on to fd, which it consumes. The location's path names it already. */
+/* Moves the location on to the node `fd`, and takes that descriptor. location->path must already be
+ * the node's. */
 static int enter(const struct walk *walk, int fd, const struct statx *about)
 {
     struct location *location = walk->location;
@@ -128,8 +129,8 @@ static int open_child(const struct walk *walk, const char *name, bool is_last)
 {
     const struct location *location = walk->location;
 
-    if (location->status_fd <
-        0) { /* Only a call that asks for a directory triggers an automount. */
+    if (location->status_fd < 0) {
+        /* Only a call that asks for a directory triggers an automount. */
         int fd = openat(location->node, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
         return fd >= 0 ? fd : node_open(location->node, name);
     }

@@ -12,7 +12,7 @@
 enum location_flag {
     LOCATION_FOLLOW = 1 << 0, /* Follow a symlink at the end too. */
     LOCATION_MAKE_PARENTS = 1 << 1,
-    LOCATION_MAKE_LAST = 1 << 2, /* As a directory. */
+    LOCATION_MAKE_LAST = 1 << 2, /* Make the last name too, as a directory. */
     LOCATION_FILE = 1 << 3,      /* A file may be made there, so a final slash gives -EISDIR. */
     /* For verbs that change or lock. The mount catches up before the walk goes on, once for each
      * process, so the path means what it meant at some moment during the command. */
@@ -22,9 +22,9 @@ enum location_flag {
 };
 
 struct location {
-    int node;               /* An O_PATH descriptor, or -1 if nothing is there. */
-    int absent;             /* Then -ENOENT, or -ENOTDIR if a file is in the way. */
-    unsigned missing_names; /* Then how many of the path's last names are not there. */
+    int node;   /* An O_PATH descriptor, or -1 if nothing is there. */
+    int absent; /* If nothing is there: -ENOENT, or -ENOTDIR if a file is in the way. Else 0. */
+    unsigned missing_names; /* How many of the path's last names do not exist. */
     int dir;                /* The last directory in which a name was looked up, or -1. */
     mode_t type;
 
@@ -32,7 +32,7 @@ struct location {
     int status_fd; /* The anchor's @status. */
     struct mount_status status;
     uint64_t mount_id;
-    size_t anchor_len;   /* Of its path, which starts this one. */
+    size_t anchor_len;   /* The length of the anchor's path, with which `path` starts. */
     char path[PATH_MAX]; /* Absolute, without symlinks or dots. The root's is "". */
 };
 
@@ -40,8 +40,8 @@ struct location {
 typedef void location_on_step(int dir, const char *name, bool is_last);
 
 /* Succeeds if the path is on a mount, whether or not anything is there. Close the location either
- * way: after -EHOSTDOWN it has the status of the mount that is cut off. on_step may be NULL. An
- * empty path is bad usage, and ends the process. */
+ * way: after -EHOSTDOWN it has the status of the mount that is disconnected. on_step may be NULL.
+ * An empty path is bad usage, and ends the process. */
 int location_find(struct location *location, const char *path, unsigned flags,
                   location_on_step *on_step);
 
@@ -53,6 +53,6 @@ const char *location_below_anchor(struct location *location);
 
 void location_close(struct location *location);
 
-/* Returns the descriptor of the directory that is there, now the caller's to close; else why not.
- */
+/* Returns the descriptor of the directory that is there, now the caller's to close. If there is no
+ * directory, returns -ENOENT or -ENOTDIR. */
 int location_take_directory(struct location *location);

@@ -39,8 +39,9 @@ int status_open(int dir, struct mount_status *status)
     struct statfs about;
     int found = openat(dir, COORD_NAME_STATUS, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 
-    /* On a disk, anybody could have made an @status. That file is asked, and not its directory,
-     * since the mount has to ask a server for a directory's quota. */
+    /* On a disk, anybody could have made a file named @status, so the type of file system is
+     * checked. Where possible statfs gets the file: for a directory, the mount would ask a server
+     * for the quota. */
     bool is_foreign =
         fstatfs(found >= 0 ? found : dir, &about) == 0 && about.f_type != FUSE_SUPER_MAGIC;
     if (found >= 0)

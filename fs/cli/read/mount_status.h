@@ -5,7 +5,7 @@
 #include <coord/txn.h>
 
 struct mount_status {
-    bool connected; /* To a server, so that what the mount shows is fresh. */
+    bool connected; /* The mount has a server, so what it shows is fresh. */
     bool serving;   /* Reads work. */
     bool expired;
     uint64_t session;
@@ -14,7 +14,7 @@ struct mount_status {
 /* Returns a descriptor of that directory's @status, having read it; -ENOMOUNT elsewhere. */
 int status_open(int dir, struct mount_status *status);
 
-/* Also clears the descriptor's POLLPRI. */
+/* Reads an open @status again, which also clears the descriptor's POLLPRI. */
 int status_read(int fd, struct mount_status *status);
 
 /* Sends the request, makes the ioctl, and replaces reply's content with what it gives. */

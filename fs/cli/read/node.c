@@ -89,8 +89,8 @@ bool node_is_published(int fd)
     return error == 0 ? czxid != 0 : error != -ENODATA;
 }
 
-/* A small read is one request to the mount, which nothing can cut short but the end of the value.
- * So most values need no second one to find their end. */
+/* A small read is one request to the mount, and is short only at the end of the value. So most
+ * values need no second read to find their end. */
 static int read_to_end(int fd, struct buffer *value)
 {
     value->len = 0;

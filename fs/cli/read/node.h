@@ -23,9 +23,9 @@ int node_id(int dir, const char *name, uint64_t *id);
 int node_text(int fd, const char *field, struct buffer *text);
 int node_number(int fd, const char *field, uint64_t *number);
 
-/* Whether other hosts can see it. A writer's own mount lists a new file before that. */
+/* Whether other hosts can see the node. A new file shows on its writer's mount before that. */
 bool node_is_published(int fd);
 
 /* Reads one whole version of `name`, or with "" of dir itself, replacing value's content. A NUL
- * follows it. `id` may be NULL. */
+ * follows it. Gives the inode number too, unless `id` is NULL.. */
 int node_read(int dir, const char *name, struct buffer *value, uint64_t *id);

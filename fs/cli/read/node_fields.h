@@ -12,19 +12,19 @@ struct node_fields {
     bool has_counters; /* Symlinks, and nodes that we may not read, have no attributes. */
     uint64_t counters[NODE_COUNTERS];
     uint64_t ttl_ms;           /* 0 unless it is timed. */
-    struct buffer owner, lock; /* Empty if there is none. */
+    struct buffer owner, lock; /* The texts of those attributes, or empty. */
 };
 
 struct printer {
     bool json;
     const char *only; /* The one field to print, without its name, or NULL. */
-    unsigned printed;
+    unsigned printed; /* Counts the fields of this node that have been printed. */
 };
 
-/* Reads all but the lock. */
+/* Reads all fields but `lock`, from one version of the node. */
 int node_fields_read(int fd, struct node_fields *fields);
 
-/* Prints all but the lock, and leaves a JSON object open for more fields. */
+/* Prints all fields but `lock`, and leaves a JSON object open for more fields. */
 void node_fields_print(struct printer *out, const char *path, const struct node_fields *fields);
 void node_fields_print_field(struct printer *out, const char *name, struct bytes value,
                              bool is_number);

@@ -68,7 +68,7 @@ size_t sequence_below(const struct sequence *numbers, uint64_t number)
     return count;
 }
 
-bool sequence_contain(const struct sequence *numbers, uint64_t number)
+bool sequence_contains(const struct sequence *numbers, uint64_t number)
 {
     return numbers->count > 0 &&
            bsearch(&number, numbers->at, numbers->count, sizeof number, compare_numbers);

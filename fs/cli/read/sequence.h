@@ -5,7 +5,7 @@
 
 #include <limits.h>
 
-/* A list of sequence numbers. All zeroes is an empty one. */
+/* A list of sequence numbers. All zeroes is an empty list. */
 struct sequence {
     struct buffer store;
     const uint64_t *at;
@@ -16,14 +16,14 @@ struct sequence {
 int sequence_list(struct sequence *numbers, int dir, const char *prefix);
 /* Adds one number. That is cheap if it is the highest. */
 void sequence_add(struct sequence *numbers, uint64_t number);
-/* How many are lower than `number`. */
+/* How many of the numbers are lower than `number`. */
 size_t sequence_below(const struct sequence *numbers, uint64_t number);
-bool sequence_contain(const struct sequence *numbers, uint64_t number);
+bool sequence_contains(const struct sequence *numbers, uint64_t number);
 
 struct numbered_name {
     char text[NAME_MAX + 1];
 };
 
 struct numbered_name numbered_name(const char *prefix, uint64_t number);
-/* Takes only what numbered_name() would give. */
+/* Gives the number in `name`. Accepts only a name that numbered_name() would make. */
 bool numbered_name_parse(const char *name, const char *prefix, uint64_t *number);

@@ -1,5 +1,6 @@
 #include "fs/cli/release/image.h"
 
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/io/stream.h"
 #include "lib/progress.h"

@@ -1,7 +1,7 @@
 /* image.h: a tree in memory, as publish or revert wants it to be. */
 #pragma once
 
-#include "fs/cli/read/control.h"
+#include "fs/cli/read/past_path.h"
 
 enum { IMAGE_NODES_MAX = 20000, IMAGE_BYTES_MAX = 64 << 20 };
 
@@ -9,11 +9,12 @@ struct image_node {
     char *name;
     struct coord_stat stat; /* Its kind, life, mode and owner. */
     struct buffer data;
-    struct buffer children; /* Of struct image_node, in the order of their names. */
-    bool is_way; /* It only leads to its one child. If it exists, all else about it stays. */
+    struct buffer children; /* An array of struct image_node, in the order of their names. */
+    /* A directory that is only on the way to its one child. If it exists, it is not changed. */
+    bool is_way;
 };
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty image. */
 struct image {
     struct image_node top;
     size_t nodes, bytes;
@@ -30,7 +31,7 @@ static inline struct image_node *image_children(const struct image_node *node, s
 int image_read_directory(struct image *image, const char *directory, char **failed);
 int image_read_past(struct image *image, const struct past_path *from, char **failed);
 
-/* Makes the top the child of a new top, which is a way, under the name. */
+/* Puts a new directory, which `is_way`, at the top. The old top becomes its child `name`. */
 void image_nest(struct image *image, const char *name, struct coord_stat directory);
 
 void image_free(struct image *image);

@@ -1,5 +1,6 @@
 #include "fs/cli/release/plan.h"
 
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/node.h"
 #include "lib/base.h"
@@ -18,7 +19,8 @@ enum { SET_OWNER_AND_MODE = COORD_SET_MODE | COORD_SET_UID | COORD_SET_GID };
 struct planner {
     struct plan *plan;
     const struct plan_options *options;
-    const struct image_node *top; /* Below any ways. */
+    /* The image's node for the user's path, below any that `is_way`. */
+    const struct image_node *top;
     size_t top_len, seen;
     struct buffer value;
 };
@@ -28,8 +30,8 @@ struct pair {
     int dir;
     const char *name, *path;
     const struct coord_stat *is;     /* NULL if the name is free. */
-    const struct image_node *wanted; /* NULL if it should be. */
-    uint64_t zxid;                   /* At which it was seen. */
+    const struct image_node *wanted; /* NULL if the name should be free. */
+    uint64_t zxid;                   /* The zxid at which `is` was read. */
     uint32_t dir_mode;
 };
 
@@ -61,7 +63,8 @@ static void add_check(struct planner *p, const char *path, uint64_t zxid, uint32
     op->child_count = children;
 }
 
-/* The mode and owner to give a node that has `is` now. A set-id bit goes only with its owner. */
+/* The mode and owner to give a node, whose present ones are in `is` unless it is new. A set-id bit
+ * is kept only along with the owner or group that it was set for. */
 static struct coord_op attributes_for(const struct planner *p, const struct coord_stat *wanted,
                                       const struct coord_stat *is)
 {
@@ -95,7 +98,8 @@ static void set_attributes(struct planner *p, const char *path, struct coord_op 
     op->gid = attributes.gid;
 }
 
-/* Whether a node of ours must be opened to us before it can be changed. */
+/* Whether we own the node, but must give ourselves the right to write it before we can change
+ * it. */
 static bool is_closed_to_owner(uint8_t kind, uint32_t mode, uint32_t uid)
 {
     uint32_t needed = kind == COORD_DIRECTORY ? S_IWUSR | S_IXUSR : S_IWUSR;
@@ -232,18 +236,18 @@ static int update(struct planner *p, const struct pair *pair, int node, bool has
     return error;
 }
 
-/* Removes what has the name, unless it holds an ephemeral, and then creates what is wanted. */
+/* Removes what has the name, unless it contains an ephemeral, and then creates what is wanted. */
 static int replace(struct planner *p, const struct pair *pair, int node, bool *stays)
 {
     struct pair extra = *pair;
-    bool holds_ephemeral = false;
+    bool has_ephemeral = false;
     int error = 0;
 
     extra.wanted = NULL;
     if (pair->is->kind == COORD_DIRECTORY)
-        error = plan_children(p, &extra, node, &holds_ephemeral);
-    *stays |= holds_ephemeral;
-    if (error != 0 || holds_ephemeral)
+        error = plan_children(p, &extra, node, &has_ephemeral);
+    *stays |= has_ephemeral;
+    if (error != 0 || has_ephemeral)
         return error == 0 && pair->wanted ? -EEPHEMERAL : error;
     print_change(p, "remove", pair->path);
     add_change(p, COORD_OP_REMOVE, pair->path);

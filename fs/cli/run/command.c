@@ -23,26 +23,26 @@
 
 enum {
     /* From SIGTERM to SIGKILL: short when a successor may be starting, long when it waits. */
-    DOUBT_GRACE_MS = 1000,
+    LOSS_GRACE_MS = 1000,
     LEFTOVER_GRACE_MS = 5000,
     /* coord is not told of the end of a process that is not its own child. */
     JOB_POLL_MS = 10,
 };
 
-/* These are about coord itself. Any other signal is passed on. */
+/* Signals that are about coord itself. Any other is passed on to the command. */
 static const int own_signals[] = {SIGPIPE, SIGTTIN, SIGTTOU, SIGSEGV, SIGBUS, SIGFPE, SIGILL};
 
 struct child {
     struct command *command;
-    pid_t pid; /* Also its group's. */
+    pid_t pid; /* Also the id of its process group. */
     bool ended, has_terminal;
     int signals;
     sigset_t mask_before;
     struct keeper keeper;
     int tripwire[2], output[2], exec_failure[2];
-    bool is_stopping; /* before_stop has run. */
-    int held_signal;  /* Waits for release_ms, or is 0. */
-    int64_t release_ms, kill_ms;
+    bool is_stopping;   /* before_stop has run. */
+    int delayed_signal; /* The signal to pass on at delay_end_ms, or 0. */
+    int64_t delay_end_ms, kill_ms;
 };
 
 static bool was_interrupted;
@@ -87,7 +87,8 @@ static _Noreturn void become_command(void *context)
         dup2(child->output[1], STDOUT_FILENO);
     if (command->locked > 0)
         fcntl(command->locked, F_SETFD, 0);
-    /* A background job inherits these ignored. relay() shields it from the terminal instead. */
+    /* A shell starts a background job with these two ignored, but the command must be able to get
+     * them from coord. relay() withholds those that come from the terminal. */
     signal(SIGINT, SIG_DFL);
     signal(SIGQUIT, SIG_DFL);
     sigprocmask(SIG_SETMASK, &child->mask_before, NULL);
@@ -135,7 +136,8 @@ static int start(struct child *child)
     return 0;
 }
 
-/* The outer coord acts on the signal that stopped its command, so a nested one repeats it. */
+/* Stops this process, or its whole group. The outer coord acts on the signal that stopped its
+ * command, so a nested coord stops with that same signal. */
 static void stop_self(int signal, bool whole_job)
 {
     sigset_t only, before;
@@ -147,8 +149,9 @@ static void stop_self(int signal, bool whole_job)
     sigprocmask(SIG_SETMASK, &before, NULL);
 }
 
-/* The command gets the terminal only when it needs it, so that the rest of a pipeline keeps it.
- * Otherwise coord stops as well, for the shell to see. SIGCONT is relayed like any other signal. */
+/* The command has been stopped. If it wanted the terminal, it gets it; only now, so that the rest
+ * of a pipeline can keep it. Otherwise coord stops as well, for the shell to see. SIGCONT is
+ * relayed like any other signal. */
 static void on_stopped(struct child *child, int signal)
 {
     if (signal == SIGSTOP)
@@ -217,16 +220,16 @@ static void relay(struct child *child, const struct signalfd_siginfo *info)
     }
     command->stop_signal = signal;
     was_interrupted |= signal == SIGINT;
-    /* To most services SIGHUP means "reload", so it is never held back. */
+    /* To most services SIGHUP means "reload", so it is never delayed. */
     if (asks_to_end && command->before_stop && !child->is_stopping) {
         child->is_stopping = true;
         command->before_stop(command->context);
-        child->held_signal = signal;
-        child->release_ms = clock_now_ms() + command->stop_delay_ms;
+        child->delayed_signal = signal;
+        child->delay_end_ms = clock_now_ms() + command->stop_delay_ms;
         return;
     }
     if (asks_to_end)
-        child->held_signal = 0;
+        child->delayed_signal = 0;
     pass_stop_signal(child, signal);
 }
 
@@ -256,7 +259,7 @@ static void ask_guard(struct command *command)
 {
     int result = waiter_check(command->guard, command->context);
 
-    command->doubt = MIN(result, 0);
+    command->guard_error = MIN(result, 0);
 }
 
 /* Acts on the times that have come. Returns how long poll(2) may sleep. */
@@ -264,12 +267,12 @@ static int keep_time(struct child *child)
 {
     int64_t now_ms = clock_now_ms(), next_ms = child->kill_ms;
 
-    if (child->held_signal != 0 && now_ms >= child->release_ms) {
-        pass_stop_signal(child, child->held_signal);
-        child->held_signal = 0;
+    if (child->delayed_signal != 0 && now_ms >= child->delay_end_ms) {
+        pass_stop_signal(child, child->delayed_signal);
+        child->delayed_signal = 0;
     }
-    if (child->held_signal != 0)
-        next_ms = MIN(next_ms, child->release_ms);
+    if (child->delayed_signal != 0)
+        next_ms = MIN(next_ms, child->delay_end_ms);
     child->command->has_timed_out = now_ms >= child->kill_ms;
     return next_ms == DEADLINE_NEVER ? -1 : (int)MAX(0, MIN(next_ms - now_ms, INT_MAX));
 }
@@ -278,7 +281,7 @@ static bool is_over(const struct child *child)
 {
     const struct command *command = child->command;
 
-    if (command->doubt != 0 || command->has_timed_out || command->output_error != 0)
+    if (command->guard_error != 0 || command->has_timed_out || command->output_error != 0)
         return true;
     return child->ended && (child->output[0] < 0 || !command_succeeded(command));
 }
@@ -338,8 +341,8 @@ static void finish(struct child *child)
         /* A process that hangs in the kernel may not die, and must not delay the verdict. */
         signal_job(child, SIGKILL);
         on_wait_status(child, W_EXITCODE(0, SIGKILL));
-    } else if (command->doubt != 0 || command->output_error != 0) {
-        end_job(child, DOUBT_GRACE_MS);
+    } else if (command->guard_error != 0 || command->output_error != 0) {
+        end_job(child, LOSS_GRACE_MS);
     } else if (command->stop_signal != 0 || command->was_killed) {
         end_job(child, LEFTOVER_GRACE_MS);
     }
@@ -359,10 +362,10 @@ void command_run(struct command *command)
                           .output = {-1, -1},
                           .exec_failure = {-1, -1}};
 
-    INVARIANT(!(command->output && command->locked > 0)); /* The keeper would hold the pipe. */
+    INVARIANT(!(command->output && command->locked > 0)); /* The keeper would keep the pipe open. */
     if (command->guard)
         ask_guard(command);
-    if (command->doubt != 0)
+    if (command->guard_error != 0)
         return;
     int error = start(&child);
     if (error != 0) {

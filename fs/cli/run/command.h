@@ -17,8 +17,8 @@ struct command {
     int (*function)(void *context);
 
     int input;     /* The command's stdin. 0 leaves coord's. */
-    bool is_quiet; /* Its stdin and stdout are /dev/null. */
-    /* If set, collects its stdout up to the end, as $(...) does. */
+    bool is_quiet; /* The command's stdin and stdout are /dev/null. */
+    /* If set, collects the command's stdout until its end, as $(...) does. */
     struct buffer *output;
     size_t output_bytes_max;
     /* A locked descriptor for the command to inherit, or 0. The lock then outlasts every process
@@ -26,7 +26,8 @@ struct command {
     int locked;
     int64_t time_limit_ms; /* If not 0, the job is killed after that long. */
 
-    /* If set, an error from this look ends the command, or keeps it from starting. */
+    /* If set, this look (see waiter.h) runs before the command and after each change that it
+     * watches. An error from it ends the command, or keeps it from starting. */
     waiter_look *guard;
     /* If set, runs at the first SIGINT, SIGQUIT or SIGTERM. The command gets that signal
      * stop_delay_ms later, or when a second one comes. */
@@ -38,7 +39,7 @@ struct command {
     int status; /* As a shell would give it. */
     bool has_started, was_killed, has_timed_out;
     int stop_signal;  /* The last SIGHUP, SIGINT, SIGQUIT or SIGTERM that coord got. */
-    int doubt;        /* The guard's error. */
+    int guard_error;  /* The guard's error. */
     int output_error; /* -EFBIG past output_bytes_max. */
 };
 
@@ -53,4 +54,5 @@ int command_failure_status(const struct command *command);
 /* Whether a command may have had a SIGINT that was meant for coord too. */
 bool command_was_interrupted(void);
 
+/* Sets an environment variable for the commands that are run from now on. */
 void command_export(const char *variable, uint64_t number);

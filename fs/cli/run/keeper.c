@@ -73,7 +73,7 @@ static void reap_and_report(int socket, pid_t child)
 }
 
 /* Returns once coord has dismissed the keeper (true), or has died (false). */
-static bool keep(int socket, int signals, pid_t child)
+static bool serve_coord(int socket, int signals, pid_t child)
 {
     struct pollfd sources[] = {{.fd = socket, .events = POLLIN}, {.fd = signals, .events = POLLIN}};
     struct signalfd_siginfo info;
@@ -102,7 +102,7 @@ static _Noreturn void become_keeper(int socket, int signals, void (*become)(void
     if (child > 0)
         setpgid(child, child);
     send_number(socket, child < 0 ? -errno : child);
-    if (child > 0 && !keep(socket, signals, child)) {
+    if (child > 0 && !serve_coord(socket, signals, child)) {
         while (signal_descendants(getpid(), SIGKILL)) {
             poll(NULL, 0, KILL_AGAIN_MS);
             reap_and_report(socket, child);

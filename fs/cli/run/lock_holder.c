@@ -7,9 +7,9 @@
 #include <signal.h>
 #include <sys/file.h>
 
-/* A failover leaves the claim good. For a longer silence the mount's own clock decides: it signals
- * all that share the locked descriptor before the session can expire. */
-static int check_claim(void *context)
+/* Fails once the lock or the ticket is lost. A failover loses neither. In a longer outage the mount
+ * decides: it signals all that share the locked descriptor before the session can expire. */
+static int check_lock(void *context)
 {
     const struct holder *holder = context;
     const struct mount_status *status = waiter_status();
@@ -30,28 +30,29 @@ static int check_claim(void *context)
 int holder_run(struct holder *holder, char **argv)
 {
     struct command command = {
-        .argv = argv, .locked = holder->locked, .guard = check_claim, .context = holder};
+        .argv = argv, .locked = holder->locked, .guard = check_lock, .context = holder};
     uint64_t fence;
 
-    command.doubt = node_number(holder->locked, "fence", &fence);
-    if (command.doubt == -ENODATA)
-        command.doubt = -ELAPSED;
-    if (command.doubt == 0) {
+    command.guard_error = node_number(holder->locked, "fence", &fence);
+    if (command.guard_error == -ENODATA)
+        command.guard_error = -ELAPSED;
+    if (command.guard_error == 0) {
         command_export("COORD_FENCE", fence);
         command_run(&command);
     }
     /* The mount's signal may have reached the command before ours. */
     bool was_stopped =
         command.stop_signal == SIGTERM || command.status == EXIT_SIGNAL_BASE + SIGTERM;
-    if (command.doubt == 0 && was_stopped && !waiter_is_connected())
-        command.doubt = -EHOSTDOWN;
+    if (command.guard_error == 0 && was_stopped && !waiter_is_connected())
+        command.guard_error = -EHOSTDOWN;
 
-    holder->was_lost = command.doubt != 0 || command.stop_signal == SIGTERM;
+    holder->was_lost = command.guard_error != 0 || command.stop_signal == SIGTERM;
 
     /* Closing is not enough: the command may have left the descriptor to a daemon. */
-    if (command.doubt == 0)
+    if (command.guard_error == 0)
         flock(holder->locked, LOCK_UN);
     if (holder->ticket)
         ticket_remove(holder->ticket);
-    return command.doubt != 0 ? report_error(command.doubt, holder->path) : command.status;
+    return command.guard_error != 0 ? report_error(command.guard_error, holder->path)
+                                    : command.status;
 }

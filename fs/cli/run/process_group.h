@@ -6,8 +6,8 @@
 #include <sys/types.h>
 
 /* A tripwire is a pipe. When the last descriptor of one end closes, the kernel signals the other
- * end's owner. coord holds both ends, so its death kills the group, whichever end goes first.
- * The group's leader arms it. */
+ * end's owner. coord has both ends, so its death kills the group, whichever end goes first. The
+ * group's leader arms it. */
 void tripwire_arm(const int tripwire[2]);
 void tripwire_disarm_and_close(int tripwire[2]);
 

@@ -1,5 +1,6 @@
 #include "fs/cli/run/render.h"
 
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/io/stream.h"
 #include "fs/cli/read/node.h"
@@ -16,25 +17,45 @@
 
 enum { OUTPUT_MIB_MAX = 64, OUTPUT_BYTES_MAX = OUTPUT_MIB_MAX << 20 };
 
-/* The file's real path, since a rename onto a symlink would replace the symlink. */
+/* The file to replace. */
 struct target {
-    char *path, *directory, *marker;
+    char *path, *directory;
+    char *marker; /* The file that exists while --then is due. */
     const char *name;
 };
 
+/* Returns the absolute path that `path` leads to, although that file may not exist yet. A rename
+ * onto a symlink would replace the symlink. */
+static char *follow_symlinks(const char *path)
+{
+    char *real = realpath(path, NULL), link[PATH_MAX];
+    bool is_missing = !real && errno == ENOENT; /* So the symlinks form no loop. */
+
+    if (real)
+        return real;
+    char *absolute = text_absolute_path(path);
+    ssize_t len = is_missing ? readlink(absolute, link, sizeof link) : -1;
+    if (len <= 0)
+        return absolute;
+    int directory_len = link[0] == '/' ? 0 : (int)(path_last_name(absolute) - absolute);
+    char *next = text_format("%.*s%.*s", directory_len, absolute, (int)len, link);
+    real = follow_symlinks(next);
+    free(next);
+    free(absolute);
+    return real;
+}
+
 static struct target target_of(const char *path)
 {
-    char *real = realpath(path, NULL);
-    struct target target = {.path = real ? real : text_absolute_path(path)};
-    const char *slash = strrchr(target.path, '/');
+    struct target target = {.path = follow_symlinks(path)};
 
-    target.name = slash ? slash + 1 : target.path;
+    target.name = path_last_name(target.path);
     target.directory = text_format("%.*s", (int)(target.name - target.path), target.path);
     target.marker = text_format("%s.%s.then-due", target.directory, target.name);
     return target;
 }
 
-static bool holds(const char *path, struct bytes content)
+static bool has_content(const char *path, struct bytes content)
 {
     struct buffer present = {0};
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -148,7 +169,7 @@ struct command render_once(const struct render *render)
     struct command outcome = generate(render, &output);
     struct target target = target_of(render->path);
 
-    if (command_succeeded(&outcome) && !holds(target.path, buffer_bytes(&output)))
+    if (command_succeeded(&outcome) && !has_content(target.path, buffer_bytes(&output)))
         outcome = replace(render, &target, buffer_bytes(&output));
     if (render->then && outcome.stop_signal == 0 && access(target.marker, F_OK) == 0) {
         struct command then = run_script(render->then, target.path);

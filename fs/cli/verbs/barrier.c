@@ -1,12 +1,13 @@
-/* barrier.c: `coord barrier`. The directory holds, besides each party's ticket party-N:
- *   round-F    The members of the round whose first party is F, a line "N NAME" for each. One
- *              transaction makes it and checks that all are there, so rounds never overlap.
+/* barrier.c: `coord barrier`. A generation is one group of N parties that pass together. Besides
+ * each party's ticket, party-N, the directory contains:
+ *   round-F    The members of the generation whose first party is F, a line "N NAME" for each. One
+ *              transaction makes it and checks that all are there, so generations never overlap.
  *   done-N     That party's command has succeeded.
  *   verdict-F  Empty if all succeeded, else who did not. The first one written stands. Nobody
  *              leaves before it, so a member who is missing while there is none has died.
- * Whoever leaves sweeps up what no living party needs, but for the newest round: by that, a party
- * back from an expiry tells whether it was counted. A look lists the parties before it reads the
- * files that explain their absence. */
+ * Whoever leaves removes the files that no living party needs. The newest generation stays, so that
+ * a party back from an expiry can tell whether it was counted. A look lists the parties before it
+ * reads the files that explain their absence. */
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/node.h"
 #include "fs/cli/run/command.h"
@@ -23,14 +24,14 @@
 #include <unistd.h>
 
 #define PARTY "party-"
-#define ROUND "round-"
+#define GENERATION "round-"
 #define DONE "done-"
 #define VERDICT "verdict-"
 
 enum { PARTIES_MAX = 1000, DECIMAL = 10 };
-_Static_assert((int)PARTIES_MAX < (int)COORD_TXN_OPS_MAX, "a round is one transaction");
+_Static_assert((int)PARTIES_MAX < (int)COORD_TXN_OPS_MAX, "a generation is one transaction");
 
-struct round {
+struct generation {
     struct buffer text;
     size_t count;
     struct member {
@@ -44,44 +45,45 @@ struct barrier {
     size_t size;
     bool is_double;
     struct ticket ticket;
-    struct sequence parties, rounds, done;
-    struct round round; /* Once it has passed, its own. */
-    int status;         /* Of its command. */
-    bool has_timed_out; /* While waiting to leave. */
+    struct sequence parties, generations, done;
+    /* The generation that was read last: after entering, this party's own. */
+    struct generation generation;
+    int status;         /* The exit status of this party's command. */
+    bool has_timed_out; /* The deadline passed while this party waited to leave. */
     struct buffer verdict;
 };
 
-static int read_round(int dir, uint64_t first, struct round *round)
+static int read_generation(int dir, uint64_t first, struct generation *generation)
 {
-    int error = node_read(dir, numbered_name(ROUND, first).text, &round->text, NULL);
-    char *rest = (char *)round->text.at;
+    int error = node_read(dir, numbered_name(GENERATION, first).text, &generation->text, NULL);
+    char *rest = (char *)generation->text.at;
 
-    round->count = 0;
-    while (error == 0 && *rest && round->count < PARTIES_MAX) {
+    generation->count = 0;
+    while (error == 0 && *rest && generation->count < PARTIES_MAX) {
         char *line = strsep(&rest, "\n"), *name;
         uint64_t number = strtoull(line, &name, DECIMAL);
         if (!rest || *name != ' ')
             return -EBADMSG;
-        round->members[round->count++] = (struct member){number, name + 1};
+        generation->members[generation->count++] = (struct member){number, name + 1};
     }
-    return error == 0 && round->count == 0 ? -EBADMSG : error;
+    return error == 0 && generation->count == 0 ? -EBADMSG : error;
 }
 
-static uint64_t last_of(const struct round *round)
+static uint64_t last_of(const struct generation *generation)
 {
-    return round->members[round->count - 1].number;
+    return generation->members[generation->count - 1].number;
 }
 
-static bool is_member(const struct round *round, uint64_t number)
+static bool is_member(const struct generation *generation, uint64_t number)
 {
-    for (size_t i = 0; i < round->count; i++) {
-        if (round->members[i].number == number)
+    for (size_t i = 0; i < generation->count; i++) {
+        if (generation->members[i].number == number)
             return true;
     }
     return false;
 }
 
-/* Whatever kept another's proposal from standing, or ours, calls for another look. */
+/* Commits the batch. Whether that or a rival's proposal took effect, the next look finds out. */
 static int propose(struct barrier *barrier, struct batch *batch)
 {
     int error = batch_finish(batch, barrier->ticket.dir);
@@ -89,7 +91,7 @@ static int propose(struct barrier *barrier, struct batch *batch)
     return error == 0 || error_is_conflict(error) ? LOOK_AGAIN : error;
 }
 
-static int propose_round(struct barrier *barrier, const uint64_t *members)
+static int propose_generation(struct barrier *barrier, const uint64_t *members)
 {
     struct batch batch = {0};
     struct buffer text = {0}, name = {0};
@@ -106,7 +108,8 @@ static int propose_round(struct barrier *barrier, const uint64_t *members)
         free(line);
         batch_add(&batch, COORD_OP_CHECK, party.text, (struct bytes){0});
     }
-    batch_create(&batch, COORD_FILE, numbered_name(ROUND, members[0]).text, buffer_bytes(&text));
+    batch_create(&batch, COORD_FILE, numbered_name(GENERATION, members[0]).text,
+                 buffer_bytes(&text));
     buffer_free(&text);
     buffer_free(&name);
     if (error == 0)
@@ -115,7 +118,7 @@ static int propose_round(struct barrier *barrier, const uint64_t *members)
     return error == -ENOENT ? LOOK_AGAIN : error;
 }
 
-/* A party whose session has expired may come again, if no round can have counted it. */
+/* A party whose session has expired may come again, if no generation can have counted it. */
 static int come_again(struct barrier *barrier, bool may_have_counted)
 {
     int loss = ticket_loss(&barrier->ticket);
@@ -126,17 +129,19 @@ static int come_again(struct barrier *barrier, bool may_have_counted)
     return LOOK_AGAIN;
 }
 
-/* Reads the only round that can have counted this party. It has no members if there is none. */
-static int read_nearest_round(struct barrier *barrier)
+/* Reads the only generation that can have counted this party. It has no members if there is none.
+ */
+static int read_nearest_generation(struct barrier *barrier)
 {
     const struct ticket *ticket = &barrier->ticket;
-    int error = sequence_list(&barrier->rounds, ticket->dir, ROUND);
-    size_t earlier = sequence_below(&barrier->rounds, ticket->number + 1);
+    int error = sequence_list(&barrier->generations, ticket->dir, GENERATION);
+    size_t earlier = sequence_below(&barrier->generations, ticket->number + 1);
 
-    barrier->round.count = 0;
+    barrier->generation.count = 0;
     if (error != 0 || earlier == 0)
         return error;
-    error = read_round(ticket->dir, barrier->rounds.at[earlier - 1], &barrier->round);
+    error =
+        read_generation(ticket->dir, barrier->generations.at[earlier - 1], &barrier->generation);
     return error == -ENOENT ? LOOK_AGAIN : error;
 }
 
@@ -144,32 +149,33 @@ static int look_to_enter(void *context)
 {
     struct barrier *barrier = context;
     struct ticket *ticket = &barrier->ticket;
-    size_t placed = 0; /* The parties that are in earlier rounds, which are always the lowest. */
+    size_t passed =
+        0; /* The parties that are in earlier generations, which are always the lowest. */
     int error;
 
     if ((error = ticket_create(ticket, bytes_of_text(barrier->name))) != 0 ||
         (error = waiter_watch(ticket->dir, "", EVENTS_OF_NAMES)) != 0 ||
         (error = sequence_list(&barrier->parties, ticket->dir, PARTY)) != 0 ||
-        (error = read_nearest_round(barrier)) != 0)
+        (error = read_nearest_generation(barrier)) != 0)
         return error;
-    bool is_present = sequence_contain(&barrier->parties, ticket->number);
+    bool is_present = sequence_contains(&barrier->parties, ticket->number);
 
-    if (is_member(&barrier->round, ticket->number))
+    if (is_member(&barrier->generation, ticket->number))
         return is_present || !barrier->is_double ? 0 : ticket_loss(ticket);
-    if (barrier->round.count > 0)
-        placed = sequence_below(&barrier->parties, last_of(&barrier->round) + 1);
+    if (barrier->generation.count > 0)
+        passed = sequence_below(&barrier->parties, last_of(&barrier->generation) + 1);
     if (!is_present)
-        return come_again(barrier, sequence_below(&barrier->rounds, ticket->number + 1) <
-                                       barrier->rounds.count);
-    /* Those who came before the last that the round needs leave the proposal to that one. */
-    if (sequence_below(&barrier->parties, ticket->number + 1) < placed + barrier->size)
+        return come_again(barrier, sequence_below(&barrier->generations, ticket->number + 1) <
+                                       barrier->generations.count);
+    /* Only a party that fills the generation, or came later, proposes it. */
+    if (sequence_below(&barrier->parties, ticket->number + 1) < passed + barrier->size)
         return LOOK_LATER;
-    return propose_round(barrier, barrier->parties.at + placed);
+    return propose_generation(barrier, barrier->parties.at + passed);
 }
 
 static int look_back(void *context)
 {
-    return read_nearest_round(context);
+    return read_nearest_generation(context);
 }
 
 /* Until its ticket has gone, a party that gives up can still be counted. Then it has passed. */
@@ -178,12 +184,13 @@ static int give_up(struct barrier *barrier)
     ticket_remove(&barrier->ticket);
     int error = waiter_await(look_back, barrier);
 
-    return error != 0 || is_member(&barrier->round, barrier->ticket.number) ? error : -EDEADLINE;
+    return error != 0 || is_member(&barrier->generation, barrier->ticket.number) ? error
+                                                                                 : -EDEADLINE;
 }
 
 static struct numbered_name verdict_name(const struct barrier *barrier)
 {
-    return numbered_name(VERDICT, barrier->round.members[0].number);
+    return numbered_name(VERDICT, barrier->generation.members[0].number);
 }
 
 /* Proposes a file on behalf of a party that is still there. Frees text, which may be NULL. */
@@ -197,11 +204,12 @@ static int propose_file(struct barrier *barrier, struct numbered_name name, char
     return propose(barrier, &batch);
 }
 
-static const struct member *first_missing(const struct round *round, const struct sequence *from)
+static const struct member *first_missing(const struct generation *generation,
+                                          const struct sequence *from)
 {
-    for (size_t i = 0; i < round->count; i++) {
-        if (!sequence_contain(from, round->members[i].number))
-            return &round->members[i];
+    for (size_t i = 0; i < generation->count; i++) {
+        if (!sequence_contains(from, generation->members[i].number))
+            return &generation->members[i];
     }
     return NULL;
 }
@@ -218,18 +226,18 @@ static int look_to_leave(void *context)
         (error = sequence_list(&barrier->done, ticket->dir, DONE)) != 0 ||
         (error = node_read(ticket->dir, verdict.text, &barrier->verdict, NULL)) != -ENOENT)
         return error;
-    if (!sequence_contain(&barrier->parties, ticket->number))
+    if (!sequence_contains(&barrier->parties, ticket->number))
         return ticket_loss(ticket);
     if (barrier->status != 0)
         return propose_file(
             barrier, verdict,
             text_format("%s failed with status %d", barrier->name, barrier->status));
 
-    const struct member *dead = first_missing(&barrier->round, &barrier->parties);
-    const struct member *busy = first_missing(&barrier->round, &barrier->done);
+    const struct member *dead = first_missing(&barrier->generation, &barrier->parties);
+    const struct member *busy = first_missing(&barrier->generation, &barrier->done);
     if (dead)
         return propose_file(barrier, verdict, text_format("%s died", dead->name));
-    if (!sequence_contain(&barrier->done, ticket->number))
+    if (!sequence_contains(&barrier->done, ticket->number))
         return propose_file(barrier, numbered_name(DONE, ticket->number), NULL);
     if (!busy)
         return propose_file(barrier, verdict, NULL);
@@ -238,26 +246,28 @@ static int look_to_leave(void *context)
     return propose_file(barrier, verdict, text_format("timed out waiting for %s", busy->name));
 }
 
-/* Others may be sweeping too, and what is left stays for the next, so errors do not matter. */
+/* Removes the files that no living party needs. Others may be doing the same, and what is left
+ * stays for the next party, so errors do not matter. */
 static void sweep(struct barrier *barrier)
 {
     int dir = barrier->ticket.dir;
     struct sequence *parties = &barrier->parties;
 
-    if (!waiter_is_connected() || sequence_list(&barrier->rounds, dir, ROUND) != 0 ||
+    if (!waiter_is_connected() || sequence_list(&barrier->generations, dir, GENERATION) != 0 ||
         sequence_list(&barrier->done, dir, DONE) != 0 || sequence_list(parties, dir, PARTY) != 0)
         return;
     for (size_t i = 0; i < barrier->done.count; i++) {
-        if (!sequence_contain(parties, barrier->done.at[i]))
+        if (!sequence_contains(parties, barrier->done.at[i]))
             unlinkat(dir, numbered_name(DONE, barrier->done.at[i]).text, 0);
     }
-    for (size_t i = 0; i + 1 < barrier->rounds.count; i++) {
-        uint64_t first = barrier->rounds.at[i];
-        if (read_round(dir, first, &barrier->round) != 0 ||
-            sequence_below(parties, last_of(&barrier->round) + 1) > sequence_below(parties, first))
+    for (size_t i = 0; i + 1 < barrier->generations.count; i++) {
+        uint64_t first = barrier->generations.at[i];
+        if (read_generation(dir, first, &barrier->generation) != 0 ||
+            sequence_below(parties, last_of(&barrier->generation) + 1) >
+                sequence_below(parties, first))
             continue;
         if (unlinkat(dir, numbered_name(VERDICT, first).text, 0) == 0 || errno == ENOENT)
-            unlinkat(dir, numbered_name(ROUND, first).text, 0);
+            unlinkat(dir, numbered_name(GENERATION, first).text, 0);
     }
 }
 
@@ -297,9 +307,9 @@ static int run_barrier(const struct args *args)
     int error = waiter_await(look_to_enter, &barrier);
     if (error == -EDEADLINE && !barrier.is_double)
         error = give_up(&barrier);
-    if (error == 0 && barrier.round.count != barrier.size)
+    if (error == 0 && barrier.generation.count != barrier.size)
         status = report_unmet("%s: the others wait for %zu parties, not %zu", path,
-                              barrier.round.count, barrier.size);
+                              barrier.generation.count, barrier.size);
     else if (error == 0 && args->command)
         status = work_and_leave(&barrier, args, timeout_ms);
     else

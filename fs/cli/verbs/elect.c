@@ -20,7 +20,7 @@
 #include <sys/mman.h>
 
 struct candidate {
-    char *line; /* Its ticket's content. */
+    char *line; /* NAME and a newline, the content of its ticket. */
     struct ticket ticket;
     int locked;
 };
@@ -51,7 +51,8 @@ static int look(void *context)
         result = ticket_loss(ticket);
     if (result != -ELAPSED)
         return result;
-    node_close(&ticket->fd); /* It has led nothing, so it can stand anew. */
+    /* The candidate has not led yet, so it can stand again with a new ticket. */
+    node_close(&ticket->fd);
     return LOOK_AGAIN;
 }
 
@@ -59,7 +60,7 @@ static int look(void *context)
 struct term {
     const struct args *args;
     bool follows_loss;
-    bool is_final; /* It has ended in a way that --rejoin does not answer. */
+    bool is_final; /* The term has ended in a way after which even --rejoin does not stand again. */
 };
 
 static int serve_term(void *context)
@@ -94,8 +95,8 @@ static int serve_term(void *context)
     return status;
 }
 
-/* Each term is served by a child. The mount's guard may kill all who share the locked descriptor,
- * and this process never does. */
+/* For --rejoin. Each term is served by a child, because the mount's guard may kill all who share
+ * the locked descriptor. This process never shares it. */
 static int serve_terms(const struct args *args)
 {
     struct term *term =

@@ -21,8 +21,9 @@ enum { SLOTS_MAX = 10000 };
 struct lock {
     struct holder holder;
     int operation;
-    size_t slots;             /* 0 unless it is a semaphore. */
-    uint64_t slots_of_others; /* Set when they disagree. */
+    size_t slots; /* 0 unless it is a semaphore. */
+    /* The --slots of the semaphore's other users, if it is not ours; else 0. */
+    uint64_t slots_of_others;
     struct ticket slot;
 };
 
@@ -98,7 +99,7 @@ static int lock_file(struct lock *lock, const struct location *file)
     return error == 0 || error == -ENOENT ? LOOK_AGAIN : error;
 }
 
-static bool has_lost_place(const struct lock *lock)
+static bool has_lost_turn(const struct lock *lock)
 {
     return lock->holder.session != 0 && lock->holder.session != waiter_status()->session;
 }
@@ -114,7 +115,7 @@ static int look(void *context)
     if (result == -EISDIR || (result == 0 && S_ISDIR(file.type)))
         report_usage("%s: a directory cannot be locked across hosts; name a file",
                      lock->holder.path);
-    if (result == 0 && has_lost_place(lock))
+    if (result == 0 && has_lost_turn(lock))
         result = -ELAPSED;
     if (result == 0)
         lock->holder.session = waiter_status()->session;

@@ -1,8 +1,8 @@
-/* log.c: `coord log` and `coord purge`. */
+/* log.c: `coord log`. */
 #include "fs/cli/io/difference.h"
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
-#include "fs/cli/read/control.h"
-#include "fs/cli/read/node.h"
+#include "fs/cli/read/past_path.h"
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/write/batch.h"
 #include "lib/base.h"
@@ -10,7 +10,6 @@
 #include "lib/quote.h"
 #include "lib/text.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,7 +34,7 @@ struct log {
     const char *shown_top;
     bool is_json, has_values, is_recursive;
     struct buffer lines; /* With -r all are gathered, to be sorted. */
-    struct batch kept;   /* Only for what those borrow. */
+    struct batch kept;   /* Never committed: it only owns the memory that `lines` borrow. */
     size_t count;
 };
 
@@ -123,8 +122,8 @@ static void print_json(const struct coord_change *c, const char *path,
     puts("}");
 }
 
-/* Reads the values before and after the change. One that may not be read, or is gone, has the error
- * in its answer. */
+/* Reads the values before and after the change. If a value may not be read or is no longer kept,
+ * its answer has that error. */
 static int read_values(const struct log *log, const struct line *line,
                        struct control_answer values[2])
 {
@@ -169,8 +168,7 @@ static int print_difference(const struct coord_change *c, const struct control_a
 
 static int print_line(const struct log *log, const struct line *line)
 {
-    const char *below = line->path + strlen(log->top.path);
-    char *path = path_join(log->shown_top, below + (*below == '/'));
+    char *path = path_join(log->shown_top, path_below(line->path, log->top.path));
     struct control_answer values[2] = {0};
     int error = log->has_values ? read_values(log, line, values) : 0;
 
@@ -264,21 +262,6 @@ static int run_log(const struct args *args)
     return report_error(error, log.shown_top);
 }
 
-static int run_purge(const struct args *args)
-{
-    struct location location;
-    struct batch batch = {0};
-    int error = location_find(&location, args->operands[0], LOCATION_FRESH, NULL);
-
-    if (error == 0) {
-        batch_add(&batch, COORD_OP_PURGE, location_below_anchor(&location), (struct bytes){0});
-        error = batch_commit(&batch, AT_FDCWD, node_path(location.status_fd, ""));
-    }
-    batch_free(&batch);
-    location_close(&location);
-    return report_error(error, args->operands[0]);
-}
-
 const struct verb verb_log = {
     .name = "log",
     .run = run_log,
@@ -291,18 +274,4 @@ const struct verb verb_log = {
         "Each line has the time, the zxid, the change, the path, and its author's host, key\n"
         "and uid. PATH may have been removed.",
     .example = "coord log -p /coord/config/db.conf",
-};
-
-const struct verb verb_purge = {
-    .name = "purge",
-    .run = run_purge,
-    .synopsis = "PATH",
-    .options = TAKES_COMMON,
-    .operands_min = 1,
-    .operands_max = 1,
-    .summary = "Forget the past values of a path, and of all below it",
-    .details =
-        "The present value stays, so replace or remove it first. The servers then rewrite\n"
-        "their files without the old values. Backups that were taken before still have them.",
-    .example = "coord purge /coord/leaked-secret",
 };

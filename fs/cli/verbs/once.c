@@ -26,10 +26,10 @@ struct once {
     struct ticket ticket;
     int64_t clock_offset_ms; /* The cluster's clock, less clock_now_ms(). */
     struct record record;
-    bool is_standing_by; /* For record.period, which another caller has begun. */
+    bool is_standing_by; /* Waits to take over record.period, which another caller has begun. */
     /* The names of the tickets under which this caller may have written the record. An outage can
      * hide a write's result, and end the ticket. */
-    struct buffer claimants;
+    struct buffer own_runner_names;
     int locked;
 };
 
@@ -85,7 +85,7 @@ static int withdraw(struct once *once)
 }
 
 /* Writes the record in this caller's name, in place of the version that it has read, if any. */
-static int claim(struct once *once, uint64_t attempt)
+static int write_as_runner(struct once *once, uint64_t attempt)
 {
     struct record *record = &once->record;
     int64_t wall_ms;
@@ -96,7 +96,7 @@ static int claim(struct once *once, uint64_t attempt)
     memcpy(record->runner, once->ticket.name, sizeof record->runner);
     int error = record_write(once->ticket.dir, record, once->ticket.name, &wall_ms);
     if (error == 0 || error_is_outage(error))
-        buffer_put(&once->claimants, record->runner, strlen(record->runner) + 1);
+        buffer_put(&once->own_runner_names, record->runner, strlen(record->runner) + 1);
     if (error != 0)
         return error_is_conflict(error) ? LOOK_AGAIN : error;
     /* A failover can delay the result, so the commit's own time is not enough. */
@@ -108,15 +108,16 @@ static bool is_own(const struct once *once)
 {
     const char *runner = once->record.runner;
 
-    return memmem(once->claimants.at, once->claimants.len, runner, strlen(runner) + 1);
+    return memmem(once->own_runner_names.at, once->own_runner_names.len, runner,
+                  strlen(runner) + 1);
 }
 
-static int claim_first_attempt(struct once *once)
+static int begin_first_attempt(struct once *once)
 {
     int error = records_prune(once->ticket.dir, once->record.period);
 
     once->record.mzxid = 0;
-    return error != 0 ? error : claim(once, 1);
+    return error != 0 ? error : write_as_runner(once, 1);
 }
 
 /* Returns LOOK_LATER while the record's runner is at work, and 0 once it has failed or died. */
@@ -132,7 +133,7 @@ static int watch_runner(const struct once *once)
     return error == 0 ? LOOK_LATER : error == -ENOENT ? 0 : error;
 }
 
-static int look_to_claim(void *context)
+static int look_to_run(void *context)
 {
     struct once *once = context;
     struct record *record = &once->record;
@@ -141,20 +142,20 @@ static int look_to_claim(void *context)
 
     if (result != 0)
         return result;
-    if (once->claimants.len > 0) {
+    if (once->own_runner_names.len > 0) {
         if ((result = record_read(once->ticket.dir, record)) != 0 && result != -ENOENT)
             return result;
         /* Writing the record again gives it the present ticket, and checks O1 anew. */
         if (result == 0 && is_own(once))
-            return claim(once, record->attempt);
-        once->claimants.len = 0;
+            return write_as_runner(once, record->attempt);
+        once->own_runner_names.len = 0;
     }
     if (!once->is_standing_by)
         record->period = period_at(once, wall_ms);
     result = record_read(once->ticket.dir, record);
     if (result == -ENOENT) {
         once->is_standing_by = false;
-        return is_in_period(once, wall_ms) ? claim_first_attempt(once) : LOOK_AGAIN;
+        return is_in_period(once, wall_ms) ? begin_first_attempt(once) : LOOK_AGAIN;
     }
     if (result != 0)
         return result;
@@ -162,13 +163,13 @@ static int look_to_claim(void *context)
         return -EALREADY_RUN;
     once->is_standing_by = true;
     result = watch_runner(once);
-    return result != 0 ? result : claim(once, record->attempt + 1);
+    return result != 0 ? result : write_as_runner(once, record->attempt + 1);
 }
 
 static int look_to_lock(void *context)
 {
     struct once *once = context;
-    int result = look_to_claim(once);
+    int result = look_to_run(once);
 
     if (result != 0)
         return result;
@@ -181,7 +182,7 @@ static int look_to_lock(void *context)
     return result == -ENOENT || result == -ELAPSED ? LOOK_AGAIN : result;
 }
 
-/* A conflict means that this has been written already, or that another caller has taken over. */
+/* A conflict means that the end has been written already, or that another caller has taken over. */
 static int look_to_record_end(void *context)
 {
     struct once *once = context;
@@ -227,7 +228,7 @@ static int run_once(const struct args *args)
     if ((once.ticket.dir = waiter_open_directory(once.path)) < 0)
         return report_error(once.ticket.dir, once.path);
 
-    int error = waiter_await(once.retries ? look_to_lock : look_to_claim, &once);
+    int error = waiter_await(once.retries ? look_to_lock : look_to_run, &once);
     if (error == 0) {
         status = run_and_record(&once, args->command);
     } else if (error == -ERANGE) {

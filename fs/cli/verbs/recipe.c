@@ -17,7 +17,7 @@
 
 enum { HEADER_BYTES_MAX = 4096 };
 
-/* The one that was found last. */
+/* The recipe that recipe_find() returned last. */
 static struct {
     struct verb verb;
     char path[PATH_MAX];
@@ -69,7 +69,7 @@ static int run_recipe(const struct args *args)
     return EXIT_CANNOT_RUN;
 }
 
-/* Cuts the next paragraph off *text. */
+/* Returns the first paragraph of *text, and moves *text past it. */
 static char *take_paragraph(char **text)
 {
     char *paragraph = *text, *end = strstr(paragraph, "\n\n");

@@ -7,7 +7,8 @@
 /* Returns NULL if there is no such recipe. */
 const struct verb *recipe_find(const char *name);
 
-/* If a recipe started this process, it now ends when that does. A shell passes on no signals. */
+/* If a recipe's script started this process, has it killed when the script ends. A shell passes on
+ * no signals. */
 void recipe_end_with_script(void);
 
 /* Shows each recipe that comes with coord, in the order of their names. */

@@ -1,7 +1,7 @@
-/* register.c: `coord register`. PATH is a held registration: the mount restores it after an expiry,
- * and removes it when its descriptor closes. A helper process, the lister, holds that descriptor,
- * runs the checks, and makes PATH again whenever it is missing. So coord itself never waits for a
- * mount while the service runs, and unlists the service by killing the lister. */
+/* register.c: `coord register`. PATH is made through @held, so the mount restores it after an
+ * expiry, and removes it when its descriptor closes. A helper process, the lister, keeps that
+ * descriptor open, runs the checks, and makes PATH again whenever it is missing. So coord itself
+ * never waits for a mount while the service runs, and unlists the service by killing the lister. */
 #include "fs/cli/io/report.h"
 #include "fs/cli/io/stream.h"
 #include "fs/cli/read/node.h"
@@ -29,8 +29,8 @@ struct registration {
     const char *path, *check;
     struct bytes data;
     int64_t interval_ms;
-    int fd;     /* Of the held file, or -1. */
-    int lister; /* A helper, or -1. */
+    int fd;     /* The descriptor that keeps PATH listed, or -1. */
+    int lister; /* The lister's pidfd, or -1. */
     bool is_failing;
     int logged_error;
 };
@@ -57,7 +57,8 @@ static int publish(struct registration *r, const struct location *file)
     return error;
 }
 
-/* A later registration that has taken PATH over is left alone, until it ends. */
+/* Creates PATH if this process has not listed it yet, or if it is missing. A later registration
+ * that has taken PATH over is left alone until it ends. */
 static int look_to_list(void *context)
 {
     struct registration *r = context;
@@ -81,7 +82,8 @@ static int look_to_stay_listed(void *context)
     return LOOK_LATER;
 }
 
-/* Returns at the deadline. The service is running, so no error is a reason to give up. */
+/* Keeps PATH listed until the deadline. The service is running, so no error is a reason to give
+ * up. */
 static void stay_listed(struct registration *r)
 {
     do {
@@ -170,7 +172,8 @@ static void unlist(void *context)
     helper_end(&flusher, 0);
 }
 
-/* Finds the mistakes that would keep a healthy service from being listed. An outage is none. */
+/* Finds the user's mistakes that would keep a healthy service from being listed. An outage is not a
+ * mistake. */
 static int look_for_mistakes(void *context)
 {
     struct location file;

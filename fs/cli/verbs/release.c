@@ -1,5 +1,6 @@
 /* release.c: `coord publish`, `coord revert` and `coord export`, which take a whole tree at once.
  */
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/node.h"
 #include "fs/cli/release/plan.h"
@@ -14,7 +15,7 @@
 
 enum { ATTEMPTS_MAX = 50 };
 
-/* Reports an error at `below` the path, and frees `below`, which may be NULL. */
+/* Reports an error about `path`/`below`, and frees `below`, which may be NULL. */
 static int report_below(int error, const char *path, char *below)
 {
     char *whole = path_join(path, below && error != -ETOOLARGE ? below : "");
@@ -29,8 +30,8 @@ static int report_below(int error, const char *path, char *below)
 /* Where an image is to go: its path, less the names that are missing on the way to it. */
 struct target {
     struct location *location;
-    char *path; /* Below the anchor. */
-    char *shown;
+    char *path;  /* Below the anchor. */
+    char *shown; /* The same path in full, for messages. */
 };
 
 static void drop_last_name(char *path)
@@ -40,8 +41,8 @@ static void drop_last_name(char *path)
     *(slash ? slash : path) = '\0';
 }
 
-/* Nests the image in the directories that are missing above it. They are as they were at `then`, or
- * without that as mkdir would make them. */
+/* Fills in the target, and nests the image in the directories that are missing above it. They get
+ * the attributes that they had at `then`; or, if that is NULL, those that mkdir would give. */
 static int find_target(struct target *t, struct image *image, const struct past_path *then)
 {
     struct location *location = t->location;
@@ -93,10 +94,10 @@ static int make_equal(struct location *location, struct image *image, const stru
             error = plan_commit(&plan, location->status_fd);
     }
 
-    const char *failed = plan.failed ? plan.failed + strlen(t.path) : "";
+    const char *failed = plan.failed ? path_below(plan.failed, t.path) : "";
     int status =
         report_below(attempts == ATTEMPTS_MAX && error == -COORD_ECHANGED ? -EUNSTEADY : error,
-                     t.shown, text_format("%s", failed + (*failed == '/')));
+                     t.shown, text_format("%s", failed));
     plan_free(&plan);
     node_close(&dir);
     free(t.path);
@@ -150,7 +151,7 @@ static int run_revert(const struct args *args)
 struct exporting {
     struct export out;
     size_t count;
-    int error; /* Of the local directory. */
+    int error; /* Set if the error came from the local directory, and not from the mount. */
 };
 
 static int export_node(void *context, const char *path, const struct coord_entry *node)

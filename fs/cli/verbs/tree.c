@@ -1,4 +1,5 @@
 /* tree.c: `coord tree`. */
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/listing.h"
 #include "fs/cli/read/location.h"
@@ -7,7 +8,6 @@
 #include "fs/cli/verbs/verbs.h"
 #include "lib/base.h"
 #include "lib/quote.h"
-#include "lib/text.h"
 
 #include <coord/limits.h>
 
@@ -21,7 +21,7 @@ struct tree {
     struct printer out;
     struct node_fields fields;
     struct buffer value;
-    int status; /* Of the last branch that could not be shown. */
+    int status; /* The exit status for the last branch that could not be shown, or 0. */
 };
 
 /* Reads a file's or a directory's data, or a symlink's target. */
@@ -102,8 +102,7 @@ static int print_tree(struct tree *tree, int fd, const char *path, const char *n
         struct listing listing;
         listing_open(&listing, fd);
         for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
-            const char *slash = path[strlen(path) - 1] == '/' ? "" : "/";
-            char *child_path = text_format("%s%s%s", path, slash, child->d_name);
+            char *child_path = path_join(path, child->d_name);
             int child_fd = node_open(fd, child->d_name);
             error = print_tree(tree, child_fd, child_path, child->d_name, depth + 1);
             node_close(&child_fd);

@@ -19,7 +19,7 @@ static const struct statement {
     const char *name, *synopsis;
     uint64_t options;
     int operands_min, operands_max;
-    bool takes_data; /* As its second operand. */
+    bool takes_data; /* Its second operand is DATA. */
 } statements[] = {
     {change_check, "check", "PATH exists|absent|version N|fence N", 0, 2, 3, false},
     {change_create, "create", "[-e] [-s] [--ttl TIME] PATH [DATA]",
@@ -124,7 +124,7 @@ const struct verb verb_txn = {
                "  check PATH exists|absent|version N|fence N\n"
                "  create [-e] [-s] [--ttl TIME] PATH [DATA]\n"
                "  set [--if-version N | --create] PATH DATA\n"
-               "  rm [--if-version N] PATH\n"
+               "  rm [-r] [--if-version N] PATH\n"
                "  mkdir PATH\n"
                "  symlink TARGET PATH\n"
                "  mv FROM TO\n"

@@ -9,6 +9,7 @@
 
 #include <sys/stat.h>
 
+/* What --changed compares. */
 struct mark {
     uint64_t id, mzxid, cversion; /* All 0 while nothing is there. */
 };
@@ -16,8 +17,8 @@ struct mark {
 struct wait {
     const struct args *args;
     const char *culprit; /* The path that a message is about. */
-    int (*test)(struct wait *wait,
-                const struct location *location); /* 0, LOOK_LATER or an error. */
+    /* Returns 0 if the condition is met, LOOK_LATER if not, or an error. */
+    int (*test)(struct wait *wait, const struct location *location);
     uint64_t count, version;
     bool has_mark;
     struct mark mark;

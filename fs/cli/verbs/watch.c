@@ -1,13 +1,13 @@
 /* watch.c: `coord watch`. Its command runs between looks, never during one, so changes that come
  * meanwhile add up to one more run. */
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/run/render.h"
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/wait/deadline.h"
-#include "fs/cli/wait/snapshot.h"
+#include "fs/cli/wait/tracker.h"
 #include "lib/base.h"
 #include "lib/quote.h"
-#include "lib/text.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,27 +25,25 @@ struct watch {
     struct watched {
         struct watch *watch;
         const char *path;
-        struct snapshot *snapshot;
+        struct tracker *tracker;
     } paths[PATHS_MAX];
     const char *culprit; /* The path that a message is about. */
-    bool has_started;    /* What the first look finds is no change. */
-    bool has_changed;    /* During this look. */
+    bool has_started;    /* False during the first look, whose findings are not changes. */
+    bool has_changed;    /* Something has changed during this look. */
     int64_t settle_ms;
     int64_t due_ms;       /* When the command runs next, or DEADLINE_NEVER. */
-    int64_t burst_end_ms; /* The latest time to which more changes can put that off. */
+    int64_t burst_end_ms; /* However many changes come, due_ms is not put off beyond this. */
 };
 
 static void on_change(void *context, const char *event, const char *below)
 {
     const struct watched *watched = context;
     struct watch *watch = watched->watch;
-    const char *root = watched->path;
 
     watch->has_changed = watch->has_started;
     if (!watch->has_started || watch->args->command)
         return;
-    const char *slash = *below && root[strlen(root) - 1] != '/' ? "/" : "";
-    char *path = text_format("%s%s%s", root, slash, below);
+    char *path = path_join(watched->path, below);
     if (watch->args->options[OPTION_JSON]) {
         printf("{\"event\":\"%s\",\"path\":", event);
         quote_json(bytes_of_text(path));
@@ -58,7 +56,7 @@ static void on_change(void *context, const char *event, const char *below)
     free(path);
 }
 
-static int update_snapshots(struct watch *watch)
+static int update_trackers(struct watch *watch)
 {
     uint64_t first_mount_id = 0;
     int error = 0;
@@ -74,8 +72,8 @@ static int update_snapshots(struct watch *watch)
         if (error == 0 && location.mount_id != first_mount_id)
             report_usage("%s: not on the same mount as the paths before it", watched->path);
         if (error == 0) {
-            waiter_add_source(snapshot_descriptor(watched->snapshot));
-            error = snapshot_update(watched->snapshot, location.node);
+            waiter_add_source(tracker_descriptor(watched->tracker));
+            error = tracker_update(watched->tracker, location.node);
         }
         location_close(&location);
     }
@@ -85,7 +83,7 @@ static int update_snapshots(struct watch *watch)
 static int look(void *context)
 {
     struct watch *watch = context;
-    int error = update_snapshots(watch);
+    int error = update_trackers(watch);
     int64_t now_ms = clock_now_ms();
 
     if (fflush(stdout) != 0)
@@ -168,13 +166,13 @@ static int run_watch(const struct args *args)
         struct watched *watched = &watch.paths[i];
 
         *watched = (struct watched){.watch = &watch, .path = args->operands[i]};
-        watched->snapshot = snapshot_new(args->options[OPTION_RECURSIVE], on_change, watched);
-        if (!watched->snapshot)
+        watched->tracker = tracker_new(args->options[OPTION_RECURSIVE], on_change, watched);
+        if (!watched->tracker)
             return report_error(-errno, watched->path);
     }
     int status = follow(&watch);
     for (int i = 0; i < args->operand_count; i++)
-        snapshot_free(watch.paths[i].snapshot);
+        tracker_free(watch.paths[i].tracker);
     return status;
 }
 

@@ -12,7 +12,8 @@
 enum { ALARM_REPEAT_NS = 100000000 };
 
 static timer_t alarm_timer;
-static pid_t alarm_process; /* Whose timer that is, since a child inherits none; or 0. */
+/* The process that made alarm_timer, or 0. A forked child inherits no timer. */
+static pid_t alarm_process;
 
 int64_t deadline_ms = DEADLINE_NEVER;
 

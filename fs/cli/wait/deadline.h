@@ -1,11 +1,12 @@
-/* deadline.h: the process's one deadline, from --timeout, and the alarm that holds blocking calls
- * to it. */
+/* deadline.h: the process's one deadline, from --timeout, and the alarm that interrupts blocking
+ * calls when it has passed. */
 #pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
 
-/* A recipe's own waits all end at the clock_now_ms() that they find in this variable. */
+/* The environment variable that passes the deadline, as a clock_now_ms(), to the coord commands in
+ * a recipe's script. */
 #define DEADLINE_VARIABLE "COORD_DEADLINE"
 
 #define DEADLINE_NEVER INT64_MAX

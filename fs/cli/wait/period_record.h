@@ -1,5 +1,5 @@
 /* period_record.h: the files in which `coord once` records its runs. A record is named for the
- * start of its period in UTC, and holds KEY=VALUE lines for people and scripts to read. */
+ * start of its period in UTC, and contains KEY=VALUE lines for people and scripts to read. */
 #pragma once
 
 #include "fs/cli/write/batch.h"
@@ -18,7 +18,7 @@ struct record {
     uint64_t attempt;
     int64_t started_ms, ended_ms; /* By the cluster's clock. These two are not read back. */
     int status;                   /* The command's, or RECORD_RUNNING. */
-    uint64_t mzxid;               /* Of the version that was read or written last. */
+    uint64_t mzxid; /* The mzxid of the file's version that was read or written last. */
 };
 
 struct timestamp timestamp_of(int64_t wall_ms);
@@ -26,8 +26,9 @@ struct timestamp timestamp_of(int64_t wall_ms);
 /* Reads the record of record->period. */
 int record_read(int dir, struct record *record);
 
-/* Commits it: as a new file if mzxid is 0, else in place of that version, and in either case only
- * while `ticket` exists, unless that is NULL. Gives the commit's time by the cluster's clock. */
+/* Commits the record: as a new file if mzxid is 0, else in place of that version, and in either
+ * case only while `ticket` exists, unless that is NULL. Gives the commit's time by the cluster's
+ * clock. */
 int record_write(int dir, struct record *record, const char *ticket, int64_t *wall_ms);
 
 /* Removes the oldest records beyond RECORDS_KEPT, but none from `period` on. Returns -ERANGE if

@@ -78,7 +78,7 @@ void ticket_remove(struct ticket *ticket)
     node_close(&ticket->fd);
 }
 
-/* Returns LOOK_LATER if the ticket is there and its removal will be noticed. */
+/* Watches the ticket with that number. Returns LOOK_LATER, or LOOK_AGAIN if it has gone already. */
 static int watch_ahead(const struct ticket *ticket, uint64_t number)
 {
     struct numbered_name name = numbered_name(ticket->prefix, number);
@@ -90,7 +90,7 @@ static int watch_ahead(const struct ticket *ticket, uint64_t number)
     return error == 0 ? LOOK_LATER : error == -ENOENT ? LOOK_AGAIN : error;
 }
 
-int ticket_look_ahead(const struct ticket *ticket, size_t places)
+int ticket_look_ahead(const struct ticket *ticket, size_t slots)
 {
     struct sequence line = {0};
     int result = waiter_watch(ticket->dir, ticket->name, EVENTS_OF_REMOVAL);
@@ -100,9 +100,9 @@ int ticket_look_ahead(const struct ticket *ticket, size_t places)
     if (result == 0)
         result = ticket_check(ticket);
     size_t ahead = sequence_below(&line, ticket->number);
-    if (result == 0 && ahead >= places)
+    if (result == 0 && ahead >= slots)
         result = LOOK_LATER;
-    for (size_t i = 1; i <= places && result == LOOK_LATER; i++)
+    for (size_t i = 1; i <= slots && result == LOOK_LATER; i++)
         result = watch_ahead(ticket, line.at[ahead - i]);
     buffer_free(&line.store);
     return result;

@@ -15,7 +15,8 @@
 enum {
     /* How far past the deadline an election, or a commit that is under way, may take. */
     GRACE_MS = 2000,
-    /* A call can fail for an outage that @status never shows. */
+    /* A call can fail for an outage that @status never shows, and is then repeated after this
+     * pause. */
     RETRY_MS = 100,
     /* While there is no mount, there is nothing to watch. */
     REMOUNT_POLL_MS = 200,
@@ -23,9 +24,9 @@ enum {
 
 static struct {
     int epoll, status_fd;
-    bool armed;      /* Looks set their watches. */
-    int blind;       /* Why this look could not watch the end of its path, or 0. */
-    int64_t wake_ms; /* When this look asked to be repeated, or 0. */
+    bool sets_watches; /* False for the first look, which sets none. */
+    int watch_error;   /* Why this look could not watch the end of its path, or 0. */
+    int64_t wake_ms;   /* When this look asked to be repeated, or 0. */
     uint64_t mount_id, disturbances;
     struct mount_status status;
     struct watch_set watches;
@@ -88,7 +89,7 @@ void waiter_reset(void)
     node_close(&waiter.status_fd);
     node_close(&waiter.watches.inotify);
     buffer_free(&waiter.watches.present);
-    waiter.armed = false;
+    waiter.sets_watches = false;
     waiter.mount_id = 0;
     waiter.status = (struct mount_status){0};
     location_forget_freshness();
@@ -120,7 +121,7 @@ static int add_interest(const char *path, uint32_t events, const char *child)
 {
     struct watch_set *watches = &waiter.watches;
 
-    if (!waiter.armed)
+    if (!waiter.sets_watches)
         return 0;
     if (watches->inotify < 0) {
         watches->inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
@@ -141,20 +142,20 @@ static void watch_step(int dir, const char *name, bool is_last)
     uint32_t events = EVENTS_OF_NAMES | EVENTS_OF_REMOVAL | (is_last ? EVENTS_OF_DATA : 0);
 
     /* A directory that we may not read can be passed: the next step sees its child go. */
-    if (waiter.blind == 0 || waiter.blind == -EACCES)
-        waiter.blind = add_interest(node_path(dir, ""), events, name);
+    if (waiter.watch_error == 0 || waiter.watch_error == -EACCES)
+        waiter.watch_error = add_interest(node_path(dir, ""), events, name);
 }
 
 int waiter_find(struct location *location, const char *path, unsigned flags)
 {
-    int blind_before = waiter.blind;
+    int earlier_watch_error = waiter.watch_error;
 
-    waiter.blind = 0;
+    waiter.watch_error = 0;
     int error = location_find(location, path, flags | LOCATION_CONNECTED, watch_step);
-    if (waiter.blind == -EACCES && error == 0 && location->node >= 0)
-        waiter.blind = waiter_watch(location->node, "", EVENTS_OF_REMOVAL | EVENTS_OF_DATA);
-    if (blind_before != 0)
-        waiter.blind = blind_before;
+    if (waiter.watch_error == -EACCES && error == 0 && location->node >= 0)
+        waiter.watch_error = waiter_watch(location->node, "", EVENTS_OF_REMOVAL | EVENTS_OF_DATA);
+    if (earlier_watch_error != 0)
+        waiter.watch_error = earlier_watch_error;
     if (location->status_fd < 0)
         return error;
 
@@ -196,19 +197,19 @@ static void sleep_for(int wait_ms)
 
 static int take_look(waiter_look *look, void *context)
 {
-    waiter.blind = 0;
+    waiter.watch_error = 0;
     waiter.wake_ms = 0;
     watch_set_begin_look(&waiter.watches);
     int result = look(context);
     watch_set_end_look(&waiter.watches);
-    return result == LOOK_LATER && waiter.blind != 0 ? waiter.blind : result;
+    return result == LOOK_LATER && waiter.watch_error != 0 ? waiter.watch_error : result;
 }
 
 int waiter_check(waiter_look *look, void *context)
 {
     struct epoll_event ready[3]; /* Room for @status, inotify and an added source. */
 
-    waiter.armed = true;
+    waiter.sets_watches = true;
     epoll_wait(waiter_descriptor(), ready, COUNT(ready), 0);
     if (waiter.watches.inotify >= 0)
         watch_set_take_events(&waiter.watches);
@@ -239,9 +240,9 @@ static int sit_out_change(void)
         int64_t until_wake_ms = waiter.wake_ms - clock_now_ms();
         left_ms = (int)MAX(0, MIN(until_wake_ms, left_ms < 0 ? INT_MAX : left_ms));
     }
-    if (waiter.armed)
+    if (waiter.sets_watches)
         sleep_for(left_ms);
-    waiter.armed = true;
+    waiter.sets_watches = true;
     return LOOK_AGAIN;
 }
 

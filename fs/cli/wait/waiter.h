@@ -10,8 +10,8 @@
 
 #include <sys/inotify.h>
 
-/* Besides these, a look returns 0 when the wait is over, or an error. An outage's error is waited
- * out, so a look must be safe to repeat after any of its steps. */
+/* A look returns 0 when the wait is over, an error, or one of these values to be repeated. An
+ * outage's error is waited out, so a look must be safe to repeat after any of its steps. */
 enum {
     LOOK_LATER = 1, /* Once something that it watches has changed. */
     LOOK_AGAIN = 2, /* At once. */
@@ -31,8 +31,8 @@ int waiter_await(waiter_look *look, void *context);
 /* Opens directory `path`, and makes it first if need be, waiting out any outage. */
 int waiter_open_directory(const char *path);
 
-/* For those who sleep elsewhere: once this descriptor is readable, call waiter_check(). That runs
- * the look, connected or not, and returns its result or why the mount is gone. */
+/* For a caller with a poll loop of its own: once this descriptor is readable, call waiter_check().
+ * That runs the look, connected or not, and returns its result or why the mount is gone. */
 int waiter_descriptor(void);
 int waiter_check(waiter_look *look, void *context);
 
@@ -48,12 +48,12 @@ void waiter_reset(void);
 /* After the loss of a mount: waits until `path` is on one again, or until the deadline. */
 int waiter_await_mount(const char *path);
 
-/* The rest are for use in a look. */
+/* The functions below are for use in a look. */
 
 /* As location_find(), and watches every name on the way. The wait is now tied to that mount. */
 int waiter_find(struct location *location, const char *path, unsigned flags);
 
-/* The same for a directory, whose O_PATH descriptor it returns. */
+/* As waiter_find(), for a directory. Returns its O_PATH descriptor, or an error. */
 int waiter_find_directory(const char *path, unsigned flags);
 
 /* Watches `name` in dir, or with "" dir itself, until the next look. */

@@ -12,7 +12,7 @@ struct interest {
     char child[NAME_MAX + 1];
 };
 
-/* Finds an interest in that watch's child, or with "" any interest in that watch. */
+/* Whether this look has asked for that child of the watch; or, with "", for the watch at all. */
 static bool is_interesting(const struct watch_set *watches, int watch, const char *child)
 {
     const struct interest *all = (const void *)watches->present.at;

@@ -5,11 +5,11 @@
 #include <coord/bytes.h>
 
 struct watch_set {
-    int inotify; /* Non-blocking. Its owner opens it before adding the first. */
-    struct buffer present, former;
+    int inotify; /* Non-blocking. The set's owner opens it before adding a watch. */
+    struct buffer present, former; /* What this look has asked for, and the one before it. */
 };
 
-/* Only those that are added between these two calls outlast the second. */
+/* Only the watches that are added between these two calls outlast the second. */
 void watch_set_begin_look(struct watch_set *watches);
 void watch_set_end_look(struct watch_set *watches);
 

@@ -118,15 +118,16 @@ static int win_item(struct queue *queue)
         return (error = set_aside(queue)) != 0 ? or_next(error) : LOOK_LATER;
     if (worker->fd >= 0)
         return or_next(claim(queue));
-    /* That takes a commit, and another look at the claim costs less than losing a race for it. */
+    /* Making a ticket takes a commit, so the claim is read again afterwards: that costs less than
+     * losing a race for it. */
     error = ticket_create(worker, bytes_of_text(ticket_own_name()));
     return error != 0 ? error : win_item(queue);
 }
 
-/* What a listing has shown on the way to the items. */
+/* What the dot files have shown, which a listing passes before it comes to the items. */
 struct passed {
     bool has_claims;
-    struct sequence resting; /* The ids of items. */
+    struct sequence resting; /* The ids of the items that have a .delay- file. */
 };
 
 static const struct dirent64 *next_item(struct listing *listing, struct passed *passed)
@@ -143,7 +144,8 @@ static const struct dirent64 *next_item(struct listing *listing, struct passed *
     return child;
 }
 
-/* Removes the claims on items that were removed by hand: those that outlast all items. */
+/* Removes the claims on items that were removed by hand: any claim that is left when the queue is
+ * empty. */
 static void sweep(int dir)
 {
     struct sequence claims = {0};
@@ -172,7 +174,7 @@ static int try_items(struct queue *queue)
     for (const struct dirent64 *child;
          result == LOOK_LATER && (child = next_item(&listing, &passed));) {
         has_items = true;
-        if (sequence_contain(&passed.resting, child->d_ino))
+        if (sequence_contains(&passed.resting, child->d_ino))
             continue;
         queue->item =
             (struct item){.id = child->d_ino, .claim = numbered_name(TAKEN, child->d_ino)};
@@ -275,7 +277,8 @@ static uint64_t delay_ms(const struct queue *queue)
     return (uint64_t)ms;
 }
 
-/* A conflict means that this has been done, or that the item is no longer this worker's. */
+/* A conflict means that the change has been made already, or that the item is no longer this
+ * worker's. Either way nothing is left to do. */
 static int or_done(int error)
 {
     return error_is_conflict(error) ? 0 : error;

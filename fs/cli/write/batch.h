@@ -3,11 +3,11 @@
 
 #include <coord/txn.h>
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty batch. */
 struct batch {
     struct buffer ops;
     struct buffer copies;       /* Pointers to what batch_keep() has allocated. */
-    struct coord_result result; /* After a commit. It borrows from the next two. */
+    struct coord_result result; /* Set by a commit. It borrows from `reply` and `scratch`. */
     struct buffer reply, scratch;
 };
 
@@ -27,14 +27,15 @@ struct coord_op *batch_add_same(struct batch *batch, uint8_t kind, const char *p
 struct coord_op *batch_create(struct batch *batch, uint8_t node_kind, const char *path,
                               struct bytes data);
 
-/* Commits it with paths relative to the directory of that @status. Returns the error of the call,
- * or else that of the transaction, which alone sets result.error. */
+/* Commits the batch through the @status at `status_path` in `dir`. Its paths are relative to the
+ * directory of that @status. Returns the error of the call, or else that of the transaction, which
+ * alone sets result.error. */
 int batch_commit(struct batch *batch, int dir, const char *status_path);
 
-/* The same for a batch of up to COORD_STAGED_OPS_MAX operations, whose results it does not give. */
+/* As batch_commit(), for up to COORD_STAGED_OPS_MAX operations, whose results it does not give. */
 int batch_commit_in_stages(struct batch *batch, int dir, const char *status_path);
 
-/* Commits it with paths relative to dir, and frees it. */
+/* Commits the batch with paths relative to `dir`, and frees it. */
 int batch_finish(struct batch *batch, int dir);
 
 void batch_free(struct batch *batch);

@@ -1,5 +1,6 @@
 #include "fs/cli/write/change.h"
 
+#include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/location.h"
 #include "fs/cli/read/node.h"
@@ -39,7 +40,8 @@ static int take_anchor(struct change *change, struct location *location)
     return 0;
 }
 
-/* The location comes back closed, for its path. */
+/* Finds the path, and lets its anchor serve the change. The location comes back closed: only its
+ * path and `absent` are of use. */
 static int resolve(struct change *change, const char *path, unsigned flags,
                    struct location *location)
 {
@@ -65,13 +67,6 @@ static void add_request(struct change *change, const char *path)
     buffer_put(&change->requests, &request, sizeof request);
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-
-    return slash ? slash + 1 : path;
-}
-
 /* To the servers DIR/@data is DIR's value. It always exists, and removing it clears it. */
 static int aim_at_data(struct coord_op *op)
 {
@@ -86,6 +81,7 @@ static int aim_at_data(struct coord_op *op)
     return op->kind == COORD_OP_CREATE || (op->flags & COORD_IF_ABSENT) ? -EEXIST : 0;
 }
 
+/* Adds a request for `path`, and points the operation at where that leads. */
 static int aim(struct change *change, struct coord_op *op, const char *path, unsigned flags)
 {
     struct location location;
@@ -93,7 +89,7 @@ static int aim(struct change *change, struct coord_op *op, const char *path, uns
     add_request(change, path);
     int error = resolve(change, path, flags, &location);
     op->path = batch_keep(&change->batch, bytes_of_text(location.path));
-    if (error != 0 || strcmp(last_name(location.path), COORD_NAME_DATA) != 0)
+    if (error != 0 || strcmp(path_last_name(location.path), COORD_NAME_DATA) != 0)
         return error;
     return location.absent == -ENOTDIR ? -ENOTDIR : aim_at_data(op);
 }
@@ -116,7 +112,7 @@ static int aim_at_sequence(struct change *change, struct coord_op *op, const cha
 static int aim_at_sequential_path(struct change *change, struct coord_op *op, const char *path,
                                   bool make_parents)
 {
-    const char *prefix = last_name(path);
+    const char *prefix = path_last_name(path);
     char *directory = text_format("%.*s", (int)(prefix - path), path);
 
     add_request(change, path);
@@ -284,7 +280,7 @@ static int commit(struct change *change)
         const char *path = requests[i].path;
         struct bytes name = change->batch.result.ops[i].name;
         if (ops[i].flags & COORD_SEQUENTIAL && requests[i].prints_path)
-            printf("%.*s%.*s\n", (int)(last_name(path) - path), path, (int)name.len, name.at);
+            printf("%.*s%.*s\n", (int)(path_last_name(path) - path), path, (int)name.len, name.at);
         else if (requests[i].prints_path)
             puts(path);
     }

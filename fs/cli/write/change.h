@@ -1,15 +1,16 @@
-/* change.h: turns a user's requests into one transaction. The verbs create, set and rm make one of
- * a single request, and txn one of many. */
+/* change.h: turns a user's requests into one transaction. The verbs create, set and rm have a
+ * single request, and txn has many. */
 #pragma once
 
 #include "fs/cli/io/args.h"
 #include "fs/cli/write/batch.h"
 
-/* All zeroes is an empty one. */
+/* All zeroes is an empty change. */
 struct change {
     struct batch batch;     /* Until the commit its paths are absolute. */
     struct buffer requests; /* What to call each operation in messages. */
-    int status_fd;          /* Of the topmost anchor among its paths; 0 while it has none. */
+    /* The @status of the topmost anchor (see location.h) among its paths, or 0 so far. */
+    int status_fd;
     uint64_t mount_id;
     size_t anchor_len;
 };

@@ -1,10 +1,10 @@
-#include "fs/cli/wait/snapshot.h"
+#include "fs/cli/wait/tracker.h"
 
+#include "fs/cli/io/path.h"
 #include "fs/cli/read/listing.h"
 #include "fs/cli/read/node.h"
 #include "fs/cli/wait/waiter.h"
 #include "lib/base.h"
-#include "lib/text.h"
 
 #include <coord/limits.h>
 
@@ -15,13 +15,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+/* What is compared to tell whether a node has changed. */
 struct mark {
     uint64_t id; /* 0 if nothing is there. */
     uint64_t mzxid;
-    int64_t ctime_ns; /* A directory's follows its children, so it is left out. */
+    int64_t ctime_ns; /* Only for a file: a directory's ctime also moves with its children. */
     uint64_t mode, uid, gid;
 };
 
+/* A node that has been seen at or below the watched path. */
 struct item {
     char *path;
     struct mark mark;
@@ -31,9 +33,9 @@ struct item {
     LIST_ENTRY(item) siblings;
 };
 
-struct snapshot {
+struct tracker {
     bool recursive, compare_all;
-    snapshot_on_change *on_change;
+    tracker_on_change *on_change;
     void *context;
     int inotify, root_fd;
     struct item root;
@@ -51,62 +53,63 @@ static int compare_watches(const void *a, const void *b)
     return ((const struct item *)a)->watch - ((const struct item *)b)->watch;
 }
 
-static struct item *find_watch(const struct snapshot *s, int watch)
+static struct item *find_watch(const struct tracker *t, int watch)
 {
-    struct item **found = tfind(&(struct item){.watch = watch}, &s->by_watch, compare_watches);
+    struct item **found = tfind(&(struct item){.watch = watch}, &t->by_watch, compare_watches);
 
     return found ? *found : NULL;
 }
 
-static void forget_watch(struct snapshot *s, struct item *item)
+static void forget_watch(struct tracker *t, struct item *item)
 {
-    tdelete(item, &s->by_watch, compare_watches);
+    tdelete(item, &t->by_watch, compare_watches);
     item->watch = -1;
 }
 
-static void unwatch(struct snapshot *s, struct item *item)
+static void unwatch(struct tracker *t, struct item *item)
 {
     if (item->watch < 0)
         return;
-    inotify_rm_watch(s->inotify, item->watch);
-    forget_watch(s, item);
+    inotify_rm_watch(t->inotify, item->watch);
+    forget_watch(t, item);
 }
 
-static int watch(struct snapshot *s, struct item *item, int fd)
+static int watch(struct tracker *t, struct item *item, int fd)
 {
-    unwatch(s, item);
-    int number = inotify_add_watch(s->inotify, node_path(fd, ""), EVENTS_OF_NAMES | EVENTS_OF_DATA);
+    unwatch(t, item);
+    int number = inotify_add_watch(t->inotify, node_path(fd, ""), EVENTS_OF_NAMES | EVENTS_OF_DATA);
     if (number < 0)
         return -errno;
-    struct item *old_name = find_watch(s, number); /* It has moved, and we have yet to hear. */
+    /* Set if the directory has been renamed, and that event is yet to be read. */
+    struct item *old_name = find_watch(t, number);
     if (old_name)
-        forget_watch(s, old_name);
+        forget_watch(t, old_name);
     item->watch = number;
-    allocated(tsearch(item, &s->by_watch, compare_watches));
+    allocated(tsearch(item, &t->by_watch, compare_watches));
     return 0;
 }
 
-static void discard(struct snapshot *s, struct item *item)
+static void discard(struct tracker *t, struct item *item)
 {
-    tdelete(item, &s->by_path, compare_paths);
+    tdelete(item, &t->by_path, compare_paths);
     LIST_REMOVE(item, siblings);
     free(item->path);
     free(item);
 }
 
-static void note_removal(struct snapshot *s, struct item *item)
+static void note_removal(struct tracker *t, struct item *item)
 {
     for (struct item *child; (child = LIST_FIRST(&item->children));) {
-        note_removal(s, child);
-        discard(s, child);
+        note_removal(t, child);
+        discard(t, child);
     }
-    unwatch(s, item);
-    if (item->mark.id != 0 && s->on_change)
-        s->on_change(s->context, "removed", item->path);
+    unwatch(t, item);
+    if (item->mark.id != 0 && t->on_change)
+        t->on_change(t->context, "removed", item->path);
     item->mark = (struct mark){0};
 }
 
-static int glance(int fd, struct mark *mark)
+static int read_mark_once(int fd, struct mark *mark)
 {
     struct stat stat;
 
@@ -126,7 +129,8 @@ static int glance(int fd, struct mark *mark)
     return error == -EACCES || error == -ENOENT ? 0 : error;
 }
 
-/* A mark with parts of two versions would make one change count twice. */
+/* Reads the mark until mzxid is steady. A mark with parts of two versions would make one change
+ * count twice. */
 static int read_mark(int fd, struct mark *mark)
 {
     uint64_t before = 0;
@@ -134,42 +138,42 @@ static int read_mark(int fd, struct mark *mark)
 
     if (fd >= 0)
         node_number(fd, "mzxid", &before);
-    while ((error = glance(fd, mark)) == 0 && mark->mzxid != 0 && mark->mzxid != before)
+    while ((error = read_mark_once(fd, mark)) == 0 && mark->mzxid != 0 && mark->mzxid != before)
         before = mark->mzxid;
     return error;
 }
 
-static int compare_child(struct snapshot *s, struct item *parent, const char *name, bool was_made);
+static int compare_child(struct tracker *t, struct item *parent, const char *name, bool was_made);
 
-static int compare_children(struct snapshot *s, struct item *item, int fd)
+static int compare_children(struct tracker *t, struct item *item, int fd)
 {
     struct listing listing;
     struct item *child;
-    int error = watch(s, item, fd);
+    int error = watch(t, item, fd);
 
     if (error != 0)
         return error;
     for (child = LIST_FIRST(&item->children); child; child = LIST_NEXT(child, siblings))
         child->is_listed = false;
-    error = compare_child(s, item, COORD_NAME_DATA, false);
+    error = compare_child(t, item, COORD_NAME_DATA, false);
     listing_open(&listing, fd);
     for (const struct dirent64 *entry; error == 0 && (entry = listing_next(&listing));)
-        error = compare_child(s, item, entry->d_name, false);
+        error = compare_child(t, item, entry->d_name, false);
     if (listing_close(&listing) != 0 || error != 0)
         return error != 0 ? error : listing.error;
 
     for (struct item *next = LIST_FIRST(&item->children); (child = next);) {
         next = LIST_NEXT(child, siblings);
         if (!child->is_listed) {
-            note_removal(s, child);
-            discard(s, child);
+            note_removal(t, child);
+            discard(t, child);
         }
     }
     return 0;
 }
 
 /* fd is the node that has the item's path now, or the error of opening it. */
-static int compare(struct snapshot *s, struct item *item, int fd)
+static int compare(struct tracker *t, struct item *item, int fd)
 {
     struct mark now, before = item->mark;
     int error = read_mark(fd, &now);
@@ -177,22 +181,22 @@ static int compare(struct snapshot *s, struct item *item, int fd)
     if (error != 0)
         return error;
     if (now.id == 0 || S_ISDIR(now.mode) != S_ISDIR(before.mode))
-        note_removal(s, item);
+        note_removal(t, item);
     if (memcmp(&now, &item->mark, sizeof now) != 0)
-        s->on_change(s->context, item->mark.id == 0 ? "created" : "changed", item->path);
+        t->on_change(t->context, item->mark.id == 0 ? "created" : "changed", item->path);
     item->mark = now;
 
-    bool is_followed = S_ISDIR(now.mode) && (s->recursive || item == &s->root);
-    if (!is_followed || (now.id == before.id && item->watch >= 0 && !s->compare_all))
+    bool is_followed = S_ISDIR(now.mode) && (t->recursive || item == &t->root);
+    if (!is_followed || (now.id == before.id && item->watch >= 0 && !t->compare_all))
         return 0;
-    error = compare_children(s, item, fd);
-    return error == -ENOENT || (error == -EACCES && item != &s->root) ? 0 : error;
+    error = compare_children(t, item, fd);
+    return error == -ENOENT || (error == -EACCES && item != &t->root) ? 0 : error;
 }
 
-static int open_item(const struct snapshot *s, const struct item *item, const char *name)
+static int open_item(const struct tracker *t, const struct item *item, const char *name)
 {
     struct stat about;
-    int fd = node_open(s->root_fd, item->path);
+    int fd = node_open(t->root_fd, item->path);
 
     /* A directory without data has no @data, though the name can be opened. */
     if (fd >= 0 && strcmp(name, COORD_NAME_DATA) == 0 && fstat(fd, &about) == 0 &&
@@ -203,13 +207,13 @@ static int open_item(const struct snapshot *s, const struct item *item, const ch
     return fd;
 }
 
-static int compare_child(struct snapshot *s, struct item *parent, const char *name, bool was_made)
+static int compare_child(struct tracker *t, struct item *parent, const char *name, bool was_made)
 {
     struct item *item = allocated(calloc(1, sizeof *item));
 
-    item->path = text_format("%s%s%s", parent->path, *parent->path ? "/" : "", name);
+    item->path = path_join(parent->path, name);
     item->watch = -1;
-    struct item *known = *(struct item **)allocated(tsearch(item, &s->by_path, compare_paths));
+    struct item *known = *(struct item **)allocated(tsearch(item, &t->by_path, compare_paths));
     if (known == item) {
         LIST_INSERT_HEAD(&parent->children, item, siblings);
     } else {
@@ -219,81 +223,81 @@ static int compare_child(struct snapshot *s, struct item *parent, const char *na
     }
     item->is_listed = true;
 
-    int fd = open_item(s, item, name);
+    int fd = open_item(t, item, name);
     if (fd == -ENOENT && was_made && item->mark.id == 0) { /* It has come and gone. */
-        s->on_change(s->context, "created", item->path);
-        s->on_change(s->context, "removed", item->path);
+        t->on_change(t->context, "created", item->path);
+        t->on_change(t->context, "removed", item->path);
     }
-    int error = compare(s, item, fd);
+    int error = compare(t, item, fd);
     node_close(&fd);
     if (item->mark.id == 0)
-        discard(s, item);
+        discard(t, item);
     return error;
 }
 
 /* Takes only what is queued now, so that a busy tree cannot keep the caller here. */
-static int follow_events(struct snapshot *s)
+static int follow_events(struct tracker *t)
 {
     int queued = 0, error = 0;
 
-    ioctl(s->inotify, FIONREAD, &queued);
+    ioctl(t->inotify, FIONREAD, &queued);
     if (queued == 0)
         return 0;
-    buffer_reserve(&s->events, (size_t)queued);
-    ssize_t len = read(s->inotify, s->events.at, (size_t)queued);
+    buffer_reserve(&t->events, (size_t)queued);
+    ssize_t len = read(t->inotify, t->events.at, (size_t)queued);
     for (ssize_t at = 0; error == 0 && at < len;) {
-        const struct inotify_event *event = (const void *)(s->events.at + at);
-        struct item *parent = find_watch(s, event->wd);
-        s->compare_all |= (event->mask & IN_Q_OVERFLOW) != 0;
-        if (parent && event->len > 0 && !s->compare_all)
-            error = compare_child(s, parent, event->name, event->mask & (IN_CREATE | IN_MOVED_TO));
+        const struct inotify_event *event = (const void *)(t->events.at + at);
+        struct item *parent = find_watch(t, event->wd);
+        t->compare_all |= (event->mask & IN_Q_OVERFLOW) != 0;
+        if (parent && event->len > 0 && !t->compare_all)
+            error = compare_child(t, parent, event->name, event->mask & (IN_CREATE | IN_MOVED_TO));
         at += (ssize_t)(sizeof *event + event->len);
     }
     return error;
 }
 
-int snapshot_update(struct snapshot *s, int root)
+int tracker_update(struct tracker *t, int root)
 {
     uint64_t id = 0;
     int error = root < 0 ? 0 : node_id(root, "", &id);
 
-    s->root_fd = root;
-    s->compare_all |= id != s->root.mark.id;
+    t->root_fd = root;
+    t->compare_all |= id != t->root.mark.id;
     if (error == 0)
-        error = follow_events(s);
+        error = follow_events(t);
     if (error == 0)
-        error = compare(s, &s->root, root < 0 ? -ENOENT : root);
-    s->compare_all = error != 0;
+        error = compare(t, &t->root, root < 0 ? -ENOENT : root);
+    t->compare_all = error != 0;
     return error;
 }
 
-int snapshot_descriptor(const struct snapshot *snapshot)
+int tracker_descriptor(const struct tracker *tracker)
 {
-    return snapshot->inotify;
+    return tracker->inotify;
 }
 
-struct snapshot *snapshot_new(bool recursive, snapshot_on_change *on_change, void *context)
+struct tracker *tracker_new(bool recursive, tracker_on_change *on_change, void *context)
 {
     int inotify = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
 
     if (inotify < 0)
         return NULL;
-    struct snapshot *s = allocated(calloc(1, sizeof *s));
-    *s = (struct snapshot){
+    struct tracker *t = allocated(calloc(1, sizeof *t));
+    *t = (struct tracker){
         .recursive = recursive,
         .on_change = on_change,
         .context = context,
         .inotify = inotify,
         .root = {.path = "", .watch = -1},
     };
-    return s;
+    return t;
 }
 
-void snapshot_free(struct snapshot *snapshot)
+void tracker_free(struct tracker *tracker)
 {
-    snapshot->on_change = NULL;
-    note_removal(snapshot, &snapshot->root);
-    close(snapshot->inotify);
-    buffer_free(&snapshot->events);
-    free(snapshot);
+    tracker->on_change = NULL;
+    note_removal(tracker, &tracker->root);
+    close(tracker->inotify);
+    buffer_free(&tracker->events);
+    free(tracker);
 }
