@@ -39,7 +39,7 @@ block() {
 # on HOST HEADING N runs that example on mount A, B or C.
 on() {
     local script
-    script=$(block Recipes 1 && block "$2" "$3") || return
+    script=$(block 'Building blocks' 1 && block "$2" "$3") || return
     echo "$2 $3" >>"$BATS_FILE_TMPDIR/examples"
     HOST=$1 PATH=$PWD:$PATH bash -c "${script//\/coord\//${!1}/}"
 }
@@ -282,6 +282,21 @@ both_ways() {
     has "$B/primary" B
     rm "$B"/elections/db/*
     eventually eval '(($(grep -c "B server" log) == 2))'
+}
+
+@test "a script tells a missing file from a present one, from an outage and from a missing mount" {
+    job='Tell an outage from a missing file'
+    on A "$job" 1
+    touch "$B/freeze"
+    run -0 on A "$job" 1
+    assert_output 'deploys are frozen'
+    rm "$A/freeze"
+    A=$PWD run -1 on A "$job" 1
+    cluster kill s1 s2 s3
+    run -1 on A "$job" 1
+    assert_line 'cannot tell, so not deploying'
+    log_is 'A work'
+    cluster start
 }
 
 @test "the tests above ran every example" {
