@@ -16,7 +16,7 @@ coordfs is mounted at $(MOUNT), with its data in $(DATA). In a root shell (sudo 
   flock backup.lock echo one at a time       # a cluster-wide lock
   coord tree . ; cat @status
 
-`make stop` stops it and keeps the data.
+docs/tutorial.md goes on from here. `make stop` stops it and keeps the data.
 endef
 
 run: export MESSAGE = $(THINGS_TO_TRY)

@@ -11,11 +11,11 @@
 #define KEY_FLAGS (FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_KEYS) | FLAG_BIT(FLAG_INSECURE))
 #define GRANT_FLAGS \
     (FLAG_BIT(FLAG_RW) | FLAG_BIT(FLAG_RO) | FLAG_BIT(FLAG_UID) | FLAG_BIT(FLAG_GID))
-#define GRANT_HELP                                                                      \
-    "  --rw PATH        It may read and write this subtree, which is made if missing\n" \
-    "  --ro PATH        It may read this subtree. Both may be repeated\n"               \
-    "  --uid N          It acts as this user alone; `any` lifts that\n"                 \
-    "  --gid N          That user's group (the same number)\n"
+#define GRANT_HELP                                                                   \
+    "  --rw PATH        The host may read and write this subtree; made if missing\n" \
+    "  --ro PATH        The host may read this subtree. Both may be repeated\n"      \
+    "  --uid N          Bind the key to this one user; `any` unbinds it\n"           \
+    "  --gid N          That user's group (by default the same number)\n"
 
 static const struct verb verbs[] = {
     {
@@ -28,12 +28,12 @@ static const struct verb verbs[] = {
                 "  --listen HOST        Bind to HOST instead of this server's --cluster address\n"
                 "  --quota SIZE         Set the cluster's size limit, such as 512M or 8G (2G)\n"
                 "  --history-age TIME   Set how long the cluster keeps history (7d)\n"
-                "  --history-size SIZE  Set how much of it, or 0 for none (1G)\n"
+                "  --history-size SIZE  Set how much history it keeps, or 0 for none (1G)\n"
                 "  --max-connections N  Refuse more clients than this (20000)\n"
                 "  --metrics HOST:PORT  Serve /metrics and /health over HTTP\n"
                 "  --zk HOST:PORT       Serve ZooKeeper's protocol, with TLS if there are keys\n"
                 "  --zk-root PATH       The subtree that its clients see as / (/zk)\n"
-                "  --zk-insecure        Serve it without TLS even so\n"
+                "  --zk-insecure        Serve it without TLS, even if there are keys\n"
                 "  --zk-min-timeout T   The shortest session timeout that its clients get (4s)\n"
                 "  --zk-max-timeout T   The longest (40s)\n"
                 "  --zk-container-sweep T\n"
@@ -70,7 +70,7 @@ static const struct verb verbs[] = {
         .synopsis = "SERVERS NAME --authority DIR --out DIR [GRANT...] [KEYS]",
         .help = "Makes a key for one host. Issuing a name again renews it: without --rw and --ro\n"
                 "it keeps its grants, and its older certificates last until they expire.\n\n"
-                "  --authority DIR  The one that keygen made\n"
+                "  --authority DIR  The directory `authority` that keygen made\n"
                 "  --out DIR        Where to put the key, for the host's -o keys=\n"
                 "  --days N         How long it lasts (1825)\n" GRANT_HELP,
         .run = run_key_issue,
@@ -91,8 +91,8 @@ static const struct verb verbs[] = {
         .takes_operand = true,
         .flags = KEY_FLAGS,
         .synopsis = "SERVERS NAME [KEYS]",
-        .help = "Shuts out every certificate that the name has so far, at once and for good.\n"
-                "Its locks pass on when its sessions run out.\n",
+        .help = "Shuts out every certificate that NAME has had, at once and for good.\n"
+                "Its locks are freed when its sessions time out.\n",
         .run = run_key_revoke,
     },
     {
@@ -118,10 +118,10 @@ static const struct verb verbs[] = {
         .takes_operand = true,
         .flags = FLAG_BIT(FLAG_CONFIG) | FLAG_BIT(FLAG_DATA) | FLAG_BIT(FLAG_JUMP),
         .synopsis = "FILE --data DIR [--jump N]",
-        .help = "Fills an empty data directory from a backup, to start a new cluster. It has no\n"
-                "sessions, and its zxids and sequence numbers are past any that were handed out.\n"
-                "FILE may also be the data directory of a stopped server whose quorum is lost.\n\n"
-                "  --jump N  How far sequence numbers move on (100000000, and 1000 more for\n"
+        .help = "Fills an empty data directory from a backup, to start a new cluster with no\n"
+                "sessions. Zxids and sequence numbers skip ahead, so that none is used twice.\n"
+                "After a lost quorum, FILE may be the data directory of a stopped survivor.\n\n"
+                "  --jump N  How far sequence numbers skip (100000000, and 1000 more for\n"
                 "            each second of the backup's age, up to 1000000000)\n",
         .run = run_restore,
     },
@@ -148,8 +148,7 @@ static const struct verb verbs[] = {
         .takes_servers = true,
         .flags = KEY_FLAGS | FLAG_BIT(FLAG_JSON),
         .synopsis = "SERVERS [--json] [KEYS]",
-        .help =
-            "Lists each locked file's holders, and then its waiters in the order of their turns.\n",
+        .help = "Lists each locked file's holders, and then its waiters in order.\n",
         .run = run_locks,
     },
     {
@@ -158,7 +157,7 @@ static const struct verb verbs[] = {
         .takes_operand = true,
         .flags = KEY_FLAGS,
         .synopsis = "SERVERS SESSION [KEYS]",
-        .help = "Ends a session, which frees its locks and removes its ephemerals.\n",
+        .help = "Ends a session, which frees its locks and removes its ephemeral files.\n",
         .run = run_expire,
     },
     {

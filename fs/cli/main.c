@@ -44,8 +44,8 @@ static void print_overview(void)
     recipe_each(print_summary);
     puts("\nOptions:");
     args_describe(TAKES_COMMON | TAKES(TIMEOUT) | TAKES(VERSION));
-    puts("\nExit status: 0 done, 1 the condition failed or timed out, 2 bad usage, 3 no mount\n"
-         "there or no service. A verb that runs a command passes on its status.\n\n"
+    puts("\nExit status: 0 success, 1 condition not met, timeout or other error, 2 bad usage,\n"
+         "3 outage or no mount. A verb that runs a command exits with that command's status.\n\n"
          "`coord VERB --help` says more, with an example. See also coord(1).");
 }
 

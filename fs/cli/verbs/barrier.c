@@ -327,8 +327,9 @@ const struct verb verb_barrier = {
     .operands_min = 2,
     .operands_max = 2,
     .command = COMMAND_OPTIONAL,
-    .summary = "Wait for N parties; with a command, enter and leave together",
-    .details = "Party N+1 starts the next round. If a party dies or fails inside, the rest finish\n"
-               "their commands, exit 1 and name it. --timeout is for each of the two waits.",
+    .summary = "Wait until N callers have arrived",
+    .details = "Later callers wait for the next N. With CMD, all run it and then wait for each\n"
+               "other again. If one dies or fails, the others exit 1 and name it. --timeout\n"
+               "applies to each of the two waits.",
     .example = "coord barrier /coord/barriers/nightly 3 -- ./snapshot-my-shard",
 };

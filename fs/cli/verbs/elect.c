@@ -135,8 +135,9 @@ const struct verb verb_elect = {
     .operands_min = 2,
     .operands_max = 2,
     .command = COMMAND_REQUIRED,
-    .summary = "Stand for election, and run a command while leading",
-    .details = "Candidates lead in the order in which they came. CMD gets a fencing token in\n"
-               "COORD_FENCE. If the lead is lost, CMD and all that it started are stopped.",
+    .summary = "Wait to become the leader, and then run a command",
+    .details = "Candidates lead in the order in which they came. If the lead is lost, CMD and\n"
+               "all that it started are stopped. COORD_FENCE is set to a number that is higher\n"
+               "than any earlier leader's.",
     .example = "coord elect /coord/elections/db \"$(hostname)\" -- ./run-primary",
 };

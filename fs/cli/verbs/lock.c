@@ -162,8 +162,9 @@ const struct verb verb_lock = {
     .operands_min = 1,
     .operands_max = 1,
     .command = COMMAND_REQUIRED,
-    .summary = "Run a command under a mutex, a read/write lock or a semaphore",
-    .details = "First come, first served. CMD gets a fencing token in COORD_FENCE. If the lock is\n"
-               "lost, CMD and all that it started are stopped.",
+    .summary = "Run a command while holding a lock",
+    .details = "Callers are served in the order in which they came. If the lock is lost, CMD\n"
+               "and all that it started are stopped. COORD_FENCE is set to a number that is\n"
+               "higher than any earlier holder's.",
     .example = "coord lock --timeout 600 /coord/locks/migrate -- ./migrate.sh",
 };

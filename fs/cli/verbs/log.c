@@ -270,8 +270,8 @@ const struct verb verb_log = {
     .operands_min = 1,
     .operands_max = 1,
     .summary = "Print who changed a path and when, newest first",
-    .details =
-        "Each line has the time, the zxid, the change, the path, and its author's host, key\n"
-        "and uid. PATH may have been removed.",
+    .details = "Each line has the time, the zxid (the number of the commit), the kind of\n"
+               "change, the path, and the host, key and uid that made it. PATH may have been\n"
+               "removed.",
     .example = "coord log -p /coord/config/db.conf",
 };

@@ -29,7 +29,7 @@ const struct verb verb_purge = {
     .options = TAKES_COMMON,
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Forget the past values of a path, and of all below it",
+    .summary = "Erase the old values of a path, and of everything below it",
     .details =
         "The present value stays, so replace or remove it first. The servers then rewrite\n"
         "their files without the old values. Backups that were taken before still have them.",

@@ -99,9 +99,9 @@ const struct verb verb_queue_take = {
     .operands_min = 1,
     .operands_max = 1,
     .command = COMMAND_OPTIONAL,
-    .summary = "Wait for a queue's first free item, and print it or run a command on it",
-    .details = "The item is CMD's standard input, and is removed only if CMD succeeds, so it is\n"
-               "delivered at least once. A failed item rests while others are taken. CMD gets\n"
-               "COORD_ITEM and COORD_ATTEMPT.",
+    .summary = "Take the next item from a queue, and print it or run a command on it",
+    .details = "CMD gets the item on standard input, and COORD_ITEM and COORD_ATTEMPT in its\n"
+               "environment. The item is removed only if CMD succeeds. Otherwise it is tried\n"
+               "again after --retry-delay, and other items are taken meanwhile.",
     .example = "coord queue take --loop --max-attempts 3 /coord/jobs -- ./work",
 };

@@ -76,9 +76,9 @@ const struct verb verb_quota = {
     .options = TAKES_COMMON | TAKES(JSON) | TAKES(FIELD),
     .operands_min = 1,
     .operands_max = 2,
-    .summary = "Limit all that is below a directory, or print its use",
-    .details = "Without SIZE it prints used and quota, in bytes; a quota of 0 is none. Each node\n"
-               "counts for its name, its data and 128 bytes. Only root can set a quota, on a host\n"
-               "whose key may write above DIR.",
+    .summary = "Limit the size of a directory, or print how much it uses",
+    .details = "Without SIZE it prints used and quota, in bytes; a quota of 0 means no limit.\n"
+               "Each file counts its name, its data and 128 bytes. To set a quota you must be\n"
+               "root, on a host whose key may write to the directory above DIR.",
     .example = "coord quota /coord/web 100M",
 };

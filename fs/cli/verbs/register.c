@@ -241,8 +241,8 @@ const struct verb verb_register = {
     .operands_max = 2,
     .command = COMMAND_OPTIONAL,
     .summary = "List a service as the file PATH while it runs and is healthy",
-    .details = "Without CMD it follows a service that is already running. A check that hangs has\n"
-               "failed. On SIGTERM, SIGINT or SIGQUIT it unlists the service, waits for --drain,\n"
+    .details = "For a service that is already running, leave out CMD. A check that hangs counts\n"
+               "as failed. On SIGTERM, SIGINT or SIGQUIT it removes PATH, waits for --drain,\n"
                "and then passes the signal on. An outage or a remount leaves CMD running.",
     .example = "coord register \"/coord/web/$(hostname)\" 10.0.0.5:80 \\\n"
                "      --check 'curl -fs localhost/health' --drain 5 -- ./server",

@@ -204,10 +204,10 @@ const struct verb verb_revert = {
     .options = TAKES_COMMON | TAKES(DRY_RUN) | TAKES(TO),
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Make a path as it was at an earlier moment, in one commit",
-    .details =
-        "WHEN is a duration such as 10m, an ISO time, or a zxid. PATH may have been removed.\n"
-        "Otherwise it is as publish.",
+    .summary = "Put a path back as it was at an earlier moment, in one commit",
+    .details = "WHEN is an age such as 10m, an ISO time, or a zxid. To undo a change that\n"
+               "`coord log` shows, give its zxid minus one. PATH may have been removed. Files\n"
+               "that were created since are removed, except ephemeral ones.",
     .example = "coord revert /coord/config --to 10m",
 };
 
@@ -218,7 +218,7 @@ const struct verb verb_export = {
     .options = TAKES_COMMON | TAKES(AT),
     .operands_min = 2,
     .operands_max = 2,
-    .summary = "Copy one moment of a path into a local directory",
-    .details = "DIR must be empty or missing. Ephemerals are left out.",
+    .summary = "Copy a path, as it is or as it was, into a local directory",
+    .details = "DIR must be empty or missing. Ephemeral files are left out.",
     .example = "coord export /coord/app ./out",
 };

@@ -41,7 +41,7 @@ const struct verb verb_stat = {
     .options = TAKES_COMMON | TAKES(JSON) | TAKES(FIELD),
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Print a node's versions, owner and lock",
+    .summary = "Print a file's versions, owner and lock holders",
     .details = "The fields are path, type, inode, size, mode, uid, gid, mtime, version, cversion,\n"
                "czxid, mzxid, children, ttl (in seconds), owner (an ephemeral's session and\n"
                "host) and lock.",

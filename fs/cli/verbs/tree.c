@@ -138,7 +138,7 @@ const struct verb verb_tree = {
     .options = TAKES_COMMON | TAKES(JSON),
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Print all that is below a path, with the start of each value",
-    .details = "With --json each node has the fields of stat but for lock, and all of its data.",
+    .summary = "Print everything below a path, with the start of each value",
+    .details = "--json prints the whole value, and every field of `coord stat` except lock.",
     .example = "coord tree /coord/services",
 };

@@ -119,7 +119,7 @@ const struct verb verb_txn = {
     .run = run_txn,
     .synopsis = "< REQUESTS",
     .options = TAKES_COMMON,
-    .summary = "Apply the requests on standard input, all or none",
+    .summary = "Make all the changes that standard input lists, or none",
     .details = "There is one request a line, at most 1024 of them and 4 MiB, all on one mount:\n"
                "  check PATH exists|absent|version N|fence N\n"
                "  create [-e] [-s] [--ttl TIME] PATH [DATA]\n"
@@ -130,7 +130,7 @@ const struct verb verb_txn = {
                "  mv FROM TO\n"
                "A whole word may be in '...', or in \"...\" with \\n, \\t, \\r, \\\\, \\\" and "
                "\\xHH. Quote\n"
-               "a word that holds a quote or starts with #. DATA may be < FILE. A # and a space\n"
+               "a word that has a quote or starts with #. DATA may be < FILE. A # and a space\n"
                "start a comment. Each create prints its path.",
     .example =
         "printf '%s\\n' \"check /coord/lock fence $COORD_FENCE\" 'set /coord/n 8' | coord txn",

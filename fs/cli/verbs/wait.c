@@ -166,8 +166,9 @@ const struct verb verb_wait = {
                TAKES(PREFIX) | TAKES(CHANGED) | TAKES(FROM_VERSION) | TAKES(OR),
     .operands_min = 1,
     .operands_max = 1,
-    .summary = "Wait until a path exists, or until another condition holds",
-    .details = "PATH's parents need not exist yet. A missing directory has no children, and names\n"
-               "that start with a dot do not count.",
+    .summary = "Wait until a path exists, or until another condition is met",
+    .details = "PATH's directories need not exist yet. A missing directory counts as empty, and\n"
+               "names that start with a dot are not counted. With --timeout 0 it is a test that\n"
+               "exits 0 if the condition is met, 1 if not, and 3 during an outage.",
     .example = "coord wait --count 3 --timeout 60 /coord/services/db && ./start-app",
 };

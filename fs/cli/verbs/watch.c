@@ -186,10 +186,10 @@ const struct verb verb_watch = {
     .operands_min = 1,
     .operands_max = INT_MAX,
     .command = COMMAND_OPTIONAL,
-    .summary = "Print changes, or run a command or render a file now and after each",
-    .details = "It prints created, changed or removed, and a path. It follows each PATH through\n"
-               "renames and symlink swaps; for a directory, its children too. CMD runs once for a\n"
-               "burst of changes, never while the mount is cut off, and again if it fails.",
+    .summary = "Run a command, or update a file, after each change",
+    .details = "CMD runs now, and once after each burst of changes to a PATH or its entries. It\n"
+               "is repeated if it fails, and does not run while the mount is cut off. Without\n"
+               "CMD, each change is printed as created, changed or removed, with its path.",
     .example = "coord watch /coord/web --output /etc/nginx/conf.d/web.conf \\\n"
                "      --then 'systemctl reload nginx' -- ./list-backends",
 };

@@ -51,9 +51,10 @@ const struct verb verb_create = {
     .options = TAKES_COMMON | TAKES(EPHEMERAL) | TAKES(SEQUENTIAL) | TAKES(PARENTS) | TAKES(TTL),
     .operands_min = 1,
     .operands_max = 2,
-    .summary = "Create a file that must not exist yet, and print its path",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
-    .example = "coord create -p --ttl 86400 \"/coord/ran/backup-$(date +%F)\" && ./backup.sh",
+    .summary = "Create a file and print its path, or fail if it exists",
+    .details = "DATA is stored exactly as given, with no newline added. - reads it from\n"
+               "standard input.",
+    .example = "coord create -p --ttl 1h /coord/maintenance/db \"$USER is upgrading it\"",
 };
 
 const struct verb verb_set = {
@@ -63,9 +64,9 @@ const struct verb verb_set = {
     .options = TAKES_COMMON | TAKES(IF_VERSION) | TAKES(CREATE) | TAKES(RUN),
     .operands_min = 2,
     .operands_max = 2,
-    .summary = "Replace a value, or compare and set it",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.\n"
-               "--run is a safe CMD >PATH: if CMD fails, PATH stays as it was.",
+    .summary = "Replace a file's data, optionally only if it is unchanged",
+    .details = "DATA is stored exactly as given, with no newline added. - reads it from\n"
+               "standard input. Unlike CMD >PATH, --run leaves PATH as it was if CMD fails.",
     .example = "coord set --if-version \"$(coord stat -f version /coord/mode)\" /coord/mode blue",
 };
 
@@ -77,8 +78,8 @@ const struct verb verb_rm = {
     .operands_min = 1,
     .operands_max = 1,
     .summary = "Remove a file or an empty directory, or with -r a whole tree",
-    .details = "A symlink is removed itself, and DIR/@data is cleared.\n"
-               "With -r all goes in one commit, or nothing does. It takes up to 50,000 files.",
+    .details = "A symlink is removed, not followed. Removing DIR/@data empties it. With -r, up\n"
+               "to 50,000 files are removed in one commit, or none is.",
     .example = "coord rm --if-version 3 /coord/mode",
 };
 
@@ -90,6 +91,7 @@ const struct verb verb_queue_put = {
     .operands_min = 2,
     .operands_max = 2,
     .summary = "Add an item to the end of a queue",
-    .details = "DATA is stored as it is, without a newline. - stands for standard input.",
+    .details = "DATA is stored exactly as given, with no newline added. - reads it from\n"
+               "standard input.",
     .example = "coord queue put /coord/jobs 'resize 17.jpg'",
 };
