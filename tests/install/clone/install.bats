@@ -30,26 +30,24 @@ teardown() {
     umount --lazy /usr /etc /var
 }
 
+# The cluster is not ten minutes old, so the examples go back to a zxid instead.
 run_readme_examples_as_nobody() {
-    install -d -o nobody "$A"/{config,services/web,jobs,locks,barriers}
+    install -d -o nobody "$A"/{config,web,locks}
     install -o nobody <(echo host=db1) "$A/config/db.conf"
     install <(printf '#!/bin/sh\necho backed up\n') backup.sh
     awk '/^```sh/ { inside = 1; next } /^```/ { exit } inside' "$PROJECT/README.md" |
-        sed "s#/coord/#$B/#g" >examples
+        sed "s#/coord/#$B/#g; s/10m/$(readlink "$A/@at/now")/" >examples
     settle
-    background as_nobody bash -e examples >said
-    background as_nobody coord barrier "$A/barriers/nightly" 3
-    background as_nobody coord barrier "$C/barriers/nightly" 3
-    eventually change_config_until_seen
-    wait_for "${BACKGROUND_PIDS[@]}"
+    drain_events "$B/config"
+    background as_nobody bash -e examples >said 2>errors
+    eventually grep -q 'Watches established' errors
+    put "$A/config/db.conf" host=db2
+    wait_for $!
     settle
-    assert_equal "$(head -n 2 said | xargs)" 'host=db1 backed up'
-    assert_holds "$C/services/web/web1" 10.0.0.5:80
-    assert_holds "$C/jobs/job-0000000000" resize
-}
-
-change_config_until_seen() {
-    put "$A/config/other" x && grep -q CLOSE_WRITE said
+    assert_equal "$(head -n 4 said | xargs)" "host=db1 backed up $B/config/ CLOSE_WRITE,CLOSE db.conf host=db1"
+    grep -qx +host=db2 said
+    assert_holds "$C/web/web1" 10.0.0.5:80
+    assert_holds "$C/config/db.conf" host=db1
 }
 
 mount_from_fstab() {
