@@ -18,7 +18,7 @@ LONG_RUN = BUILD=$(BUILD) SUITE_SECONDS=86400 LIVE=1
 ASAN := SANITIZE=address,undefined
 
 .PHONY: test test-programs test-suites test-large test-unprivileged test-threads test-plain test-sanitized test-steps \
-        sanitized-programs lint format
+        sanitized-programs lint lint-includes format
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
 	@mkdir -p $(@D)
@@ -83,7 +83,10 @@ SCRIPTS := $(sort $(shell find $(SOURCE_DIRS) -name '*.sh' -o -name '*.bash' -o 
 STAMPS := build/lint
 
 lint: $(C_FILES:%=$(STAMPS)/%.format) $(SCRIPTS:%=$(STAMPS)/%.shellcheck) ## Run the linters.
-lint: $(patsubst %,$(STAMPS)/%.tidy,$(filter %.c,$(C_FILES)))
+lint: $(patsubst %,$(STAMPS)/%.tidy,$(filter %.c,$(C_FILES))) lint-includes
+
+lint-includes:
+	@tests/one-way-includes server lib fs
 
 format: ## Reformat all C files.
 	clang-format -i $(C_FILES)

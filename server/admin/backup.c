@@ -5,7 +5,7 @@
 #include "server/admin/past_file.h"
 #include "server/admin/tree_file.h"
 #include "server/admin/verbs.h"
-#include "server/core/past_lane.h"
+#include "server/replica/past_lane.h"
 #include "server/store/directory.h"
 
 #include <glib.h>

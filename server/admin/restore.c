@@ -5,9 +5,9 @@
 #include "server/admin/salvage.h"
 #include "server/admin/tree_file.h"
 #include "server/admin/verbs.h"
-#include "server/core/core.h"
 #include "server/store/directory.h"
 #include "server/tree/past/past.h"
+#include "server/zab/zab.h"
 
 #include <fcntl.h>
 #include <glib.h>
@@ -58,7 +58,7 @@ static void make_new_cluster(struct state *s, struct buffer *meta)
     if (s->jump == 0)
         s->jump = default_jump(s->at.taken_ns, now_ns);
     buffer_u64(meta, tree_digest(s->tree)); /* So that the new cluster's identity is its own. */
-    INVARIANT(core_restore_position(&s->at.zxid, meta, s->at.taken_ns, now_ns) == 0);
+    INVARIANT(zab_restore_position(&s->at.zxid, meta, s->at.taken_ns, now_ns) == 0);
     tree_entry_encode(&entry, &(struct tree_entry){.kind = TREE_RESTORE, .jump = s->jump});
     INVARIANT(tree_apply(s->tree, s->at.zxid, now_ns, buffer_bytes(&entry), &outcome) == 0);
     INVARIANT(outcome.result.error == 0);
@@ -147,7 +147,7 @@ static int restore_into(const char *data, const char *source, struct state *s)
         return EXIT_FAILURE;
     }
     /* So that this cluster cannot hand out the zxids of one that is restored straight after. */
-    g_usleep(CORE_RESTORE_APART_MS * G_TIME_SPAN_MILLISECOND);
+    g_usleep(ZAB_RESTORE_APART_MS * G_TIME_SPAN_MILLISECOND);
     directory_end_refill(directory);
     directory_remove_history(directory);
     if (!publish(directory, HISTORY_DRAFT_FILE, DIRECTORY_HISTORY_FILE) ||

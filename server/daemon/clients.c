@@ -38,7 +38,7 @@ static void on_accepted(void *context, struct link *link)
     *c = (struct client){
         .server = port->server,
         .link = link,
-        .connection = connection_accept(core_service(server_core(port->server)), &options),
+        .connection = connection_accept(server_core(port->server)->service, &options),
     };
     if (!c->connection) {
         listener_log_refusal(port->listener, link_peer(link), "there are too many connections");
@@ -90,7 +90,7 @@ static void serve(struct client *c)
 
 void clients_serve(struct server *s)
 {
-    for (struct connection *changed; (changed = connection_next_changed(core_service(s->core)));)
+    for (struct connection *changed; (changed = connection_next_changed(s->core->service));)
         serve(connection_owner(changed));
 }
 

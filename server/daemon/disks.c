@@ -8,19 +8,25 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static int load_records(void *core, struct bytes run)
+static int load_records(void *context, struct bytes run)
 {
-    return core_load_records(core, run);
+    const struct core *core = context;
+
+    return tree_load_run(core->replica.tree, run);
 }
 
-static int load_position(void *core, uint64_t zxid, struct bytes meta)
+static int load_position(void *context, uint64_t zxid, struct bytes meta)
 {
-    return core_load_checkpoint(core, zxid, meta);
+    const struct core *core = context;
+
+    return zab_load_checkpoint(core->zab, zxid, meta);
 }
 
-static int load_batch(void *core, struct bytes batch)
+static int load_batch(void *context, struct bytes batch)
 {
-    return core_load_batch(core, batch);
+    const struct core *core = context;
+
+    return zab_load_batch(core->zab, batch);
 }
 
 static bool failed(int result, const struct database *db, char **error)
@@ -83,7 +89,7 @@ static void write_log(struct server *s)
     hub_resume(s->hub);
     histogram_add(&s->metrics.fsyncs, took_ns);
     note_outcome(&d->log.db, &d->log_error, error);
-    core_log_done(server_core(s), error);
+    zab_log_done(server_core(s)->zab, error);
 }
 
 static void scrub_log(struct server *s)
@@ -144,7 +150,7 @@ static void run_tree_job(struct server *s, const struct disk_tree_job *job)
     hub_resume(s->hub);
     if (error != 0 || job->commits)
         note_outcome(&d->tree.db, &d->tree_error, error);
-    core_tree_done(server_core(s), error);
+    zab_tree_done(server_core(s)->zab, error);
 }
 
 static void *run_tree_jobs(void *context)

@@ -23,13 +23,13 @@ int historian_load(struct server *s, char **error)
 {
     struct historian *h = &s->historian;
     g_autofree char *path = text_format("%s/" DIRECTORY_HISTORY_FILE, s->settings->data);
-    const struct tree *tree = core_tree(s->core);
+    const struct tree *tree = s->core->replica.tree;
     struct past_commit present = {
         .zxid = tree_zxid(tree), .wall_ns = clock_wall_ns(), .limits = tree_past_limits(tree)};
     int result = past_store_open(&h->store, path);
     uint64_t zxid = past_store_summary(h->store).zxid;
     bool has_gap = zxid < present.zxid;
-    bool is_left_over = zxid > 0 && core_status(s->core).last_zxid == 0;
+    bool is_left_over = zxid > 0 && zab_status(s->core->zab).last_zxid == 0;
 
     if (result == 0 && has_gap && present.limits.bytes > 0)
         log_line("%s is missing or out of date: this server's history begins again now", path);
@@ -55,14 +55,14 @@ static const struct tree *lock_tree(void *server)
     struct server *s = server;
 
     hub_resume(s->hub);
-    return core_tree(s->core);
+    return s->core->replica.tree;
 }
 
 static void unlock_tree(void *server, struct buffer *stream)
 {
     struct server *s = server;
 
-    past_lane_take_stream(core_past_lane(s->core), stream);
+    past_lane_take_stream(&s->core->replica.past, stream);
     hub_suspend(s->hub);
 }
 
@@ -119,7 +119,7 @@ static int do_job(struct server *s, struct past_job *job, int receive_error)
 static void take_turn(struct server *s)
 {
     struct historian *h = &s->historian;
-    struct past_lane *lane = core_past_lane(s->core);
+    struct past_lane *lane = &s->core->replica.past;
     bool has_stream = past_lane_take_stream(lane, &h->stream);
     const struct disk_tree_job *checkpoint = has_stream ? g_steal_pointer(&h->checkpoint) : NULL;
     struct past_job *job = checkpoint ? NULL : past_lane_begin(lane);
@@ -143,7 +143,7 @@ static void take_turn(struct server *s)
     if (checkpoint && error == 0)
         disks_begin_tree_job(s, checkpoint);
     else if (checkpoint)
-        core_tree_done(s->core, error);
+        zab_tree_done(s->core->zab, error);
 }
 
 static void *keep_history(void *server)
@@ -174,7 +174,7 @@ void historian_wake_if_needed(struct server *s)
 {
     struct historian *h = &s->historian;
 
-    if (!h->is_awake && (h->checkpoint || past_lane_has_work(core_past_lane(s->core)))) {
+    if (!h->is_awake && (h->checkpoint || past_lane_has_work(&s->core->replica.past))) {
         h->is_awake = true;
         sem_post(&h->wakeup);
     }

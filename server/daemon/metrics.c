@@ -92,8 +92,9 @@ static void print_replication(struct server *s, FILE *to)
         {"epoch", "The number of the present leadership.", z->epoch},
         {"zxid", "The last change that it applied.", z->applied_zxid},
         {"lag_entries", "Changes that are committed and not yet applied here.", z->lag},
-        {"members", "Servers in the cluster.", core_members(s->core)->count},
-        {"voters", "Servers in the cluster that vote.", members_voter_count(core_members(s->core))},
+        {"members", "Servers in the cluster.", zab_members(s->core->zab)->count},
+        {"voters", "Servers in the cluster that vote.",
+         members_voter_count(zab_members(s->core->zab))},
         {"followers", "On the leader, the servers that are in step with it.", z->followers},
         {"log_bytes", "The size of its log.", z->log_bytes},
         {"disk_failing", "1 while its disk refuses writes.", z->disk_error != 0},
@@ -164,7 +165,7 @@ void metrics_print(struct server *s, FILE *to)
     fputs("coordfs_build_info{version=\"" COORD_VERSION "\"} 1\n", to);
     print_replication(s, to);
     print_history(&s->historian.summary, to);
-    print_service(core_service(s->core), to);
+    print_service(s->core->service, to);
     if (s->keys) {
         struct metric expiry = {"certificate_expiry_timestamp_seconds",
                                 "When its certificate or an authority's expires.",

@@ -36,7 +36,7 @@ static void on_accepted(void *server, struct link *link)
 
     p->link = link;
     link_set_context(link, p);
-    p->zab = core_link_accepted(server_core(server), p);
+    p->zab = zab_link_accepted(server_core(server)->zab, p);
 }
 
 static void on_dialled(void *peer, struct link *link)
@@ -52,7 +52,7 @@ static size_t on_received(void *peer, struct link *link, struct bytes input)
     struct peer *p = peer;
 
     (void)link;
-    core_link_received(server_core(p->server), p->zab, input);
+    zab_link_received(server_core(p->server)->zab, p->zab, input);
     return input.len;
 }
 
@@ -74,7 +74,7 @@ static void on_closed(void *peer, struct link *link, const char *why)
     (void)link;
     if (p->dialled_id != 0)
         complain(p, why);
-    core_link_closed(server_core(p->server), p->zab);
+    zab_link_closed(server_core(p->server)->zab, p->zab);
     peer_free(p);
 }
 

@@ -50,7 +50,7 @@ void scrub_advance(struct server *s)
 
     if (scrub->zxid == 0 && summary->purged_zxid > summary->scrubbed_zxid) {
         scrub->zxid = summary->purged_zxid;
-        core_trim_log(server_core(s), scrub->zxid);
+        zab_trim_log(server_core(s)->zab, scrub->zxid);
     }
     if (scrub->zxid == 0 || clock_now_ms() < scrub->retry_ms)
         return;

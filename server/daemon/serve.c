@@ -122,14 +122,14 @@ static void retire(struct server *s)
     int64_t until_ms = clock_now_ms() + HAND_OVER_MS;
 
     log_line("stopping");
-    core_retire(server_core(s));
+    zab_retire(server_core(s)->zab);
     clients_dismiss(s);
     for (int64_t left_ms; !s->status.retired && (left_ms = until_ms - clock_now_ms()) > 0;)
         await_signal(s, left_ms);
 
     uint64_t zxid = s->status.applied_zxid;
     until_ms = clock_now_ms() + LAST_CHECKPOINT_MS;
-    core_checkpoint(server_core(s));
+    zab_checkpoint(server_core(s)->zab);
     for (int64_t left_ms;
          s->status.checkpoint_zxid < zxid && (left_ms = until_ms - clock_now_ms()) > 0;)
         await_signal(s, left_ms);

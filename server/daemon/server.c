@@ -12,7 +12,7 @@ enum { FLUSHES_A_RUN_MAX = 4 }; /* A long answer to a fast reader must let other
 
 struct core *server_core(struct server *s)
 {
-    core_set_time(s->core, clock_now_ms(), clock_wall_ns());
+    zab_set_time(s->core->zab, clock_now_ms(), clock_wall_ns());
     return s->core;
 }
 
@@ -28,7 +28,7 @@ const char *server_role_name(int role)
 
 bool server_is_dispensable(const struct server *s)
 {
-    const struct members *members = core_members(s->core);
+    const struct members *members = zab_members(s->core->zab);
 
     return members_voter_count(members) - members_has_voter(members, s->settings->id) >=
            members_quorum(members);
@@ -38,7 +38,7 @@ static void update_status(struct server *s)
 {
     struct zab_status before = s->status;
 
-    s->status = core_status(s->core);
+    s->status = zab_status(s->core->zab);
     metrics_time_commits(&s->metrics, &s->status);
     if (s->status.role != before.role || s->status.failure != before.failure ||
         s->status.retired != before.retired || s->status.checkpoint_zxid != before.checkpoint_zxid)
@@ -56,7 +56,7 @@ static int64_t settle(void *context)
         int64_t due_ms = core_flush(server_core(s));
 
         clients_serve(s);
-        if (!service_has_work(core_service(s->core))) {
+        if (!service_has_work(s->core->service)) {
             deadline_ms = due_ms;
             break;
         }
@@ -97,7 +97,7 @@ static struct core *new_core(struct server *s)
 /* The stored list of members overrides the flags, so the two must at least be of one kind. */
 static bool check_members(const struct server *s, char **error)
 {
-    const struct members *stored = core_members(s->core);
+    const struct members *stored = zab_members(s->core->zab);
     bool was_alone = stored->count == 1 && stored->at[0].address[0] == '\0';
 
     if (was_alone == address_is_socket(&s->settings->clients))

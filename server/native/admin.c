@@ -1,8 +1,9 @@
 /* admin.c: administrative requests. Lists and backups begin with a sync, so that none
  * is stale, and go out in slices as fast as the administrator reads them. */
 #include "lib/base.h"
-#include "server/core/core.h"
 #include "server/native/state.h"
+#include "server/replica/past_lane.h"
+#include "server/zab/zab.h"
 
 #include <glib.h>
 
@@ -22,8 +23,8 @@ static void send_status(struct native *n)
                                     [ZAB_FOLLOWER] = WIRE_FOLLOWER,
                                     [ZAB_OBSERVER] = WIRE_OBSERVER,
                                     [ZAB_LEADER] = WIRE_LEADER};
-    struct zab_status status = core_status(service_core(n->service));
-    const struct members *members = core_members(service_core(n->service));
+    struct zab_status status = zab_status(service_zab(n->service));
+    const struct members *members = zab_members(service_zab(n->service));
     uint64_t learners = 0;
 
     for (uint32_t i = 0; i < members->count; i++)
@@ -79,7 +80,7 @@ static void wake(void *context)
  * past_copy_take() does. */
 static int step_backup(struct native *n, struct buffer *out)
 {
-    struct past_lane *lane = core_past_lane(service_core(n->service));
+    struct past_lane *lane = service_past_lane(n->service);
 
     if (!n->cut && !n->past_copy && lane->has_driver && tree_rules(service_tree(n->service)) >= 2)
         n->past_copy = past_copy_begin(lane, begin_cut, wake, n);
@@ -226,11 +227,11 @@ static void change_members(struct native *n, const struct wire_frame *frame)
 
     connection_establish(n->connection);
     if (frame->type == WIRE_MEMBER_REMOVE) {
-        error = core_remove_member(service_core(n->service), member.id, &why);
+        error = zab_remove_member(service_zab(n->service), member.id, &why);
     } else if (member.id != 0 && address.len > 0 && address.len <= MEMBER_ADDRESS_BYTES_MAX &&
                !memchr(address.at, '\0', address.len)) {
         memcpy(member.address, address.at, address.len);
-        error = core_add_member(service_core(n->service), &member, &why);
+        error = zab_add_member(service_zab(n->service), &member, &why);
     }
     done(n, error, why, 0);
 }

@@ -1,7 +1,7 @@
 /* fleet.c: the lists of sessions and of locks, for an administrator. */
 #include "lib/base.h"
-#include "server/core/core.h"
 #include "server/native/state.h"
+#include "server/zab/zab.h"
 
 #include <stdio.h>
 
@@ -20,7 +20,7 @@ static void add_contact(struct native *n, struct wire_session *row, char *addres
     snprintf(address, size, "%s%s%s:%u", is_ipv6 ? "[" : "", host, is_ipv6 ? "]" : "",
              connection_remote_port(contact.connection));
     row->address = bytes_of_text(*host ? address : "local");
-    row->server = core_status(service_core(n->service)).id;
+    row->server = zab_status(service_zab(n->service)).id;
     row->release = bytes_of_text(contact.release);
     if (row->key.len == 0)
         row->key = connection_key(contact.connection).name;

@@ -3,9 +3,10 @@
 
 #include "lib/base.h"
 #include "lib/codec/node_codec.h"
-#include "server/core/core.h"
 #include "server/native/state.h"
+#include "server/replica/past_lane.h"
 #include "server/watch/watch.h"
+#include "server/zab/zab.h"
 
 #include <stdlib.h>
 
@@ -43,7 +44,7 @@ void native_send_progress(struct native *n, struct wire_frame frame)
 
 void native_send_members(struct native *n)
 {
-    const struct members *members = core_members(service_core(n->service));
+    const struct members *members = zab_members(service_zab(n->service));
     struct buffer *out = native_writer(n);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_MEMBERS});
 

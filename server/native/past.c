@@ -3,8 +3,8 @@
  * of its answers and gives each connection its turn. */
 #include "server/tree/past/past.h"
 #include "lib/base.h"
-#include "server/core/core.h"
 #include "server/native/state.h"
+#include "server/replica/past_lane.h"
 #include "server/tree/path.h"
 
 /* How far another host's clock may be ahead of this server's. */
@@ -51,7 +51,7 @@ static int check_query(const struct native *n, const struct key_rights *rights,
 
     if (tree_rules(tree) < 2)
         return -COORD_ERULES;
-    if (!core_past_lane(service_core(n->service))->has_driver || tree_past_limits(tree).bytes == 0)
+    if (!service_past_lane(n->service)->has_driver || tree_past_limits(tree).bytes == 0)
         return -COORD_ENOHISTORY;
     for (struct path_walk walk = path_walk_of(query->path);
          error == 0 && path_walk_next(&walk, &name);)
@@ -109,7 +109,7 @@ void native_past_continue(struct native *n)
         if (error != 0)
             refuse(n, error);
         else
-            n->past_job = past_lane_add(core_past_lane(service_core(n->service)), &job);
+            n->past_job = past_lane_add(service_past_lane(n->service), &job);
     }
 }
 
@@ -127,6 +127,6 @@ void native_ask_past(struct native *n, struct bytes query)
 void native_past_end(struct native *n)
 {
     if (n->past_job)
-        past_lane_cancel(core_past_lane(service_core(n->service)), n->past_job);
+        past_lane_cancel(service_past_lane(n->service), n->past_job);
     buffer_free(&n->past_queries);
 }

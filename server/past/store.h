@@ -8,7 +8,7 @@
  * Calls return 0 or an error of database.h, and leave its words in past_store_trouble(). */
 #pragma once
 
-#include "server/tree/past/stream.h"
+#include "server/tree/records/past_stream.h"
 
 struct past_store;
 struct tree;

@@ -61,7 +61,7 @@ struct service_client *service_attach(struct service *s, const struct service_at
                                  .context = how->context,
                                  .session = how->session,
                                  .client = how->client,
-                                 .attached_ms = replica_awake_ms(s->replica)};
+                                 .attached_ms = zab_awake_ms(s->zab)};
     if (how->release.len > 0)
         memcpy(c->release, how->release.at, MIN(how->release.len, sizeof c->release - 1));
     TAILQ_INSERT_TAIL(&s->clients, c, in_all);
@@ -246,7 +246,7 @@ bool service_is_full(struct service_client *c)
         s->starved |= full;
     } else {
         full = c->pending >= SERVICE_PENDING_MAX || c->pending_bytes >= SERVICE_PENDING_BYTES_MAX ||
-               pending_bytes(s) >= CROWDED_BYTES || replica_is_congested(s->replica);
+               pending_bytes(s) >= CROWDED_BYTES || zab_is_congested(s->zab);
     }
     c->blocked |= full;
     return full;

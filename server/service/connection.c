@@ -54,7 +54,7 @@ void connection_finish(struct connection *c)
     if (c->finishing)
         return;
     c->finishing = true;
-    c->deadline_ms = replica_awake_ms(c->service->replica) + FAREWELL_MS;
+    c->deadline_ms = zab_awake_ms(c->service->zab) + FAREWELL_MS;
     connection_wake(c);
     mark_changed(c);
 }
@@ -159,7 +159,7 @@ struct connection *connection_accept(struct service *s, const struct connection_
                              .owner = options->owner,
                              .admin = options->admin,
                              .remote_port = options->remote_port,
-                             .deadline_ms = replica_awake_ms(s->replica) + CONNECTION_GREETING_MS};
+                             .deadline_ms = zab_awake_ms(s->zab) + CONNECTION_GREETING_MS};
     if (name.len > 0)
         memcpy(c->key_name, name.at, name.len);
     c->key = (struct key_id){bytes_of(c->key_name, name.len), options->key.lineage};
@@ -173,7 +173,7 @@ struct connection *connection_accept(struct service *s, const struct connection_
 static void keep_for(struct connection *c, int64_t ms)
 {
     if (!c->finishing)
-        c->deadline_ms = replica_awake_ms(c->service->replica) + ms;
+        c->deadline_ms = zab_awake_ms(c->service->zab) + ms;
 }
 
 static void note_traffic(struct connection *c)
@@ -278,7 +278,7 @@ void connections_run_woken(struct service *s)
 
 void connections_tidy(struct service *s)
 {
-    int64_t awake_ms = replica_awake_ms(s->replica);
+    int64_t awake_ms = zab_awake_ms(s->zab);
     struct connection *c;
 
     TAILQ_FOREACH (c, &s->connections, in_all) {

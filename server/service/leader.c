@@ -35,15 +35,15 @@ struct question {
 static int64_t lease_clock_ms(struct service *s)
 {
     struct leadership *l = &s->leadership;
-    int64_t awake_ms = replica_awake_ms(s->replica);
-    uint64_t applied = replica_applied_zxid(s->replica);
+    int64_t awake_ms = zab_awake_ms(s->zab);
+    uint64_t applied = zab_applied_zxid(s->zab);
 
     if (l->awaited_zxid != 0 && awake_ms > l->stalls_ms) {
         l->paused_ms += awake_ms - l->stalls_ms;
         l->stalls_ms = awake_ms;
     }
     if (applied >= l->awaited_zxid) {
-        uint64_t barrier = replica_barrier_zxid(s->replica);
+        uint64_t barrier = zab_barrier_zxid(s->zab);
 
         l->awaited_zxid = barrier > applied ? barrier : 0;
         l->stalls_ms = awake_ms + STALL_MS;
@@ -78,7 +78,7 @@ static void raise_rules_if_due(struct service *s)
 
     if (l->proposed_rules == COORD_RULES_NEWEST)
         return;
-    uint32_t rules = replica_rules_spoken_by_all(s->replica);
+    uint32_t rules = zab_rules_spoken_by_all(s->zab, tree_zxid(service_tree(s)) == 0);
     if (rules <= l->proposed_rules)
         return;
     l->proposed_rules = rules;
@@ -162,9 +162,9 @@ void leader_on_question(struct service *s, uint32_t from, struct bytes message)
     if (!s->leadership.leases)
         return;
     struct question *q = allocated(malloc(sizeof *q));
-    *q = (struct question){.from = from, .round = replica_begin_round(s->replica)};
+    *q = (struct question){.from = from, .round = zab_begin_round(s->zab)};
     buffer_u64(&q->answer, reader_u64(&r));
-    buffer_u64(&q->answer, replica_barrier_zxid(s->replica));
+    buffer_u64(&q->answer, zab_barrier_zxid(s->zab));
     while (reader_has_more(&r))
         buffer_u8(&q->answer, !renew(s, reader_u64(&r)));
     STAILQ_INSERT_TAIL(&s->leadership.questions, q, in_queue);
@@ -175,7 +175,7 @@ void leader_on_round(struct service *s, uint64_t round)
     struct leadership *l = &s->leadership;
 
     for (struct question *q; (q = STAILQ_FIRST(&l->questions)) && q->round <= round;) {
-        replica_tell_server(s->replica, q->from, buffer_bytes(&q->answer));
+        zab_tell_server(s->zab, q->from, buffer_bytes(&q->answer));
         drop_first_question(l);
     }
 }

@@ -1,5 +1,5 @@
 /* pending.c: this server's entries that have not applied yet, oldest first.
- * They apply in that order (replica.h, R2), so an applied entry is ours only if it equals the
+ * They apply in that order (zab.h, Z3), so an applied entry is ours only if it equals the
  * oldest. It could also be the same request sent through another server, whose outcome is as good.
  * What is left when a spell begins never applied (R3), and so is submitted again. */
 #include "server/service/state.h"
@@ -35,7 +35,7 @@ void pending_add(struct service_client *c, enum pending_kind kind, uint64_t numb
     c->pending_bytes += p.len;
     s->counters.pending++;
     if (s->serving)
-        replica_submit(s->replica, entry_at(s, at, &p));
+        zab_submit(s->zab, entry_at(s, at, &p));
 }
 
 bool pending_take(struct service *s, struct bytes entry, struct pending *taken)
@@ -67,7 +67,7 @@ void pending_restart(struct service *s)
             continue;
         }
         if (s->serving)
-            replica_submit(s->replica, entry);
+            zab_submit(s->zab, entry);
         memmove(s->pending.at + kept, s->pending.at + at, sizeof p + p.len);
         kept += sizeof p + p.len;
     }

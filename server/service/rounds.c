@@ -72,7 +72,7 @@ int64_t rounds_due_ms(const struct service *s)
 {
     const struct rounds *r = &s->rounds;
 
-    if (r->phase == ROUND_CONFIRMED && replica_applied_zxid(s->replica) >= r->barrier_zxid)
+    if (r->phase == ROUND_CONFIRMED && zab_applied_zxid(s->zab) >= r->barrier_zxid)
         return service_now_ms(s);
     if (r->phase != ROUND_NONE || !s->serving || TAILQ_EMPTY(&r->wishing))
         return INT64_MAX;
@@ -99,7 +99,7 @@ void rounds_ask(struct service *s)
     r->phase = ROUND_ASKED;
     r->urgent = false;
     r->asked_ms = service_now_ms(s);
-    replica_tell_leader(s->replica, buffer_bytes(&s->scratch));
+    zab_tell_leader(s->zab, buffer_bytes(&s->scratch));
 }
 
 void rounds_on_answer(struct service *s, struct bytes message)
@@ -120,7 +120,7 @@ void rounds_finish(struct service *s)
 {
     struct rounds *r = &s->rounds;
 
-    if (r->phase != ROUND_CONFIRMED || replica_applied_zxid(s->replica) < r->barrier_zxid)
+    if (r->phase != ROUND_CONFIRMED || zab_applied_zxid(s->zab) < r->barrier_zxid)
         return;
     r->phase = ROUND_NONE;
     for (struct service_client *c; (c = TAILQ_FIRST(&r->asked));) {

@@ -1,4 +1,4 @@
-/* service.c: the hooks of the replica and the tree, and the work of each turn. */
+/* service.c: the handlers for zab and the tree, and the work of each turn. */
 #include "server/service/state.h"
 #include "server/watch/watch.h"
 
@@ -57,7 +57,7 @@ void service_submit_own(struct service *s, const struct tree_entry *entry)
         return;
     s->scratch.len = 0;
     tree_entry_encode(&s->scratch, entry);
-    replica_submit(s->replica, buffer_bytes(&s->scratch));
+    zab_submit(s->zab, buffer_bytes(&s->scratch));
 }
 
 static void propose_settings(struct service *s)
@@ -126,12 +126,12 @@ static void on_serving_changed(void *context)
 {
     struct service *s = context;
 
-    s->serving = replica_is_serving(s->replica);
+    s->serving = zab_is_serving(s->zab);
     leader_end(s);
     rounds_restart(s);
     if (!s->serving)
         return;
-    if (replica_is_leader(s->replica))
+    if (zab_is_leader(s->zab))
         leader_begin(s);
     propose_settings(s);
     pending_restart(s);
@@ -162,12 +162,12 @@ static void on_round_confirmed(void *context, uint64_t round)
     leader_on_round(context, round);
 }
 
-struct service *service_new(struct core *core, struct replica *replica,
+struct service *service_new(struct zab *zab, struct replica *replica,
                             const struct service_options *options)
 {
     struct service *s = allocated(malloc(sizeof *s));
 
-    *s = (struct service){.core = core,
+    *s = (struct service){.zab = zab,
                           .replica = replica,
                           .watches = watch_table_new(),
                           .options = *options,
@@ -196,16 +196,17 @@ struct service *service_new(struct core *core, struct replica *replica,
     TAILQ_INIT(&s->rounds.wishing);
     TAILQ_INIT(&s->rounds.asked);
 
-    replica_set_hooks(replica, &(struct replica_hooks){
-                                   .context = s,
-                                   .apply = on_apply,
-                                   .installed = on_installed,
-                                   .serving_changed = on_serving_changed,
-                                   .members_changed = on_members_changed,
-                                   .message_for_leader = on_message_for_leader,
-                                   .message_from_leader = on_message_from_leader,
-                                   .round_confirmed = on_round_confirmed,
-                               });
+    replica->on_installed = on_installed;
+    replica->installed_context = s;
+    zab_set_handlers(zab, &(struct zab_handlers){
+                              .context = s,
+                              .apply = on_apply,
+                              .serving_changed = on_serving_changed,
+                              .members_changed = on_members_changed,
+                              .message_for_leader = on_message_for_leader,
+                              .message_from_leader = on_message_from_leader,
+                              .round_confirmed = on_round_confirmed,
+                          });
     tree_observe(service_tree(s), &observer, s);
     return s;
 }
@@ -234,7 +235,7 @@ static void announce_step(struct service *s)
     if (s->in_step == service_is_serving(s))
         return;
     s->in_step = !s->in_step;
-    s->adrift_ms = replica_awake_ms(s->replica);
+    s->adrift_ms = zab_awake_ms(s->zab);
     s->tidy_ms = MIN(s->tidy_ms, service_now_ms(s) + TIDY_IN_ELECTION_EVERY_MS);
     TAILQ_FOREACH (c, &s->clients, in_all) {
         if (s->in_step)
@@ -248,7 +249,7 @@ static void announce_step(struct service *s)
 static bool has_waited_enough(const struct service *s, const struct service_client *c)
 {
     return (c->client == 0 && c->phase < CLIENT_OPEN && service_is_stranded(s)) ||
-           replica_awake_ms(s->replica) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS;
+           zab_awake_ms(s->zab) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS;
 }
 
 static void tidy(struct service *s)
@@ -300,12 +301,12 @@ struct service_counters service_counters(const struct service *s)
 
 bool service_is_serving(const struct service *s)
 {
-    return s->serving && replica_is_current(s->replica);
+    return s->serving && zab_is_current(s->zab);
 }
 
 int64_t service_steady_ms(const struct service *s)
 {
-    return s->in_step == service_is_serving(s) ? replica_awake_ms(s->replica) - s->adrift_ms : 0;
+    return s->in_step == service_is_serving(s) ? zab_awake_ms(s->zab) - s->adrift_ms : 0;
 }
 
 bool service_is_stranded(const struct service *s)
@@ -320,22 +321,22 @@ struct series *service_entry_sizes(struct service *s)
 
 uint64_t service_zxid(const struct service *s)
 {
-    return MAX(replica_applied_zxid(s->replica), tree_zxid(service_tree(s)));
+    return MAX(zab_applied_zxid(s->zab), tree_zxid(service_tree(s)));
 }
 
 int64_t service_now_ms(const struct service *s)
 {
-    return replica_now_ms(s->replica);
+    return zab_now_ms(s->zab);
 }
 
 int64_t service_wall_ns(const struct service *s)
 {
-    return replica_wall_ns(s->replica);
+    return zab_wall_ns(s->zab);
 }
 
 struct tree *service_tree(const struct service *s)
 {
-    return replica_tree(s->replica);
+    return s->replica->tree;
 }
 
 struct watch_table *service_watches(const struct service *s)
@@ -343,7 +344,12 @@ struct watch_table *service_watches(const struct service *s)
     return s->watches;
 }
 
-struct core *service_core(const struct service *s)
+struct past_lane *service_past_lane(const struct service *s)
 {
-    return s->core;
+    return &s->replica->past;
+}
+
+struct zab *service_zab(const struct service *s)
+{
+    return s->zab;
 }

@@ -13,8 +13,9 @@
 #include "server/service/series.h"
 #include "server/tree/tree.h"
 
-struct core;
+struct past_lane;
 struct replica;
+struct zab;
 struct watch_table;
 struct service_client; /* One connection's hold on a session. */
 
@@ -46,11 +47,11 @@ struct service_counters {
     uint64_t transactions, refused, dropped, expiries; /* Since the start. */
 };
 
-struct service *service_new(struct core *core, struct replica *replica,
+struct service *service_new(struct zab *zab, struct replica *replica,
                             const struct service_options *options);
 /* Frees any connections that are left. Call it while the tree is still there. */
 void service_free(struct service *s);
-/* Call it last among what can run the replica's hooks, and before the replica sends what was
+/* Call it last among what can run zab's handlers, and before zab_flush() sends what was
  * submitted. Returns when it is due again, which may be now. */
 int64_t service_flush(struct service *s);
 /* Whether a flush is due now, because of something since the last one. */
@@ -154,4 +155,5 @@ int64_t service_now_ms(const struct service *s);
 int64_t service_wall_ns(const struct service *s);
 struct tree *service_tree(const struct service *s);
 struct watch_table *service_watches(const struct service *s);
-struct core *service_core(const struct service *s); /* For its status and its members. */
+struct past_lane *service_past_lane(const struct service *s);
+struct zab *service_zab(const struct service *s); /* For its status and its members. */

@@ -9,7 +9,7 @@
 #pragma once
 
 #include "lib/base.h"
-#include "server/core/replica.h"
+#include "server/replica/replica.h"
 #include "server/service/service.h"
 
 #include <glib.h>
@@ -96,7 +96,7 @@ struct leadership {
 };
 
 struct service {
-    struct core *core;
+    struct zab *zab;
     struct replica *replica;
     struct watch_table *watches;
     struct service_options options;

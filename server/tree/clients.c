@@ -4,7 +4,7 @@
 #include <coord/wire.h>
 
 #include "lib/codec/varint.h"
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #include <stdlib.h>
 

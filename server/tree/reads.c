@@ -1,5 +1,5 @@
 /* What tree.h lets others learn of the nodes, and of the tree as a whole. */
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 uint64_t tree_zxid(const struct tree *t)
 {

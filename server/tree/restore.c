@@ -1,6 +1,6 @@
 /* restore.c: TREE_RESTORE, the first entry of a cluster that starts from a backup. The old cluster
  * may have gone on after the backup, so ids and sequence numbers jump past any that it gave out. */
-#include "server/tree/rows/edit.h"
+#include "server/tree/ops/edit.h"
 
 enum { RESTORE_ID_JUMP_BITS = 44 };
 

@@ -1,6 +1,6 @@
 /* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
 #include "server/tree/keys/keys.h"
-#include "server/tree/rows/edit.h"
+#include "server/tree/ops/edit.h"
 
 uint32_t tree_allowed_timeout(uint32_t timeout_ms)
 {

@@ -1,6 +1,6 @@
 /* sweep.c: TREE_SWEEP removes what has outlived its time: timed nodes, empty containers, and the
  * records of clients that have gone. One sweep does a bounded amount of work. */
-#include "server/tree/rows/edit.h"
+#include "server/tree/ops/edit.h"
 
 enum { SWEEP_ROWS_MAX = 1024 };
 

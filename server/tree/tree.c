@@ -1,6 +1,5 @@
 /* A tree's life, and the way in for entries. */
-#include "server/tree/keys/private.h"
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #include <stdlib.h>
 

@@ -4,7 +4,17 @@
  *   T2  Every ephemeral, lock and reservation belongs to a live session.
  *   T3  A transaction that fails changes no node, lock or reservation, and tells the observer
  *       nothing.
- * Whatever a read returns is borrowed until the next tree_apply(). */
+ * Whatever a read returns is borrowed until the next tree_apply().
+ *
+ * Each folder includes only those below it here:
+ *   saving/   cuts of the state, and loading it back
+ *   ops/      judges and carries out operations, as a local disk or ZooKeeper would
+ *   keys/     what each host's key may see
+ *   zk/       what ZooKeeper's clients may see: ACLs, long names, and their subtree
+ *   locks/    the locks of whole files and of byte ranges
+ *   past/     tells the history what each commit replaces
+ *   rows/     the state in memory, and the journal of its changes
+ *   records/  the formats in which the state and its past are stored */
 #pragma once
 
 #include "server/tree/entry.h"

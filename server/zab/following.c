@@ -146,7 +146,7 @@ int following_on_message(struct zab *z, const struct message *m)
         return 0;
     case MESSAGE_TO_SERVER:
         if (z->serving)
-            z->machine.message_from_leader(z->machine.context, m->payload);
+            z->handlers.message_from_leader(z->handlers.context, m->payload);
         return 0;
     default:
         return -EBADMSG;

@@ -140,6 +140,7 @@ struct zab {
     struct zab_driver driver;
     struct zab_tuning tuning;
     struct zab_machine machine;
+    struct zab_handlers handlers;
 
     bool started;
     int64_t now_ms, wall_ns, awake_ms;

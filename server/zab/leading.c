@@ -130,7 +130,7 @@ int leading_on_message(struct zab *z, struct zab_link *from, const struct messag
         return -EBADMSG;
     if (m->kind == MESSAGE_FORWARD)
         return on_forward(z, &from->feed, m->payload);
-    z->machine.message_for_leader(z->machine.context, from->id, m->payload);
+    z->handlers.message_for_leader(z->handlers.context, from->id, m->payload);
     return 0;
 }
 
@@ -201,7 +201,7 @@ static void confirm_rounds(struct zab *z)
     uint64_t round = reached_by_quorum(z, &rounds);
     if (round > l->confirmed_round) {
         l->confirmed_round = round;
-        z->machine.round_confirmed(z->machine.context, round);
+        z->handlers.round_confirmed(z->handlers.context, round);
     }
 }
 
@@ -212,9 +212,9 @@ static void deliver_own_messages(struct zab *z)
     z->leader.own_messages = (struct buffer){0};
     for (struct reader r = reader_of(buffer_bytes(&messages)); reader_has_more(&r);) {
         if (reader_u8(&r) == MESSAGE_TO_LEADER)
-            z->machine.message_for_leader(z->machine.context, z->id, reader_sized(&r));
+            z->handlers.message_for_leader(z->handlers.context, z->id, reader_sized(&r));
         else
-            z->machine.message_from_leader(z->machine.context, reader_sized(&r));
+            z->handlers.message_from_leader(z->handlers.context, reader_sized(&r));
     }
     buffer_free(&messages);
 }

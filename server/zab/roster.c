@@ -84,7 +84,7 @@ void roster_apply(struct zab *z, const struct members *members)
     z->roster.applied = *members;
     roster_update(z);
     if (changed)
-        z->machine.members_changed(z->machine.context);
+        z->handlers.members_changed(z->handlers.context);
 }
 
 const struct members *zab_members(const struct zab *z)

@@ -39,6 +39,11 @@ struct zab *zab_new(const struct zab_options *options)
     return z;
 }
 
+void zab_set_handlers(struct zab *z, const struct zab_handlers *handlers)
+{
+    z->handlers = *handlers;
+}
+
 void zab_free(struct zab *z)
 {
     following_end(z);
@@ -117,7 +122,7 @@ void zab_set_serving(struct zab *z, bool serving)
     if (z->serving == serving)
         return;
     z->serving = serving;
-    z->machine.serving_changed(z->machine.context);
+    z->handlers.serving_changed(z->handlers.context);
 }
 
 void zab_look(struct zab *z, const char *why)
@@ -177,8 +182,8 @@ static void apply_batch(struct zab *z, const struct batch *b)
         return;
     }
     while (z->applied < b->header.last)
-        z->machine.apply(z->machine.context, ++z->applied, b->header.wall_ns,
-                         reader_sized(&entries));
+        z->handlers.apply(z->handlers.context, ++z->applied, b->header.wall_ns,
+                          reader_sized(&entries));
 }
 
 static size_t unapplied_bytes(const struct zab *z)
@@ -291,6 +296,7 @@ bool zab_is_congested(const struct zab *z)
 
 void zab_submit(struct zab *z, struct bytes entry)
 {
+    INVARIANT(entry.len <= ZAB_ENTRY_BYTES_MAX);
     if (zab_is_leader(z)) {
         leading_submit(z, entry);
     } else if (z->serving) {
@@ -302,6 +308,7 @@ void zab_submit(struct zab *z, struct bytes entry)
 
 void zab_tell_leader(struct zab *z, struct bytes message)
 {
+    INVARIANT(message.len <= ZAB_TOLD_BYTES_MAX);
     if (zab_is_leader(z)) {
         leading_tell_self(z, MESSAGE_TO_LEADER, message);
     } else if (z->serving) {
@@ -314,6 +321,7 @@ void zab_tell_server(struct zab *z, uint32_t id, struct bytes message)
 {
     struct zab_link *link = links_find(z, id);
 
+    INVARIANT(message.len <= ZAB_TOLD_BYTES_MAX);
     if (zab_is_leader(z) && id == z->id)
         leading_tell_self(z, MESSAGE_TO_SERVER, message);
     else if (link && link->feed.stage == STAGE_STREAM)

@@ -1,5 +1,5 @@
 /* Replication, with two peers that say anything at all. It may refuse them, but never aborts. */
-#include "server/core/replica_private.h"
+#include "server/replica/replica.h"
 #include "server/tree/tree.h"
 #include "server/zab/batch.h"
 #include "server/zab/message.h"
@@ -186,7 +186,7 @@ static void apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes en
     struct tree_outcome outcome;
 
     (void)entry;
-    tree_apply(replica_tree(context), zxid, wall_ns, (struct bytes){0}, &outcome);
+    tree_apply(((struct replica *)context)->tree, zxid, wall_ns, (struct bytes){0}, &outcome);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -203,12 +203,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         .machine = replica_machine(&replica),
     };
 
-    replica_set_hooks(&replica,
-                      &(struct replica_hooks){&replica, apply, ignore, ignore, ignore,
-                                              ignore_question, ignore_message, ignore_round});
     options.tuning.checkpoint_bytes = options.tuning.window_bytes = 300;
     options.tuning.retain_bytes = 0;
     w.zab = zab_new(&options);
+    zab_set_handlers(w.zab, &(struct zab_handlers){&replica, apply, ignore, ignore, ignore_question,
+                                                   ignore_message, ignore_round});
     INVARIANT(zab_start(w.zab, (struct disk_promise){.has_vote = reader_u8(&r) & 1}) == 0);
     while (reader_has_more(&r))
         take_step(&w, &r);

@@ -174,7 +174,7 @@ void disk_restore(struct server *server, int64_t wall_ns)
 
     oracle_back_up(oracle, &records);
     job.zxid = oracle_zxid(oracle);
-    INVARIANT(core_restore_position(&job.zxid, &meta, wall_ns, wall_ns) == 0);
+    INVARIANT(zab_restore_position(&job.zxid, &meta, wall_ns, wall_ns) == 0);
     job.records = buffer_bytes(&records);
     job.meta = buffer_bytes(&meta);
     server->host.sim->tallies[TALLY_RESTORES]++;
@@ -202,7 +202,7 @@ static void on_log_done(void *subject, uint64_t unused)
         store_log(server, write);
     server_on_moment(server, write->promises ? MOMENT_VOTE : MOMENT_DISK_STEP);
     server_begin_turn(server);
-    core_log_done(server->core, server->disk.error);
+    zab_log_done(server->core->zab, server->disk.error);
     server_end_turn(server);
 }
 
@@ -217,7 +217,7 @@ static void on_tree_done(void *subject, uint64_t unused)
     server->disk.is_open &= server->disk.error == 0;
     server_on_moment(server, server->disk.replaces ? MOMENT_SNAPSHOT : MOMENT_DISK_STEP);
     server_begin_turn(server);
-    core_tree_done(server->core, server->disk.error);
+    zab_tree_done(server->core->zab, server->disk.error);
     server_end_turn(server);
 }
 
@@ -280,14 +280,14 @@ void disk_load(struct server *server)
     for (unsigned i = 0; error == 0 && i < disk->records->len; i++) {
         const struct row *row = row_at(disk->records, i);
 
-        error = core_load_records(core, bytes_of(row->bytes, row->len));
+        error = tree_load_run(core->replica.tree, bytes_of(row->bytes, row->len));
     }
     if (error == 0 && disk->has_checkpoint)
-        error = core_load_checkpoint(core, disk->checkpoint_zxid, buffer_bytes(&disk->meta));
+        error = zab_load_checkpoint(core->zab, disk->checkpoint_zxid, buffer_bytes(&disk->meta));
     for (unsigned i = 0; error == 0 && i < disk->rows->len; i++) {
         const struct row *row = row_at(disk->rows, i);
 
-        error = core_load_batch(core, bytes_of(row->bytes, row->len));
+        error = zab_load_batch(core->zab, bytes_of(row->bytes, row->len));
     }
     server_begin_turn(server);
     CHECK(server->host.sim, error == 0 && core_start(core, disk->promise) == 0,

@@ -141,7 +141,7 @@ static bool all_have_votes(const struct sim *sim, const struct members *members)
 static void wipe(struct sim *sim, struct server *server)
 {
     struct server *leader = sim_leader(sim);
-    struct members members = leader ? *core_members(leader->core) : (struct members){0};
+    struct members members = leader ? *zab_members(leader->core->zab) : (struct members){0};
 
     if (members_voter_count(&members) < 3 || !all_have_votes(sim, &members) ||
         sim->tallies[TALLY_WRITES] == 0 || sim->faults->subject ||
@@ -295,10 +295,10 @@ static void press_change(void *subject, uint64_t unused)
     member.kind = f->kind;
     if (asked->core && !asked->host.paused) {
         server_begin_turn(asked);
-        uint64_t last_zxid = core_status(asked->core).last_zxid;
-        error = f->removes ? core_remove_member(asked->core, member.id, &why)
-                           : core_add_member(asked->core, &member, &why);
-        if (core_status(asked->core).last_zxid > last_zxid)
+        uint64_t last_zxid = zab_status(asked->core->zab).last_zxid;
+        error = f->removes ? zab_remove_member(asked->core->zab, member.id, &why)
+                           : zab_add_member(asked->core->zab, &member, &why);
+        if (zab_status(asked->core->zab).last_zxid > last_zxid)
             server_on_moment(asked, MOMENT_NEW_MEMBERS);
         server_end_turn(asked);
     }
@@ -329,7 +329,7 @@ static void change_members(struct sim *sim, struct server *server)
     f->removes = sim->server_count == SERVERS_MAX || sim_one_in(sim, 2);
     f->is_impatient = sim_one_in(sim, 2);
     f->kind = sim_one_in(sim, 4) ? MEMBER_OBSERVER : MEMBER_VOTER;
-    f->subject = f->removes ? server : server_deploy(sim, core_members(leader->core));
+    f->subject = f->removes ? server : server_deploy(sim, zab_members(leader->core->zab));
     f->subject->may_be_removed |= f->removes;
     sim_trace(sim, "begin to %s %s", f->removes ? "remove" : "add", f->subject->host.name);
     later(sim, sim_one_in(sim, 4) ? outage_us(sim) : 0, repair, f->subject, REPAIR_START);

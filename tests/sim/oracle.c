@@ -197,7 +197,7 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
         return __real_tree_apply(t, zxid, wall_ns, entry, outcome);
     if (tree_zxid(t) == oracle_zxid(o) && zxid > tree_zxid(t)) {
         extend_history(o, step, wall_ns, entry);
-        o->committing_epoch = core_status(o->sim->servers[host->index].core).epoch;
+        o->committing_epoch = zab_status(o->sim->servers[host->index].core->zab).epoch;
     }
     if (host == o->to_corrupt)
         return __real_tree_apply(t, zxid, wall_ns + 1, entry, outcome);
@@ -353,11 +353,11 @@ void oracle_corrupt(struct oracle *o, const struct server *server)
 
 void oracle_check_end(struct oracle *o)
 {
-    const struct members *members = core_members(sim_leader(o->sim)->core);
+    const struct members *members = zab_members(sim_leader(o->sim)->core->zab);
 
     for (uint32_t i = 0; i < members->count; i++) {
         const struct server *server = &o->sim->servers[members->at[i].id - 1];
-        const struct tree *tree = service_tree(core_service(server->core));
+        const struct tree *tree = service_tree(server->core->service);
 
         CHECK(o->sim,
               tree_zxid(tree) == oracle_zxid(o) && tree_digest(tree) == tree_digest(o->tree),

@@ -13,8 +13,8 @@ void server_begin_turn(struct server *server)
     struct machine *host = &server->host;
 
     host->sim->running = host;
-    core_set_time(server->core, host_now_ms(host),
-                  WALL_ORIGIN_NS + host->sim->now_us * 1000 + host->wall_offset_ns);
+    zab_set_time(server->core->zab, host_now_ms(host),
+                 WALL_ORIGIN_NS + host->sim->now_us * 1000 + host->wall_offset_ns);
 }
 
 void server_on_moment(struct server *server, enum moment moment)
@@ -25,7 +25,7 @@ void server_on_moment(struct server *server, enum moment moment)
 
 static void serve_connections(struct server *server)
 {
-    for (struct connection *c; (c = connection_next_changed(core_service(server->core)));) {
+    for (struct connection *c; (c = connection_next_changed(server->core->service));) {
         struct end *end = connection_owner(c);
         struct bytes output = connection_output(c);
 
@@ -43,7 +43,7 @@ static void serve_connections(struct server *server)
 static void note_status(struct server *server)
 {
     struct sim *sim = server->host.sim;
-    struct zab_status was = server->status, is = server->status = core_status(server->core);
+    struct zab_status was = server->status, is = server->status = zab_status(server->core->zab);
 
     if (is.leader == is.id && (was.leader != is.id || was.epoch != is.epoch)) {
         oracle_on_leader(sim->oracle, server);
@@ -67,7 +67,7 @@ static void flush(struct server *server)
     do {
         due_ms = core_flush(server->core);
         serve_connections(server);
-    } while (service_has_work(core_service(server->core)));
+    } while (service_has_work(server->core->service));
     note_status(server);
     host_wake_at(&server->host, due_ms);
 }
@@ -107,7 +107,7 @@ static void on_received(struct end *end, struct bytes bytes)
 
     server_begin_turn(server);
     if (end->between_servers)
-        core_link_received(server->core, end->owner, bytes);
+        zab_link_received(server->core->zab, end->owner, bytes);
     else
         connection_receive(end->owner, bytes);
     server_end_turn(server);
@@ -119,7 +119,7 @@ static void on_closed(struct end *end)
 
     server_begin_turn(server);
     if (end->between_servers)
-        core_link_closed(server->core, end->owner);
+        zab_link_closed(server->core->zab, end->owner);
     else
         connection_close(end->owner);
     server_end_turn(server);
@@ -137,9 +137,9 @@ static void on_accept(struct machine *host, struct end *end)
         return;
     server_begin_turn(server);
     if (end->between_servers)
-        end->owner = core_link_accepted(server->core, end);
+        end->owner = zab_link_accepted(server->core->zab, end);
     else
-        end->owner = connection_accept(core_service(server->core), &options);
+        end->owner = connection_accept(server->core->service, &options);
     end->handlers = end->owner ? &handlers : NULL;
     server_end_turn(server);
 }
@@ -244,7 +244,7 @@ void server_retire(struct server *server)
     sim->tallies[TALLY_HAND_OVERS] += server->status.role == ZAB_LEADER;
     server->is_retiring = true;
     server_begin_turn(server);
-    core_retire(server->core);
+    zab_retire(server->core->zab);
     server_end_turn(server);
 }
 

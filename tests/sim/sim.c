@@ -308,7 +308,7 @@ struct server *sim_leader(struct sim *sim)
 bool sim_is_in_step(struct sim *sim)
 {
     const struct server *leader = sim_leader(sim);
-    const struct members *members = leader ? core_members(leader->core) : NULL;
+    const struct members *members = leader ? zab_members(leader->core->zab) : NULL;
 
     for (uint32_t i = 0; members && i < members->count; i++) {
         const struct server *s = &sim->servers[members->at[i].id - 1];
@@ -326,7 +326,7 @@ bool sim_is_healthy(struct sim *sim)
 
     if (!sim_is_in_step(sim))
         return false;
-    const struct members *members = core_members(leader->core);
+    const struct members *members = zab_members(leader->core->zab);
     for (uint32_t i = 0; i < members->count; i++)
         if (sim->servers[members->at[i].id - 1].status.applied_zxid != leader->status.last_zxid)
             return false;

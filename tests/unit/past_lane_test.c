@@ -9,7 +9,7 @@ static void on_answer(void *error, const struct coord_answer *answer)
 
 static struct past_lane *drive_lane(const struct rig_server *server)
 {
-    struct past_lane *lane = core_past_lane(server->core);
+    struct past_lane *lane = &server->core->replica.past;
 
     lane->has_driver = true;
     return lane;

@@ -65,15 +65,15 @@ static bool serve_end(struct end *end)
     if (end->closed || server->frozen || server->cut || end->other->server->cut)
         return false;
     if (!end->link)
-        end->link = core_link_accepted(server->core, end);
+        end->link = zab_link_accepted(server->core->zab, end);
     if (end->arriving.len > 0) {
         server->peer_reads++;
-        core_link_received(server->core, end->link, buffer_bytes(&end->arriving));
+        zab_link_received(server->core->zab, end->link, buffer_bytes(&end->arriving));
         end->arriving.len = 0;
         return true;
     }
     if (end->other->closed) {
-        core_link_closed(server->core, end->link);
+        zab_link_closed(server->core->zab, end->link);
         end->closed = true;
     }
     return end->closed;
@@ -109,12 +109,12 @@ static bool serve(struct rig_server *server)
 
     if (server->log_busy && !server->disk_held) {
         server->log_busy = false;
-        core_log_done(server->core, 0);
+        zab_log_done(server->core->zab, 0);
         busy = true;
     }
     if (server->tree_busy) {
         server->tree_busy = false;
-        core_tree_done(server->core, 0);
+        zab_tree_done(server->core->zab, 0);
         busy = true;
     }
     for (struct connection *c; (c = connection_next_changed(rig_service(server))); busy = true) {
@@ -171,7 +171,7 @@ static bool step(struct rig *rig)
 
     for (size_t i = 0; i < rig->server_count; i++)
         if (rig->servers[i].core && !rig->servers[i].frozen)
-            core_set_time(rig->servers[i].core, rig->now_ms, rig->now_ms * NS_PER_MS);
+            zab_set_time(rig->servers[i].core->zab, rig->now_ms, rig->now_ms * NS_PER_MS);
     for (guint i = 0; i < rig->clients->len; i++)
         if (!((struct rig_client *)rig->clients->pdata[i])->frozen)
             busy |= drive(rig, rig->clients->pdata[i]);
@@ -196,13 +196,13 @@ void rig_run(struct rig *rig, int64_t ms)
 
 struct service *rig_service(const struct rig_server *server)
 {
-    return core_service(server->core);
+    return server->core->service;
 }
 
 static struct rig_server *find_role(struct rig *rig, enum zab_role role)
 {
     for (struct rig_server *s = rig->servers; s < rig->servers + rig->server_count; s++)
-        if (s->core && !s->frozen && !s->cut && core_status(s->core).role == role)
+        if (s->core && !s->frozen && !s->cut && zab_status(s->core->zab).role == role)
             return s;
     return NULL;
 }
@@ -240,7 +240,7 @@ static struct rig *form(size_t servers, struct service_options options, uint32_t
             .seed = i + 1,
             .driver = {server, dial, send_bytes, close_end, write_log, run_tree_job},
             .service = &options});
-        core_set_time(server->core, rig->now_ms, rig->now_ms * NS_PER_MS);
+        zab_set_time(server->core->zab, rig->now_ms, rig->now_ms * NS_PER_MS);
         INVARIANT(core_start(server->core, (struct disk_promise){0}) == 0);
     }
     for (rig_run(rig, 0); !rig_leader(rig) || find_role(rig, ZAB_ELECTING); rig_run(rig, 1))

@@ -10,7 +10,8 @@ static void remove_old_server(struct rig *rig)
     const char *why;
 
     for (int i = 0;
-         core_remove_member(rig_leader(rig)->core, (uint32_t)rig->server_count, &why) != 0; i++) {
+         zab_remove_member(rig_leader(rig)->core->zab, (uint32_t)rig->server_count, &why) != 0;
+         i++) {
         assert_in_range(i, 0, 100);
         rig_run(rig, 100);
     }

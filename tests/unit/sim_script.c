@@ -79,8 +79,8 @@ int change_members(struct sim *sim, struct member member, bool removes)
 
         if (leader) {
             server_begin_turn(leader);
-            error = removes ? core_remove_member(leader->core, member.id, &why)
-                            : core_add_member(leader->core, &member, &why);
+            error = removes ? zab_remove_member(leader->core->zab, member.id, &why)
+                            : zab_add_member(leader->core->zab, &member, &why);
             server_end_turn(leader);
         }
         sim_run(sim, 5 * MS);
@@ -90,7 +90,7 @@ int change_members(struct sim *sim, struct member member, bool removes)
 
 struct server *add_server(struct sim *sim, enum member_kind kind)
 {
-    struct server *server = server_deploy(sim, core_members(sim_leader(sim)->core));
+    struct server *server = server_deploy(sim, zab_members(sim_leader(sim)->core->zab));
     struct member member = server_member(server->host.index);
 
     member.kind = kind;

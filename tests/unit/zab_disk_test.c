@@ -243,7 +243,7 @@ static uint64_t restored_at(uint64_t zxid, int64_t ms)
     struct buffer meta = {0};
 
     assert_int_equal(
-        core_restore_position(&zxid, &meta, WALL_ORIGIN_NS, WALL_ORIGIN_NS + ms * MS * 1000), 0);
+        zab_restore_position(&zxid, &meta, WALL_ORIGIN_NS, WALL_ORIGIN_NS + ms * MS * 1000), 0);
     buffer_free(&meta);
     return zxid;
 }
@@ -261,7 +261,7 @@ static void a_later_restore_has_later_zxids(void **state)
             uint64_t first = restored_at(backup, ms);
 
             assert_true(restored_at(backup, ms + 10000) > first + elections);
-            assert_true(zxid_epoch(restored_at(backup, ms + CORE_RESTORE_APART_MS)) >
+            assert_true(zxid_epoch(restored_at(backup, ms + ZAB_RESTORE_APART_MS)) >
                         zxid_epoch(first));
         }
     }

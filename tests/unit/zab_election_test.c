@@ -146,7 +146,7 @@ static void a_write_costs_three_messages_a_follower(void **state)
 
         observer.kind = MEMBER_OBSERVER;
         server_begin_turn(leader);
-        assert_int_equal(core_add_member(leader->core, &observer, &why), -EINPROGRESS);
+        assert_int_equal(zab_add_member(leader->core->zab, &observer, &why), -EINPROGRESS);
         server_end_turn(leader);
         sim_run(sim, MS);
         for (unsigned s = 0; s < 3; s++)

@@ -15,7 +15,7 @@ static void every_founder_can_be_replaced_under_load(void **state)
         assert_writes_go_on(sim);
         assert_null(sim->servers[i].core);
     }
-    assert_int_equal(members_voter_count(core_members(sim_leader(sim)->core)), 5);
+    assert_int_equal(members_voter_count(zab_members(sim_leader(sim)->core->zab)), 5);
     assert_int_equal(sim->tallies[TALLY_EXPIRIES], 0);
     finish(sim);
 }
@@ -85,7 +85,7 @@ static void a_wiped_founder_of_a_grown_cluster_founds_nothing(void **state)
     (void)state;
     add_server(sim, MEMBER_VOTER);
     add_server(sim, MEMBER_VOTER);
-    server_set_flags(founder, core_members(founder->core));
+    server_set_flags(founder, zab_members(founder->core->zab));
     server_crash(founder, false);
     g_ptr_array_set_size(founder->disk.rows, 1);
     founder->disk.promise = (struct disk_promise){0};
@@ -100,7 +100,7 @@ static void a_wiped_founder_of_a_grown_cluster_founds_nothing(void **state)
 static void a_server_that_speaks_older_rules_gets_no_place(void **state)
 {
     struct sim *sim = cluster(3, 1);
-    struct server *old = server_deploy(sim, core_members(sim_leader(sim)->core));
+    struct server *old = server_deploy(sim, zab_members(sim_leader(sim)->core->zab));
 
     (void)state;
     old->is_old = true;

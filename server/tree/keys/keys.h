@@ -4,8 +4,11 @@
  *   K2  What a key may not see is as if it were not there, by whichever path or id it is asked for.
  *   K3  A lock never passes on because of a key: its holder's session must first run out.
  *
- *   grants.c  paths alone            keys.c   the records, and whose a session is
- *   sight.c   reads and events       ops.c    the operations of a transaction */
+ *   grants.c           what grants allow at a path
+ *   keys.c             finds the rights of a key or a session
+ *   sight.c            masks reads and events
+ *   ops/key_checks.c   checks the operations of a transaction
+ *   ops/set_key.c      issues, changes and revokes keys */
 #pragma once
 
 #include "server/tree/keys/grants.h"
@@ -99,7 +102,7 @@ enum key_news {
 enum key_news key_mask_event(const struct tree *t, const struct key_rights *rights,
                              const struct tree_change *change, struct coord_event *event);
 
-/* ops.c */
+/* ops/key_checks.c */
 
 /* Whether the key may change the data at `path` below node `at`, or else make a file there.
  * Returns 0, -ENOENT or -EACCES. */

@@ -1,4 +1,6 @@
 /* What a key may learn of nodes, by reading them or by hearing of their changes. */
+#include <coord/permissions.h>
+
 #include "server/tree/keys/private.h"
 
 #include <unistd.h>
@@ -12,8 +14,9 @@ enum key_level key_level_of_path(const struct key_rights *rights, struct bytes p
 
 bool key_user_may(const struct key_rights *rights, const struct node_record *node, int want)
 {
-    struct coord_caller user = {.uid = rights->uid, .group_count = 1, .groups = &rights->gid};
-    return !rights->is_bound || caller_may(&user, node, want);
+    struct coord_stat stat = {
+        .uid = (uint32_t)node->uid, .gid = (uint32_t)node->gid, .mode = (uint32_t)node->mode};
+    return !rights->is_bound || coord_stat_permits(&stat, rights->uid, &rights->gid, 1, want);
 }
 
 /* A mount learns of names only by listing, so a user must be able to read a directory as well as
@@ -290,4 +293,9 @@ enum key_news key_mask_event(const struct tree *t, const struct key_rights *righ
     if (level == KEY_WAY && (event->kind == COORD_WRITTEN || event->kind == COORD_APPENDED))
         return KEY_NEWS_NONE;
     return level == KEY_WAY && event->kind == COORD_TOUCHED ? KEY_NEWS_SEQUEL : KEY_NEWS_EVENT;
+}
+
+enum key_level needed_to_lock(bool shared)
+{
+    return shared ? KEY_READ : KEY_WRITE;
 }

@@ -4,7 +4,7 @@
  * locks.c has what is the same for both: names, fences, limits and the end of a session. */
 #pragma once
 
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 static inline const struct lock_record *lock_by_serial(const struct tree *t, uint64_t serial)
 {

@@ -1,8 +1,8 @@
 /* The operations on a node that exists: SET, SET_ATTRIBUTES, SET_QUOTA, REMOVE and RENAME. */
 #include <coord/permissions.h>
 
+#include "server/tree/ops/heirs.h"
 #include "server/tree/ops/ops.h"
-#include "server/tree/zk/heirs.h"
 
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 /* CREATE: a new node, or new data for the one that has the name. */
+#include "server/tree/ops/heirs.h"
 #include "server/tree/ops/ops.h"
-#include "server/tree/zk/heirs.h"
 
 #include <sys/stat.h>
 #include <unistd.h>

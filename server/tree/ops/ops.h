@@ -3,8 +3,8 @@
 #pragma once
 
 #include "server/tree/keys/keys.h"
+#include "server/tree/ops/edit.h"
 #include "server/tree/path.h"
-#include "server/tree/rows/edit.h"
 
 struct op_context {
     struct tree *t;
@@ -126,12 +126,15 @@ int stage_keep(const struct op_context *c, const struct coord_txn *txn, struct b
  * is NULL. Those are valid until the journal ends. */
 int stage_take(const struct op_context *c, struct buffer *ops);
 
-/* zk/view.c */
+/* key_checks.c */
 
-/* By the name that clients know. */
-const struct znode *zk_child(const struct tree *t, uint64_t parent, struct bytes name);
+enum { KEY_OP_DONE = 1 };
 
-/* zk/ops.c */
+/* Returns 0 if the session's key lets the operation run, KEY_OP_DONE if the check has already
+ * carried it out, or an error. */
+int key_check_op(struct op_context *c);
+
+/* zk.c */
 
 /* Any operation of a COORD_CALLER_ZK, and what differs in its result. */
 int op_zk(struct op_context *c);

@@ -1,8 +1,8 @@
 /* RESERVE and UNRESERVE. A reservation lets open() report what would otherwise fail at close(),
  * where no shell would notice. Each is a row of its own, however many a session has of one name. */
+#include "server/tree/ops/heirs.h"
 #include "server/tree/ops/ops.h"
 #include "server/tree/quotas.h"
-#include "server/tree/zk/heirs.h"
 
 enum reservation_kind reservation_kind_of(const struct op_context *c)
 {

@@ -1,6 +1,6 @@
 /* What takes in all that is below a node: REMOVE_TREE, PURGE, and COORD_IF_UNCHANGED. */
 #include "server/tree/ops/ops.h"
-#include "server/tree/past/stream.h"
+#include "server/tree/records/past_stream.h"
 
 #include <unistd.h>
 

@@ -3,7 +3,7 @@
 #include "server/tree/past/past.h"
 
 #include "server/tree/path.h"
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 void tree_stream_past(struct tree *t, struct buffer *stream)
 {

@@ -1,7 +1,7 @@
-/* past.h: a tree's stream of its past (stream.h), and the settings that bound it. */
+/* past.h: a tree's stream of its past (past_stream.h), and the settings that bound it. */
 #pragma once
 
-#include "server/tree/past/stream.h"
+#include "server/tree/records/past_stream.h"
 
 #define PAST_BYTES_DEFAULT (UINT64_C(1) << 30)
 #define PAST_AGE_MS_DEFAULT (UINT64_C(7) * 24 * 60 * 60 * 1000)

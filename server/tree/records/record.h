@@ -55,7 +55,7 @@ struct session_record {
     struct bytes key; /* With the lineage, whose it is. Empty without TLS, or until it is bound. */
     uint64_t lineage;
     uint64_t ousted; /* It holds a lock that its key may no longer hold, and is left to run out. */
-    struct bytes vacancies; /* See zk/heirs.h. */
+    struct bytes vacancies; /* See ops/heirs.h. */
 };
 
 /* The numbers of these two are stored: never change one. */

@@ -1,5 +1,5 @@
 /* The swaps of rows that an entry has made and not yet committed. */
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 struct swap {
     void *before, *after;

@@ -1,7 +1,7 @@
 /* The use of each directory that has a quota. It follows from the rows, and is not stored.
  * A tree without quotas pays nothing; with them, a change looks at its node's ancestors. */
 #include "server/tree/quotas.h"
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #include <stdlib.h>
 

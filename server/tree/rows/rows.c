@@ -1,6 +1,6 @@
 /* The tables, and the indexes and totals that follow from them. No index needs another row to
  * exist, so rows may come and go in any order. */
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #include <stdlib.h>
 #include <xxhash.h>

@@ -1,6 +1,7 @@
 #include "server/tree/zk/view.h"
 
-#include "server/tree/ops/ops.h"
+#include "server/tree/path.h"
+#include "server/tree/rows/state.h"
 
 #include <sys/stat.h>
 

@@ -33,6 +33,9 @@ uint64_t zk_view_root(const struct tree *t);
 /* Whether only a client's long name may give a new node this name (names.h, N2). */
 bool zk_view_reserves(const struct tree *t, const struct node_record *parent, struct bytes name);
 
+/* Finds a child by the name that clients know; or NULL. */
+const struct znode *zk_child(const struct tree *t, uint64_t parent, struct bytes name);
+
 /* Checks no permission. Returns 0 or -ENOENT. */
 int zk_view_resolve(const struct tree *t, struct bytes path, struct node_record *node);
 

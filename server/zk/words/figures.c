@@ -3,7 +3,7 @@
 #include "server/zk/words/words.h"
 
 #include "lib/base.h"
-#include "server/core/core.h"
+#include "server/zab/zab.h"
 
 /* /zookeeper and its two children. ZooKeeper also counts its root twice, and those who move a tree
  * compare the two servers' counts. */
@@ -33,17 +33,17 @@ static struct link_counts count_links(const struct zk_port *port)
 
 static bool is_standalone(const struct zk_link *l)
 {
-    return core_members(service_core(l->service))->count == 1;
+    return zab_members(service_zab(l->service))->count == 1;
 }
 
 static bool leads_others(const struct zk_link *l)
 {
-    return core_status(service_core(l->service)).role == ZAB_LEADER && !is_standalone(l);
+    return zab_status(service_zab(l->service)).role == ZAB_LEADER && !is_standalone(l);
 }
 
 static const char *mode_of(const struct zk_link *l)
 {
-    uint8_t role = core_status(service_core(l->service)).role;
+    uint8_t role = zab_status(service_zab(l->service)).role;
 
     if (role == ZAB_LEADER)
         return is_standalone(l) ? "standalone" : "leader";
@@ -99,7 +99,7 @@ static void say_figures(struct zk_link *l, const struct figure *figures, size_t 
 
 static void say_leader_figures(struct zk_link *l, struct link_counts links)
 {
-    struct zab_status status = core_status(service_core(l->service));
+    struct zab_status status = zab_status(service_zab(l->service));
     struct series proposals = sizes_or_none(service_entry_sizes(l->service));
     const struct figure figures[] = {
         {"learners", status.followers},
@@ -119,14 +119,14 @@ static void say_leader_figures(struct zk_link *l, struct link_counts links)
 
 static void say_ensemble_figures(struct zk_link *l)
 {
-    const struct core *core = service_core(l->service);
-    uint8_t role = core_status(core).role;
+    const struct zab *zab = service_zab(l->service);
+    uint8_t role = zab_status(zab).role;
     const char *doing = role == ZAB_LEADER     ? "leading"
                         : role == ZAB_OBSERVER ? "observing"
                                                : "following";
 
     word_say(l, "zk_peer_state\t%s - broadcast\nzk_quorum_size\t%" PRIu32 "\n", doing,
-             members_voter_count(core_members(core)));
+             members_voter_count(zab_members(zab)));
 }
 
 /* The first lines come in the order of ZooKeeper 3.4, the last to have one. */

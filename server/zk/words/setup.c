@@ -1,7 +1,7 @@
 /* The words that tell how the server is set up. */
 #include "server/zk/words/words.h"
 
-#include "server/core/core.h"
+#include "server/zab/zab.h"
 
 #include <stdlib.h>
 
@@ -34,9 +34,9 @@ static void say_ensemble(struct zk_link *l, const struct members *members,
 
 void word_conf(struct zk_link *l)
 {
-    const struct core *core = service_core(l->service);
-    const struct members *members = core_members(core);
-    uint32_t id = core_status(core).id;
+    const struct zab *zab = service_zab(l->service);
+    const struct members *members = zab_members(zab);
+    uint32_t id = zab_status(zab).id;
     struct zk_host host = word_host(l);
 
     word_say(l, "clientPort=%d\nsecureClientPort=%d\n", host.port, host.tls_port);

@@ -1,4 +1,4 @@
-#include "server/tree/rows/edit.h"
+#include "server/tree/ops/edit.h"
 
 #include "server/tree/zk/acl.h"
 

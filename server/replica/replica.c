@@ -1,5 +1,4 @@
-/* replica.c: the tree as zab's state machine, and the part of zab that the service may use. */
-#include "server/core/replica_private.h"
+#include "server/replica/replica.h"
 
 #include "lib/base.h"
 #include "server/tree/past/past.h"
@@ -20,33 +19,37 @@ static void adopt(struct replica *r, struct tree *tree)
         tree_stream_past(tree, &r->past.stream);
 }
 
-void replica_init(struct replica *r, struct zab *zab, bool keeps_past)
+void replica_init(struct replica *r, bool keeps_past)
 {
-    *r = (struct replica){.zab = zab};
+    *r = (struct replica){0};
     past_lane_init(&r->past, keeps_past);
     adopt(r, tree_new());
 }
 
-static void apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes entry)
+void replica_free(struct replica *r)
 {
-    struct replica *r = context;
+    tree_free(r->tree);
+    past_lane_free(&r->past);
+}
 
-    r->hooks.apply(r->hooks.context, zxid, wall_ns, entry);
+static struct tree *tree_of(void *replica)
+{
+    return ((struct replica *)replica)->tree;
 }
 
 static uint64_t digest(void *context)
 {
-    return tree_digest(replica_tree(context));
+    return tree_digest(tree_of(context));
 }
 
 static uint32_t rules(void *context)
 {
-    return tree_rules(replica_tree(context));
+    return tree_rules(tree_of(context));
 }
 
 static void *begin_cut(void *context, bool whole)
 {
-    struct tree *tree = replica_tree(context);
+    struct tree *tree = tree_of(context);
 
     return whole ? tree_cut_all(tree) : tree_cut_changes(tree);
 }
@@ -133,7 +136,8 @@ static int install(void *context)
     adopt(r, r->incoming);
     add_past_job(r, PAST_JOB_INSTALL, tree_zxid(r->tree), (struct bytes){0});
     r->incoming = NULL;
-    r->hooks.installed(r->hooks.context);
+    if (r->on_installed)
+        r->on_installed(r->installed_context);
     tree_free(old);
     return 0;
 }
@@ -147,46 +151,10 @@ static void discard(void *context)
     add_past_job(r, PAST_JOB_DISCARD, 0, (struct bytes){0});
 }
 
-static void serving_changed(void *context)
-{
-    struct replica *r = context;
-
-    r->hooks.serving_changed(r->hooks.context);
-}
-
-static void members_changed(void *context)
-{
-    struct replica *r = context;
-
-    r->hooks.members_changed(r->hooks.context);
-}
-
-static void message_for_leader(void *context, uint32_t from, struct bytes message)
-{
-    struct replica *r = context;
-
-    r->hooks.message_for_leader(r->hooks.context, from, message);
-}
-
-static void message_from_leader(void *context, struct bytes message)
-{
-    struct replica *r = context;
-
-    r->hooks.message_from_leader(r->hooks.context, message);
-}
-
-static void round_confirmed(void *context, uint64_t round)
-{
-    struct replica *r = context;
-
-    r->hooks.round_confirmed(r->hooks.context, round);
-}
-
 struct zab_machine replica_machine(struct replica *r)
 {
     return (struct zab_machine){
         .context = r,
-        .apply = apply,
         .digest = digest,
         .rules = rules,
         .begin_cut = begin_cut,
@@ -199,93 +167,5 @@ struct zab_machine replica_machine(struct replica *r)
         .install = install,
         .discard = discard,
         .unloaded_bytes = unloaded_bytes,
-        .serving_changed = serving_changed,
-        .members_changed = members_changed,
-        .message_for_leader = message_for_leader,
-        .message_from_leader = message_from_leader,
-        .round_confirmed = round_confirmed,
     };
-}
-
-void replica_set_hooks(struct replica *r, const struct replica_hooks *hooks)
-{
-    r->hooks = *hooks;
-}
-
-struct tree *replica_tree(const struct replica *r)
-{
-    return r->tree;
-}
-
-int64_t replica_now_ms(const struct replica *r)
-{
-    return zab_now_ms(r->zab);
-}
-
-int64_t replica_wall_ns(const struct replica *r)
-{
-    return zab_wall_ns(r->zab);
-}
-
-int64_t replica_awake_ms(const struct replica *r)
-{
-    return zab_awake_ms(r->zab);
-}
-
-uint64_t replica_applied_zxid(const struct replica *r)
-{
-    return zab_applied_zxid(r->zab);
-}
-
-bool replica_is_serving(const struct replica *r)
-{
-    return zab_is_serving(r->zab);
-}
-
-bool replica_is_leader(const struct replica *r)
-{
-    return zab_is_leader(r->zab);
-}
-
-bool replica_is_current(const struct replica *r)
-{
-    return zab_is_current(r->zab);
-}
-
-bool replica_is_congested(const struct replica *r)
-{
-    return zab_is_congested(r->zab);
-}
-
-void replica_submit(struct replica *r, struct bytes entry)
-{
-    INVARIANT(entry.len <= REPLICA_ENTRY_BYTES_MAX);
-    zab_submit(r->zab, entry);
-}
-
-void replica_tell_leader(struct replica *r, struct bytes message)
-{
-    INVARIANT(message.len <= REPLICA_MESSAGE_BYTES_MAX);
-    zab_tell_leader(r->zab, message);
-}
-
-void replica_tell_server(struct replica *r, uint32_t id, struct bytes message)
-{
-    INVARIANT(message.len <= REPLICA_MESSAGE_BYTES_MAX);
-    zab_tell_server(r->zab, id, message);
-}
-
-uint64_t replica_begin_round(struct replica *r)
-{
-    return zab_begin_round(r->zab);
-}
-
-uint64_t replica_barrier_zxid(const struct replica *r)
-{
-    return zab_barrier_zxid(r->zab);
-}
-
-uint32_t replica_rules_spoken_by_all(const struct replica *r)
-{
-    return zab_rules_spoken_by_all(r->zab, tree_zxid(r->tree) == 0);
 }

@@ -1,6 +1,6 @@
 /* A cut walks the tables in the order of their keys. A row that is about to change before the walk
  * has reached it is written out first, and then passed over. */
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #include <stdlib.h>
 

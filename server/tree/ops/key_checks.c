@@ -2,6 +2,7 @@
  * operation's own and look at paths alone, so that no error tells what is outside the grants. */
 #include "server/tree/keys/private.h"
 #include "server/tree/locks/locks.h"
+#include "server/tree/ops/ops.h"
 #include "server/tree/zk/view.h"
 
 #include <unistd.h>
@@ -87,11 +88,6 @@ static int check_create(const struct op_context *c, uint64_t at, struct reach re
         return -EEXIST;
     /* Another host may be about to use the id, or still know a removed file by it. */
     return err == 0 && op->id != 0 && !client_has_taken_id(c->t, c->client, op->id) ? -EINVAL : err;
-}
-
-static enum key_level needed_to_lock(bool shared)
-{
-    return shared ? KEY_READ : KEY_WRITE;
 }
 
 /* Where a removed node was is not known. A key may lock one that it made, or keep its place. */
@@ -200,56 +196,4 @@ int key_check_write(const struct tree *t, const struct key_rights *rights, uint6
             return -ENOENT;
     }
     return key_user_may(rights, &node, W_OK) ? 0 : -EACCES;
-}
-
-static bool may_keep(const struct tree *t, const struct key_rights *rights, uint64_t node,
-                     struct bytes path, enum key_level needed)
-{
-    return !node_by_id(t, node) || key_level_below(t, rights, node, path) >= needed;
-}
-
-/* Returns whether it holds one that it may not. */
-static bool leave_queues(struct tree *t, uint64_t session, const struct key_rights *rights)
-{
-    const struct lock_record *lock;
-    bool holds = false;
-
-    for (uint64_t serial = 0; (lock = tree_next_session_lock(t, session, serial));) {
-        serial = lock->serial;
-        if (may_keep(t, rights, lock->node, (struct bytes){0}, needed_to_lock(lock->shared)))
-            continue;
-        if (lock->fence)
-            holds = true;
-        else if (lock->kind == LOCK_OF_FILE)
-            queue_leave(t, lock);
-        else
-            journal_remove(t, RECORD_LOCK, serial);
-    }
-    return holds;
-}
-
-bool key_trim_session(struct tree *t, const struct session_record *session)
-{
-    uint64_t id = session->id;
-    struct key_rights rights = key_rights_of_session(t, session);
-    struct node_record node = {0};
-
-    for (uint64_t serial = 0; (serial = pairs_next(&t->session_reservations, id, serial));) {
-        const struct reservation_record *r =
-            &row_by_key(t, RECORD_RESERVATION, serial)->reservation;
-        if (!may_keep(t, &rights, r->parent, r->name, KEY_WRITE))
-            journal_remove(t, RECORD_RESERVATION, serial);
-    }
-    bool holds = leave_queues(t, id, &rights);
-    journal_commit(t);
-    /* An ephemeral may stand for a lock, as in ZooKeeper's recipes, so a claim counts as one. */
-    while (tree_next_ephemeral(t, id, node.id, &node)) {
-        if (may_keep(t, &rights, node.id, (struct bytes){0}, KEY_WRITE))
-            continue;
-        holds |= node.life == COORD_CLAIM;
-        if (node.life == COORD_REGISTRATION)
-            edit_remove(t, &node);
-        journal_commit(t);
-    }
-    return holds;
 }

@@ -1,21 +1,14 @@
-/* state.h: the inside of a tree, for the files of this folder and those below it.
- *   ops/      judges a transaction's operations, as a local disk would
- *   zk/       the same by ZooKeeper's rules, and what its clients may see
- *   locks/    the locks of whole files and of byte ranges
- *   keys/     what each host's key may see and change
- *   past/     what each commit replaces, for the history
- *   rows/     the state in memory
- *   records/  the state as it is saved and loaded
+/* state.h: the inside of a tree, for the files of server/tree only.
  *
- * Nodes, sessions, locks, reservations and settings are rows that never change. rows.c swaps one
- * version of a row for the next and keeps the indexes true. journal.c notes each swap, and then
+ * Nodes, sessions, locks, reservations and settings are rows, and a row never changes. rows.c swaps
+ * one version of a row for the next and keeps the indexes true. journal.c notes each swap, and then
  * either undoes them all or commits them: only a commit reaches the observer, the digest and the
- * cuts. Every other file changes these rows through the journal, and reads them directly. */
+ * cuts. Every other file changes rows through the journal, and reads them directly. */
 #pragma once
 
 #include "lib/base.h"
-#include "server/tree/locks/index.h"
-#include "server/tree/past/stream.h"
+#include "server/tree/records/past_stream.h"
+#include "server/tree/rows/lock_index.h"
 #include "server/tree/rows/znode.h"
 #include "server/tree/tree.h"
 
@@ -147,7 +140,7 @@ void journal_remove(struct tree *t, int table, uint64_t key);
 void journal_commit(struct tree *t);
 void journal_undo(struct tree *t);
 
-/* records/cut.c */
+/* saving/cut.c */
 
 /* Call for each change of a row, so that open cuts can save `before`: its last committed version,
  * or NULL. */
@@ -224,6 +217,10 @@ int restore_apply(struct tree *t, uint64_t jump);
 /* Applies all of the transaction or none, and leaves its result in t->encoded_result. */
 void txn_apply(struct tree *t, const struct tree_entry *entry);
 
-/* zk/import.c */
+/* ops/set_key.c */
+
+int key_put(struct tree *t, const struct tree_entry *entry);
+
+/* ops/zk_import.c */
 
 int zk_import(struct tree *t, const struct tree_entry *entry, uint32_t *failed);

@@ -2,7 +2,7 @@
  * check nothing: their callers have. Records given to them are updated to match. */
 #pragma once
 
-#include "server/tree/state.h"
+#include "server/tree/rows/state.h"
 
 #define NODE_ID_END (UINT64_C(1) << COORD_ID_BITS)
 

@@ -1,4 +1,4 @@
-#include "server/tree/locks/index.h"
+#include "server/tree/rows/lock_index.h"
 
 #include "lib/base.h"
 

@@ -1,4 +1,4 @@
-/* index.h: the ways to find a lock's rows. Each leads to serial numbers. */
+/* lock_index.h: the ways to find a lock's rows. Each leads to serial numbers. */
 #pragma once
 
 #include "server/tree/records/record.h"

@@ -1,4 +1,4 @@
-/* stream.h: what a tree tells of its past, as it applies entries, for server/past to keep.
+/* past_stream.h: what a tree tells of its past, as it applies entries, for server/past to keep.
  * The tree holds the present, so the stream carries only what each commit has replaced.
  *   P1  Equal entries give equal streams.
  *   P2  A stream stays within one process: it is neither stored nor sent. */

@@ -1,4 +1,4 @@
-#include "server/tree/zk/heirs.h"
+#include "server/tree/ops/heirs.h"
 
 #include "lib/codec/varint.h"
 #include "server/tree/zk/view.h"

@@ -1,4 +1,4 @@
-#include "server/core/past_lane.h"
+#include "server/replica/past_lane.h"
 
 #include "lib/base.h"
 

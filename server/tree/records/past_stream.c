@@ -1,4 +1,4 @@
-#include "server/tree/past/stream.h"
+#include "server/tree/records/past_stream.h"
 
 #include "lib/base.h"
 

@@ -1,6 +1,6 @@
 /* Builds a tree from rows that may be damaged. Whatever passes is safe to apply entries to. */
 #include "server/tree/keys/private.h"
-#include "server/tree/rows/edit.h"
+#include "server/tree/ops/edit.h"
 
 static void begin(struct tree *t)
 {
