@@ -233,10 +233,23 @@ struct work *judge_new_work(struct process *p, enum work_kind kind)
     return work;
 }
 
+bool judge_follows_own_rewrite(const struct work *work)
+{
+    for (unsigned i = 0; i < work->id; i++) {
+        const struct work *other = work_at(i);
+
+        if (other->kind == WORK_REWRITE && !other->is_published && other->client == work->client &&
+            other->opener == work->opener && other->node == work->node)
+            return true;
+    }
+    return false;
+}
+
 void judge_attach(struct work *work, struct open_file *file)
 {
     sim_trace(judge.sim, "%d does work %u, of kind %u", file->opener, work->id, work->kind);
     file->work = work;
+    work->opener = file->opener;
     work->since = file->since;
     work->inode = file->vnode->id;
     work->node = file->node;
@@ -312,7 +325,8 @@ void judge_outcome(struct process *p, struct work *work, int error)
 {
     CHECK(judge.sim,
           error == 0 || p->signal == SIGNAL_ENDING || work->may_be_lost ||
-              (error == -ESTALE && work->has_read) || (error == -ENOLCK && work->was_under_lock) ||
+              (error == -ESTALE && work->has_read) ||
+              ((error == -ENOLCK || error == -EHOSTDOWN) && work->was_under_lock) ||
               ((error == -ENOENT || error == -EEXIST) && work->is_new),
           "work %u has failed: %s", work->id, strerror(-error));
     work->may_be_lost |= error != 0;

@@ -16,6 +16,7 @@ struct work {
     uint32_t id;
     enum work_kind kind;
     struct client *client;
+    pid_t opener;
     uint64_t since, inode, node;
     struct spot spot;
     bool is_new; /* The true tree did not have the node when it was opened. */
@@ -61,6 +62,8 @@ void judge_unlinked(struct process *p);
 /* Call before the open. The judge owns the work. */
 struct work *judge_new_work(struct process *p, enum work_kind kind);
 void judge_attach(struct work *work, struct open_file *file);
+/* Whether the opener of this work has a rewrite of the same file that is not published yet. */
+bool judge_follows_own_rewrite(const struct work *work);
 /* Adds cells to the work, and returns their bytes. */
 struct bytes judge_more_cells(struct work *work, size_t count);
 /* The writer has been told that the work is published. */

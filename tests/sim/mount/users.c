@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-enum { COMMANDS_MAX = 4, APPENDED_CELLS_MAX = 24, ROWS = 3, LOCKED_FD = 0, OVERSLEEP_ODDS = 20 };
+enum { COMMANDS_MAX = 4, APPENDED_CELLS_MAX = 24, ROWS = 3, LOCKED_FD = 0, OVERSLEEP_ODDS = 5 };
 
 #define ANY_OF(p, items) (items)[below(p, COUNT(items))]
 #define ALLOW(...) ((const int[]){__VA_ARGS__, 0})
@@ -164,7 +164,9 @@ static void append(struct process *p)
 
     if (fd < 0)
         return;
-    if (annals_content(judge_annals(), work->node)->count < APPENDED_CELLS_MAX &&
+    /* The mount would add the append to that rewrite, but to the judge a work has one open file. */
+    if (!judge_follows_own_rewrite(work) &&
+        annals_content(judge_annals(), work->node)->count < APPENDED_CELLS_MAX &&
         write_cells(p, fd, 1 + below(p, 3)))
         judge_success(work);
     close_perhaps(p, fd);
