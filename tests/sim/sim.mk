@@ -2,7 +2,7 @@
 
 SIM := $(BUILD)/tests/sim/sim
 SIM_OBJECTS := $(call objects,tests/sim/*.c fs/mount/cache/*.c)
-SIM_SERVER := $(call objects,$(foreach part,core native service tree watch zab,server/$(part)/*.c server/$(part)/*/*.c))
+SIM_SERVER := $(call objects,$(foreach part,core native replica service tree watch zab,server/$(part)/*.c server/$(part)/*/*.c))
 SIM_INPUTS := $(BUILD)/obj/tests/sim/main.o $(SIM_OBJECTS) $(SIM_SERVER) $(LIBCOORD)
 SIM_LDFLAGS := -Wl,--wrap=tree_apply
 SIM_SCRIPTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/zab_*_test.c))
