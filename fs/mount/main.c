@@ -1,5 +1,6 @@
 /* coordfs: mounts a cluster's tree. docs/architecture.md walks through it. */
 #include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/helper.h"
 #include "fs/mount/kernel/image.h"
 #include "fs/mount/kernel/loop.h"
@@ -11,6 +12,9 @@
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
+
+/* How long a mount with -o keep waits for a server, so that a healthy start is current. */
+enum { KEEPER_WAIT_MS = 500 };
 
 static struct options options;
 static struct daemon mount_daemon;
@@ -65,20 +69,35 @@ static bool has_heard_from_dns(const struct daemon *d)
     return is_ready_or_hopeless(d) || !coord_client_is_resolving(d->client);
 }
 
+static bool has_answer(const struct daemon *d)
+{
+    return coord_session_status(coord_client_session(d->client))->session != 0 ||
+           mount_obstacle(d->mount);
+}
+
 /* It also waits for a socket that is missing, since its server may be starting. */
 static void await_cluster(struct daemon *d)
 {
-    loop_await(d, has_heard_from_dns, INT64_MAX);
-    loop_await(d, is_ready_or_hopeless, clock_now_ms() + connect_wait_ms(d->options));
+    bool keeps = d->options->logic.keep;
+
+    if (keeps ? loop_await(d, has_answer, clock_now_ms() + KEEPER_WAIT_MS)
+              : loop_await(d, has_heard_from_dns, INT64_MAX))
+        loop_await(d, is_ready_or_hopeless, clock_now_ms() + connect_wait_ms(d->options));
     daemon_lock(d);
     const char *obstacle = mount_obstacle(d->mount);
 
     if (obstacle) {
         log_line("cannot mount %s: %s", d->options->logic.root ?: "the tree", obstacle);
+        daemon_unlock(d);
+        loop_stop(d); /* A revoked host's copy is removed first. */
         _exit(1);
     }
-    if (!mount_is_ready(d->mount))
-        client_give_up(d->client);
+    if (!mount_is_ready(d->mount)) {
+        client_log_trouble(d->client);
+        if (!keeps)
+            _exit(1);
+        log_line("serving only the kept copy meanwhile");
+    }
     daemon_unlock(d);
 }
 
@@ -94,6 +113,7 @@ static void start_mount(struct daemon *d, int argc, char **argv)
     loop_block_signals();
     d->guard = guard_new(!options.ignore_lock_loss);
     daemon_init(d, &options, NULL, NULL);
+    copy_file_open(d);
     daemon_unlock(d);
     if (chdir("/") != 0)
         err(1, "/");

@@ -63,6 +63,21 @@ struct call_inspection {
     bool locks_open_file;      /* F_OFD_SETLK or F_OFD_SETLKW. */
 };
 
+/* What `-o keep` has on the host's disk. */
+struct copy {
+    struct buffer rows; /* For each node, a 64-bit id and a sized row. */
+    int64_t moment_ns;  /* When it was last known to be current. 0: there is no copy. */
+    const char *paths;  /* Those that it was made for. Only the host fills them in. */
+};
+
+struct copy_job {
+    struct job job;
+    struct copy copy;
+    bool replaces; /* Otherwise a save changes the last copy, and an empty row removes a node. */
+
+    bool is_done; /* After a failed save the old copy is still whole. */
+};
+
 struct reply;
 struct order;
 
@@ -102,6 +117,10 @@ struct host {
      * mount's root. Copies what it is given. */
     void (*keep_unsent)(struct host *host, const char *path, uid_t uid, struct bytes bytes,
                         const char *why);
+
+    /* One at a time, and only with `-o keep`. A save is durable. The caller frees the rows. */
+    void (*load_copy)(struct host *host, struct copy_job *load);
+    void (*save_copy)(struct host *host, struct copy_job *save);
 
     /* Hands one replay to the helper (replay/order.h). Returns false if there is no helper. */
     bool (*send_order)(struct host *host, const struct order *order, size_t len);

@@ -91,6 +91,7 @@ struct cache {
     GPtrArray *batch;
     uint64_t listings_begun;
     size_t nodes_freed; /* Whoever returns their memory to the system resets it. */
+    bool doubts_ids;    /* The nodes may be another cluster's, which uses the same ids. */
 };
 
 /* An empty map from names, in the order of listings. */

@@ -30,7 +30,8 @@ static struct before *touch_subject(struct cache *c, const struct coord_stat *st
 {
     struct node *node = cache_find(c, stat->id);
 
-    if (node && node->stat.kind != stat->kind) {
+    if (node && (node->stat.kind != stat->kind ||
+                 (c->doubts_ids && node != c->root && node->stat.birth_ns != stat->birth_ns))) {
         batch_evict(c, node);
         cache_discard(c, node);
         node = NULL;
@@ -62,6 +63,13 @@ static void update_place(struct cache *c, struct node *node, const struct coord_
     cache_release(c, dir);
 }
 
+/* A restored cluster may have appended other bytes than the old one did. */
+static bool starts_with(struct bytes data, const struct value *value)
+{
+    return bytes_equal(bytes_of(data.at, MIN(data.len, value->bytes.len)),
+                       buffer_bytes(&value->bytes));
+}
+
 /* Runs while node->stat is still the old one. */
 static void update_value(struct node *node, const struct update *update)
 {
@@ -82,8 +90,7 @@ static void update_value(struct node *node, const struct update *update)
             value->mzxid = value->rewrite_zxid = 0; /* A transaction may write twice. */
         return;
     } else if (update->kind != UPDATE_WRITTEN && value &&
-               value->rewrite_zxid == entry->stat.rewrite_zxid &&
-               value->bytes.len <= entry->data.len) {
+               value->rewrite_zxid == entry->stat.rewrite_zxid && starts_with(entry->data, value)) {
         size_t known = value->bytes.len;
         if (known < entry->data.len)
             buffer_put(&value->bytes, entry->data.at + known, entry->data.len - known);

@@ -212,6 +212,8 @@ static void on_changed(void *context, const struct change *change)
 {
     struct mount *m = context;
 
+    if (m->keep)
+        keep_changed(m->keep, change);
     if (change->kind == CHANGE_STAT) {
         ephemerals_check(&m->ephemerals, change->node);
         inodes_changed(change->node);
@@ -244,6 +246,8 @@ void mount_start(struct mount *m, struct coord_session *session)
     mirror_init(&c->mirror, session, on_changed, m);
     if (m->options.root)
         mirror_confine(&c->mirror, m->options.root);
+    if (m->options.keep)
+        m->keep = keep_new(c, m->options.keep, m->options.mountpoint);
     inodes_init(&m->inodes);
     m->pasts = pasts_new();
     walks_init(&m->walks);
@@ -264,6 +268,16 @@ void mount_start(struct mount *m, struct coord_session *session)
     player_init(&m->player, &m->replays, m->root);
 }
 
+void mount_restore(struct mount *m, const struct copy *copy)
+{
+    keep_restore(m->keep, copy);
+}
+
+bool mount_is_saving(const struct mount *m)
+{
+    return m->keep && keep_is_finishing(m->keep);
+}
+
 bool mount_is_publishing(const struct mount *m)
 {
     return m->drafts.publishing.length > 0;
@@ -272,6 +286,7 @@ bool mount_is_publishing(const struct mount *m)
 void mount_stop(struct mount *m)
 {
     m->cluster.is_stopped = true;
+    waitlist_wake(&m->cluster.news);
     requests_wake_all(m);
     drafts_abandon(&m->drafts, -ENOTCONN);
 }
@@ -280,6 +295,7 @@ void mount_free(struct mount *m)
 {
     waiter_cancel(&m->lease_end);
     waiter_cancel(&m->trim);
+    g_clear_pointer(&m->keep, keep_free);
     player_destroy(&m->player);
     replay_queue_destroy(&m->replays);
     handles_destroy(&m->handles);

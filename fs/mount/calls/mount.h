@@ -13,6 +13,8 @@ struct mount_options {
     const char *root; /* The subtree to show, as a path from the tree's root; NULL for all. */
     /* The kernel leaves it to the mount to check modes, and to refuse writes if it is read-only. */
     bool checks_modes, is_read_only;
+    const char *keep;       /* The paths to keep (keep/keep.h), or NULL. */
+    const char *mountpoint; /* For the symlinks on those paths. */
 };
 
 /* For the session, with the mount as their context. */
@@ -21,6 +23,11 @@ extern const struct coord_handlers MOUNT_HANDLERS;
 struct mount *mount_new(struct host *host, struct mount_options options);
 /* Call before any of the handlers can run. */
 void mount_start(struct mount *m, struct coord_session *session);
+
+/* Call before the first connection, with what the host has saved. */
+void mount_restore(struct mount *m, const struct copy *copy);
+/* Whether a save of the kept copy is under way, or is due before a stopped mount ends. */
+bool mount_is_saving(const struct mount *m);
 
 /* Whether the root is listed and files can be created. */
 bool mount_is_ready(struct mount *m);

@@ -4,6 +4,7 @@
 
 #include "fs/mount/calls/mount.h"
 #include "fs/mount/inodes/walk.h"
+#include "fs/mount/keep/keep.h"
 #include "fs/mount/open/handle.h"
 #include "fs/mount/open/quota.h"
 #include "fs/mount/replay/events.h"
@@ -34,6 +35,7 @@ struct mount {
     struct player player;
     struct statuses statuses;
     GQueue requests;
+    struct keep *keep; /* NULL without -o keep. */
 
     struct inode *root;
     bool is_attached;

@@ -224,11 +224,24 @@ static bool is_in_touch(struct request *r)
     return false;
 }
 
+static bool may_be_stale(const struct request *r)
+{
+    const struct mount *m = r->mount;
+    enum call_kind kind = r->call.kind;
+    const char *name = kind == CALL_LOOKUP ? r->call.name : kind == CALL_READLINK ? NULL : "";
+
+    if (!m->keep)
+        return m->options.stale_reads;
+    return (m->options.stale_reads && !keep_is_restored(m->keep)) ||
+           (cluster_is_cut_off(&m->cluster) &&
+            keep_covers(m->keep, r->file->node, kind == CALL_GETATTR ? NULL : name));
+}
+
 bool request_may_read(struct request *r)
 {
     const struct mount_options *options = &r->mount->options;
 
-    return request_may_go_on(r) && (options->stale_reads || is_in_touch(r)) &&
+    return request_may_go_on(r) && (may_be_stale(r) || is_in_touch(r)) &&
            (!options->fresh_reads || request_catch_up(r));
 }
 

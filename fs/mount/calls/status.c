@@ -66,6 +66,10 @@ void status_read(struct request *r)
             m->drafts.unsent, m->statuses.serving ? "yes" : "no");
         if (*now->key.name)
             g_string_append_printf(text, "key=%s\n", now->key.name);
+        if (m->keep && keep_age_s(m->keep) < 0)
+            g_string_append(text, "copy_age=none\n");
+        else if (m->keep)
+            g_string_append_printf(text, "copy_age=%" PRId64 "\n", keep_age_s(m->keep));
     }
     size_t start = MIN(r->call.offset, text->len);
     request_reply_bytes(r, bytes_of(text->str + start, MIN(r->call.size, text->len - start)));

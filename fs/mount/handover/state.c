@@ -139,13 +139,6 @@ static void carry_groups(struct carrier *c, struct coord_caller *caller)
         carry_u32(c, (uint32_t *)&caller->groups[i]);
 }
 
-/* The block that mount_start() has asked for is not needed, and would keep the mount from rest. */
-static void stop_taking_ids(struct carrier *c, void *births)
-{
-    births_destroy(births);
-    mount_of(c)->births.asking = NULL;
-}
-
 static void index_ephemeral(struct carrier *c, void *object)
 {
     g_hash_table_insert(mount_of(c)->ephemerals.by_node, ((struct ephemeral *)object)->node,
@@ -256,7 +249,7 @@ CARRIER(value, VALUE)
 CARRIER(node, NODE)
 
 #define CACHE(F) F(nodes, VALUES, node) F(root, FRESH) F(hooks, FRESH) F(batch, FRESH) \
-    F(listings_begun, NUMBER) F(nodes_freed, FRESH)
+    F(listings_begun, NUMBER) F(nodes_freed, FRESH) F(doubts_ids, NUMBER)
 CARRIER(cache, CACHE)
 
 #define MIRROR(F) F(cache, PART, cache) F(session, FRESH) F(changed, FRESH) F(context, FRESH) \
@@ -352,7 +345,7 @@ CARRIER(creation, CREATION)
 CARRIER(birth, BIRTH)
 
 #define BIRTHS(F) F(cluster, FRESH) F(next_id, NUMBER) F(end_id, NUMBER) F(spare_id, NUMBER) \
-    F(asking, REPAIR, stop_taking_ids) F(session, NUMBER) F(key_zxid, NUMBER) \
+    F(asking, FRESH) F(session, NUMBER) F(key_zxid, NUMBER) \
     F(vanished, FRESH) F(context, FRESH)
 CARRIER(births, BIRTHS)
 
@@ -476,13 +469,35 @@ static void carry_requests(struct carrier *c, struct mount *m)
     carry_repair(c, withdraw_requests, m);
 }
 
+static void carry_held_node(struct carrier *c, void *slot)
+{
+    CARRY_POINTER(*(struct node **)slot, node);
+}
+
+static void carry_keep(struct carrier *c, struct mount *m)
+{
+    if (!m->keep)
+        return;
+    struct keep_legacy legacy = c->loads ? (struct keep_legacy){0} : keep_bequeath(m->keep);
+
+    CARRY_ARRAY(legacy.held, struct node *, held_node);
+    CARRY_TEXT(legacy.restored);
+    CARRY_NUMBER(legacy.current_ns);
+    if (!c->loads) {
+        g_array_unref(legacy.held);
+        g_free(legacy.restored);
+    } else if (legacy.held) {
+        keep_inherit(m->keep, legacy);
+    }
+}
+
 // clang-format off
 #define MOUNT(F) F(options, FRESH) F(cluster, PART, cluster) F(inodes, PART, inodes) F(pasts, FRESH) \
     F(walks, PART, walks) F(locks, PART, locks) F(births, PART, births) \
     F(ephemerals, PART, ephemerals) F(drafts, PART, drafts) F(quota, PART, quota) \
     F(handles, PART, handles) F(replays, PART, replay_queue) F(player, FRESH) \
-    F(statuses, PART, statuses) F(requests, BY, carry_requests) F(root, FRESH) \
-    F(is_attached, NUMBER) F(lease_end, ALARM, NULL) F(trim, FRESH)
+    F(statuses, PART, statuses) F(requests, BY, carry_requests) F(keep, BY, carry_keep) \
+    F(root, FRESH) F(is_attached, NUMBER) F(lease_end, ALARM, NULL) F(trim, FRESH)
 CARRIER(mount, MOUNT)
 // clang-format on
 

@@ -103,12 +103,11 @@ int64_t connect_wait_ms(const struct options *options)
     return CLAMP(options->timeout_ms, CONNECT_WAIT_MS_MIN, CONNECT_WAIT_MS_MAX);
 }
 
-void client_give_up(struct coord_client *client)
+void client_log_trouble(struct coord_client *client)
 {
     const char *trouble = coord_session_status(coord_client_session(client))->trouble;
 
     log_line("cannot reach the cluster: %s", *trouble ? trouble : "no answer");
-    _exit(1);
 }
 
 void daemon_init(struct daemon *d, const struct options *options,

@@ -20,6 +20,7 @@ struct daemon {
     struct mount *mount;
     struct guard *guard;
     struct child helper;
+    struct copy_file *copy; /* NULL without -o keep. */
 
     /* Owned by device.c. */
     struct fuse_session *fuse;
@@ -48,8 +49,8 @@ static inline struct daemon *daemon_of(struct host *host)
 struct coord_client *client_for(const struct options *options, struct coord_client_options client);
 /* How long a start waits for the cluster. */
 int64_t connect_wait_ms(const struct options *options);
-/* Call with the client's lock. Says why the cluster cannot be reached, and exits. */
-_Noreturn void client_give_up(struct coord_client *client);
+/* Call with the client's lock. Says why the cluster cannot be reached. */
+void client_log_trouble(struct coord_client *client);
 
 /* Returns with the lock, and starts to connect when that is let go. `resume` and `saved_names` are
  * those of client.h. The host's functions and the guard must be filled in. */

@@ -2,6 +2,7 @@
 #include "fs/mount/handover/state.h"
 #include "fs/mount/inodes/inode.h"
 #include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/device.h"
 
 #include <err.h>
@@ -25,12 +26,12 @@ struct image {
 
 // clang-format off
 #define MOUNT_OPTIONS(F) F(stale_reads, NUMBER) F(fresh_reads, NUMBER) F(root, TEXT) \
-    F(checks_modes, NUMBER) F(is_read_only, NUMBER)
+    F(checks_modes, NUMBER) F(is_read_only, NUMBER) F(keep, TEXT) F(mountpoint, TEXT)
 CARRIER(mount_options, MOUNT_OPTIONS)
 
 #define OPTIONS_FIELDS(F) F(source, TEXT) F(servers, TEXT) F(mountpoint, TEXT) F(keys, TEXT) \
-    F(unsent_dir, TEXT) F(timeout_ms, NUMBER) F(logic, PART, mount_options) F(foreground, NUMBER) \
-    F(insecure, NUMBER) F(ignore_lock_loss, NUMBER) F(no_exec, NUMBER)
+    F(unsent_dir, TEXT) F(state_dir, TEXT) F(timeout_ms, NUMBER) F(logic, PART, mount_options) \
+    F(foreground, NUMBER) F(insecure, NUMBER) F(ignore_lock_loss, NUMBER) F(no_exec, NUMBER)
 CARRIER(options, OPTIONS_FIELDS)
 
 #define GUARD(F) F(table_fd, NUMBER) F(socket, NUMBER) F(pid, NUMBER)
@@ -170,7 +171,8 @@ static void try_cluster(const struct options *o, const char *names)
     coord_client_unlock(client);
     if (sem_clockwait(&connected, CLOCK_MONOTONIC, &deadline) != 0) {
         coord_client_lock(client);
-        client_give_up(client);
+        client_log_trouble(client);
+        _exit(1);
     }
     coord_client_close(client, TRIAL_CLOSE_WAIT_MS);
 }
@@ -192,6 +194,7 @@ pid_t image_resume(struct daemon *d, struct options *options, int state_fd)
 
     if (!options->foreground)
         leave_terminal();
+    copy_file_reopen(d);
     device_open(d, image.fuse_fd);
     image_bequeath(d, false);
     /* The old guard watches until the new one exists. */

@@ -1,6 +1,7 @@
 #include "fs/mount/kernel/loop.h"
 #include "fs/host/proc.h"
 #include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/device.h"
 #include "fs/mount/kernel/upgrade.h"
 
@@ -40,9 +41,9 @@ bool loop_await(struct daemon *d, bool (*condition)(const struct daemon *d), int
         daemon_take_tick(d);
         bool holds = condition(d);
         daemon_unlock(d);
-        if (holds || clock_now_ms() >= deadline_ms || take_signal())
+        if (holds || clock_now_ms() >= deadline_ms ||
+            poll(&(struct pollfd){signal_fd, POLLIN, 0}, 1, CONDITION_CHECK_MS) > 0)
             return holds;
-        poll(&(struct pollfd){signal_fd, POLLIN, 0}, 1, CONDITION_CHECK_MS);
     }
 }
 
@@ -110,6 +111,21 @@ static bool has_published_all(const struct daemon *d)
     return !mount_is_publishing(d->mount);
 }
 
+static bool has_saved_all(const struct daemon *d)
+{
+    return !mount_is_saving(d->mount);
+}
+
+void loop_stop(struct daemon *d)
+{
+    daemon_lock(d);
+    mount_stop(d->mount);
+    daemon_unlock(d);
+    loop_await(d, has_saved_all, clock_now_ms() + LAST_COMMITS_WAIT_MS);
+    daemon_finish_jobs(d);
+    copy_file_close(d);
+}
+
 int loop_serve(struct daemon *d, void (*usable)(void))
 {
     device_start_answerer(d);
@@ -127,10 +143,7 @@ int loop_serve(struct daemon *d, void (*usable)(void))
     daemon_unlock(d);
     loop_await(d, has_published_all, clock_now_ms() + LAST_COMMITS_WAIT_MS);
 
-    daemon_lock(d);
-    mount_stop(d->mount);
-    daemon_unlock(d);
-    daemon_finish_jobs(d);
+    loop_stop(d);
     device_close(d);
     daemon_lock(d);
     child_finish(&d->helper);

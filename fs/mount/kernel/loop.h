@@ -12,6 +12,9 @@ void loop_block_signals(void);
 /* Runs the timer until the condition holds, or until the deadline or a signal; returns which. */
 bool loop_await(struct daemon *d, bool (*condition)(const struct daemon *d), int64_t deadline_ms);
 
+/* Fails the calls that wait, and lets the last jobs end. */
+void loop_stop(struct daemon *d);
+
 /* Serves until the mount is gone or a signal says to stop, and calls `usable` once it answers.
  * Then ends the session. Returns the exit status. */
 int loop_serve(struct daemon *d, void (*usable)(void));

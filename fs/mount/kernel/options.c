@@ -12,6 +12,7 @@
 
 enum { EXIT_USAGE = 2, MS_PER_S = 1000 };
 
+#define STATE_DIR_DEFAULT "/var/lib/coordfs-state"
 #define UNSENT_DIR_DEFAULT "/var/lib/coordfs-unsent"
 
 static const char USAGE[] =
@@ -27,6 +28,8 @@ static const char USAGE[] =
     "  -o insecure                plain TCP instead\n"
     "  -o root=PATH               mount only this subtree\n"
     "  -o session_timeout=SECONDS from 1 to 3600 (10)\n"
+    "  -o keep=PATH[:PATH...]     keep these subtrees readable through outages and boots\n"
+    "  -o state=DIR               where to keep them (" STATE_DIR_DEFAULT ")\n"
     "  -o stale_reads             serve the last known state while cut off\n"
     "  -o fresh_reads             ask the cluster before every read, so that none trails\n"
     "  -o lock_loss=kill|ignore   what to do to the holders of a lost lock (kill)\n"
@@ -104,6 +107,25 @@ static bool set_root(struct options *o, const char *path, char **error)
     return true;
 }
 
+static bool set_keep(struct options *o, const char *list, char **error)
+{
+    g_auto(GStrv) paths = g_strsplit(list, ":", 0);
+
+    free((char *)o->logic.keep);
+    o->logic.keep = text_format("%s", list);
+    for (char **path = paths; *path; path++) {
+        g_auto(GStrv) names = g_strsplit(*path, "/", 0);
+        bool is_good = **path == '/';
+
+        for (char **name = names; *name; name++)
+            is_good &= !**name || coord_name_check(bytes_of_text(*name)) == 0;
+        if (!is_good)
+            return text_fail(
+                error, "keep takes paths from the mount's root, such as /config, not '%s'", *path);
+    }
+    return true;
+}
+
 static bool set_option(void *context, const char *name, const char *value, char **error)
 {
     struct options *o = context;
@@ -125,6 +147,10 @@ static bool set_option(void *context, const char *name, const char *value, char 
         return replace(&o->keys, text_absolute_path(value));
     if (strcmp(name, "root") == 0)
         return set_root(o, value, error);
+    if (strcmp(name, "keep") == 0)
+        return set_keep(o, value, error);
+    if (strcmp(name, "state") == 0)
+        return replace(&o->state_dir, text_absolute_path(value));
     if (strcmp(name, "unsent") == 0)
         return replace(&o->unsent_dir, text_absolute_path(value));
     if (strcmp(name, "session_timeout") == 0)
@@ -190,16 +216,21 @@ void options_parse(struct options *o, int argc, char **argv)
         .timeout_ms = COORD_SESSION_TIMEOUT_MS_DEFAULT,
         .unsent_dir = geteuid() == 0 ? text_format(UNSENT_DIR_DEFAULT)
                                      : text_format("%s/coordfs-unsent", g_get_user_state_dir()),
+        .state_dir = geteuid() == 0 ? text_format(STATE_DIR_DEFAULT)
+                                    : text_format("%s/coordfs-state", g_get_user_state_dir()),
         .logic.checks_modes = geteuid() != 0};
     read_flags(o, argc, argv, lists);
     if (argc - optind != 2)
         errx(EXIT_USAGE, "give SERVERS and MOUNTPOINT; see coordfs --help");
     o->source = argv[optind];
     o->mountpoint = text_absolute_path(argv[optind + 1]);
+    o->logic.mountpoint = g_canonicalize_filename(o->mountpoint, NULL);
     read_source(o);
     set_options(o, lists->str);
     if (o->logic.stale_reads && o->logic.fresh_reads)
         errx(EXIT_USAGE, "stale_reads and fresh_reads rule each other out: give one");
+    if (o->logic.keep && o->logic.fresh_reads)
+        errx(EXIT_USAGE, "keep and fresh_reads rule each other out: give one");
     if (!o->servers)
         errx(EXIT_USAGE, "%s: there is no 'servers' line under [" CONFIG_MOUNT "]", o->source);
 }

@@ -7,7 +7,7 @@ struct options {
     const char *source; /* SERVERS as it was given. */
     char *servers, *mountpoint;
     char *keys;
-    char *unsent_dir;
+    char *unsent_dir, *state_dir;
     uint32_t timeout_ms;
     struct mount_options logic;
     bool foreground, insecure, ignore_lock_loss;

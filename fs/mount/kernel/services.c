@@ -1,6 +1,7 @@
 #include "fs/mount/kernel/services.h"
 #include "fs/host/proc.h"
 #include "fs/mount/kernel/callers.h"
+#include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/replies.h"
 #include "fs/mount/kernel/sharers.h"
 #include "fs/mount/kernel/unsent.h"
@@ -95,6 +96,8 @@ const struct host REAL_HOST = {
     .mark_forks = sharers_mark_forks,
     .search_sharers = sharers_search,
     .keep_unsent = unsent_keep,
+    .load_copy = copy_file_load,
+    .save_copy = copy_file_save,
     .send_order = send_order,
     .guard_renew = renew,
     .guard_add_lock = add_lock,

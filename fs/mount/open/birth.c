@@ -24,7 +24,6 @@ void births_init(struct births *births, struct cluster *c, typeof(births->vanish
                  void *context)
 {
     *births = (struct births){.cluster = c, .vanished = vanished, .context = context};
-    take_ids(births);
 }
 
 void births_destroy(struct births *births)
@@ -40,10 +39,10 @@ void births_connected(struct births *births)
     const struct coord_status *status = cluster_status(births->cluster);
 
     if (status->key.is_limited &&
-        (status->session != births->session || status->key.zxid != births->key_zxid)) {
+        (status->session != births->session || status->key.zxid != births->key_zxid))
         births->next_id = births->end_id = births->spare_id = 0;
+    if (births->next_id == births->end_id)
         take_ids(births);
-    }
     births->session = status->session;
     births->key_zxid = status->key.zxid;
 }
