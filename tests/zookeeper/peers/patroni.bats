@@ -66,6 +66,8 @@ sql_says() {
     start_patroni 2
     eventually sql 1 'create table kept as select 1 as n'
     eventually sql_says 2 'select n from kept' 1
+    # Patroni ignores a change of its config that comes while it bootstraps a replica.
+    eventually grep -q 'a secondary, and following' pg2.log
 
     lock=$(attribute "$nodes/leader" czxid)
     leader=$(cluster leader)
