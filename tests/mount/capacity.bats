@@ -50,6 +50,7 @@ use_directory_of() {
     assert_equal "$(grep -h ^session= "$CLUSTER_DIR"/m?/@status)" "$sessions"
 }
 
+# bats test_tags=root
 @test "a mount's memory falls again when the kernel forgets its inodes" {
     cluster_up --servers 1
     before=$(memory_kb m2)
@@ -74,10 +75,10 @@ use_directory_of() {
     cluster start
     cluster kill s1
     mkdir view
-    coordfs "$(cluster address s3)" view -o insecure 3>&- 4>&-
+    coordfs "$(cluster address s3)" view -o "insecure,root=$TREE_TOP" 3>&- 4>&-
     put view/0 0
     find view -type f -exec cat {} + | sort -n | cmp - <(seq 0 $((FILES / 2)))
-    umount view
+    fusermount3 -u view
 }
 
 @test "past the quota writes give ENOSPC; removing works, and makes room" {
@@ -90,6 +91,7 @@ use_directory_of() {
     cmp value "$A/5"
 }
 
+# bats test_tags=root
 @test "a leader whose disk is full steps down, loses nothing, and returns when there is room" {
     for server in s1 s2 s3; do mount --mkdir -t tmpfs -o size=256m,mode=700 tmpfs cluster/$server; done
     cluster_up --mounts 1

@@ -1,7 +1,6 @@
 #!/usr/bin/env bats
 # Random system calls give the same results on a mount as on a local file system.
-# SEEDS and STEPS choose the runs.
-# bats file_tags=root
+# SEEDS and STEPS choose the runs. random-calls acts as several users, so its tests need root.
 
 load ../helpers
 
@@ -17,6 +16,7 @@ assert_same_results() {
 # compare_across 'TOOL [MODE]' SEED DIR... has a tool take turns in the same new directory of each DIR.
 compare_across() {
     local tool mode seed=$2 reference=/run/reference.$BATS_TEST_NUMBER dir dirs=()
+    ((EUID == 0)) || reference=$PWD/reference
     read -r tool mode <<<"$1"
     for dir in "${@:3}"; do dirs+=("$dir/$seed"); done
     mkdir -p "$reference"
@@ -49,10 +49,12 @@ compare_with_local() {
     kill $!
 }
 
+# bats test_tags=root
 @test "results, errors and final trees agree, and a remote watcher rebuilds the tree from events" {
     for seed in ${SEEDS:-32 40 41 65 106}; do compare_with_local "$seed"; done
 }
 
+# bats test_tags=root
 @test "watchers end on the true tree when all mounts change it at once" {
     chmod 777 "$A"
     settle
@@ -78,6 +80,7 @@ compare_with_local() {
     done
 }
 
+# bats test_tags=root
 @test "successive changes on different mounts, without settling, give a disk's results and tree" {
     for seed in ${SEEDS:-1 3}; do compare_across 'random-calls changes' "$seed" "$A" "$B" "$C"; done
 }
@@ -90,6 +93,7 @@ compare_with_local() {
     for seed in ${SEEDS:-2 3}; do compare_across random-locks "$seed" "$A" "$B" "$C"; done
 }
 
+# bats test_tags=root
 @test "with fresh_reads all calls, reads too, can take turns on different mounts" {
     for host in m1 m2 m3; do remount $host fresh_reads; done
     for seed in ${SEEDS:-32}; do compare_across 'random-calls all' "$seed" "$A" "$B" "$C"; done

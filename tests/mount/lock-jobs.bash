@@ -170,8 +170,8 @@ bystander_with_the_pid_of_a_locker() {
 # A shared lock cannot pass a waiter, so this one lets the others lock first.
 bystander_waiting_for_the_lock() {
     local other
-    for other in that_has_{unlocked,handed_the_lock_on} with_the_pid_of_a_locker parent_of_a_process_lock; do
-        eventually test -s "bystander_$other.times"
+    for other in "${BYSTANDERS[@]}"; do
+        [[ $other == "$2" ]] || eventually test -s "$other.times"
     done
     flock "$1" true &
     exec ./worker "$2"
