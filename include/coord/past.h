@@ -42,6 +42,9 @@ enum coord_past_kind {
     /* `text` is a page of the path's changes, from the moment backwards, for coord_change_take().
      * `zxid` is the moment to ask for next, or 0 at the end. */
     COORD_PAST_LOG,
+    /* As LIST, but a small file that the caller may read comes as from READ. */
+    COORD_PAST_READ_CHILDREN,
+    COORD_PAST_KINDS,
 };
 
 /* The subject is whatever was at the path that `path` below node `at` has now. The caller is judged

@@ -23,7 +23,7 @@ int coord_past_query_decode(struct bytes input, struct coord_past_query *query)
 {
     struct reader r = reader_of(input);
 
-    query->kind = (uint8_t)reader_varint_up_to(&r, COORD_PAST_LOG);
+    query->kind = (uint8_t)reader_varint_up_to(&r, COORD_PAST_KINDS - 1);
     query->at = reader_varint(&r);
     query->path = reader_counted(&r);
     query->moment.kind = (uint8_t)reader_varint_up_to(&r, COORD_AT_AGO);

@@ -7,7 +7,7 @@
 
 #include <unistd.h>
 
-enum { NAMES_A_PAGE = 256 };
+enum { NAMES_A_PAGE = 256, LISTED_DATA_BYTES_MAX = 2048 };
 
 /* A time in which one directory was at the query's path, and the caller could list it. */
 struct tenancy {
@@ -17,6 +17,7 @@ struct tenancy {
 struct reply {
     struct coord_answer answer;
     struct buffer data, text, children;
+    bool reads_children;
 };
 
 /* What the key may do now at the query's path, or at a name in it. */
@@ -140,8 +141,18 @@ static int compare_names(const void *a, const void *b)
     return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
+/* A child that is left unread is asked for by itself, and that answer says what is in the way. */
+static void read_child(struct inquiry *q, const struct sight *sight, struct buffer *data,
+                       struct coord_entry *child)
+{
+    data->len = 0;
+    if (sight->version.kind == COORD_FILE && sight->version.size <= LISTED_DATA_BYTES_MAX &&
+        read_data(q, sight, data) == 0)
+        *child = (struct coord_entry){sight_stat(sight), child->name, buffer_bytes(data), true};
+}
+
 static void put_child(struct inquiry *q, const GArray *tenancies, struct bytes name,
-                      struct buffer *out)
+                      struct reply *r)
 {
     struct coord_entry child = {.name = name};
     enum key_level level = level_of(q, name);
@@ -154,10 +165,12 @@ static void put_child(struct inquiry *q, const GArray *tenancies, struct bytes n
             sight.version.since > t->through ||
             (level == KEY_WAY && sight.version.kind != COORD_DIRECTORY))
             continue;
-        if (q->query->kind == COORD_PAST_LIST && !(sight.version.flags & PAST_FORGOTTEN))
+        if (q->query->kind != COORD_PAST_NAMES && !(sight.version.flags & PAST_FORGOTTEN))
             child.stat =
                 (struct coord_stat){.id = sight.version.id, .kind = (uint8_t)sight.version.kind};
-        wire_answer_put_child(out, &child, WIRE_VERSION);
+        if (r->reads_children && child.stat.id != 0)
+            read_child(q, &sight, &r->data, &child);
+        wire_answer_put_child(&r->children, &child, WIRE_VERSION);
         return;
     }
 }
@@ -180,7 +193,7 @@ static void put_children(struct inquiry *q, const GArray *tenancies, struct repl
         if (i > 0 && strcmp(names->pdata[i], names->pdata[i - 1]) == 0)
             continue;
         if (strcmp(names->pdata[i], PAST_LOST_NAMES) != 0)
-            put_child(q, tenancies, name, &r->children);
+            put_child(q, tenancies, name, r);
         if (++count == NAMES_A_PAGE)
             buffer_put(&r->text, name.at, name.len);
     }
@@ -205,6 +218,7 @@ static int list(struct inquiry *q, const struct sight *sight, struct reply *r)
     if (error != 0)
         return error;
     g_array_append_val(tenancies, tenancy);
+    r->reads_children = q->query->kind == COORD_PAST_READ_CHILDREN && sight_permits(q, sight, X_OK);
     put_children(q, tenancies, r);
     return sight_has_lost_names(q, tenancy.directory, zxid) ? -COORD_EFORGOTTEN : 0;
 }
@@ -259,7 +273,7 @@ static int inquire(struct inquiry *q, struct reply *r)
     error = sight.error;
     if (query->kind == COORD_PAST_STAT) {
         buffer_put(&r->text, query->path.at, query->path.len);
-    } else if (query->kind == COORD_PAST_LIST) {
+    } else if (query->kind == COORD_PAST_LIST || query->kind == COORD_PAST_READ_CHILDREN) {
         error = list(q, &sight, r);
     } else if (error == 0) {
         error = read_data(q, &sight, &r->data);

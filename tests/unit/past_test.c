@@ -386,6 +386,25 @@ TEST(the_past_is_for_those_who_could_read_it_then)
     assert_log("d/f", "c");
 }
 
+TEST(a_listing_brings_only_the_values_that_could_be_read)
+{
+    OK(&f.a, MKDIR("d"), MKFILE("d/open", .data = TEXT("old")),
+       MKFILE("d/purged", .data = TEXT("secret")), MKFILE("d/shut", .data = TEXT("secret")),
+       CHMOD("d/shut", 0600));
+    uint64_t then = f.zxid;
+    OK(&f.a, SET("d/open", "new"), SET("d/purged", "x"), CHMOD("d", 0744));
+    uint64_t unsearchable = f.zxid;
+    OK(&f.a, OP(PURGE, "d/purged"));
+    p.caller.uid = 7;
+
+    assert_int_equal(ask(COORD_PAST_READ_CHILDREN, "d", then), 0);
+    assert_int_equal(p.answer.child_count, 3);
+    assert_text(p.answer.children[0].data, "old");
+    assert_false(p.answer.children[1].has_data || p.answer.children[2].has_data);
+    assert_int_equal(ask(COORD_PAST_READ_CHILDREN, "d", unsearchable), 0);
+    assert_false(p.answer.children[0].has_data);
+}
+
 TEST(and_whose_key_may_read_the_path_now)
 {
     struct buffer grants = {0};
@@ -400,7 +419,7 @@ TEST(and_whose_key_may_read_the_path_now)
     assert_names(COORD_PAST_LIST, "a", f.zxid - 1, "web");
     assert_names(COORD_PAST_NAMES, "a", f.zxid, "web");
     assert_log("a", "");
-    for (int kind = 0; kind <= COORD_PAST_LOG; kind++)
+    for (int kind = 0; kind < COORD_PAST_KINDS; kind++)
         assert_int_equal(ask((uint8_t)kind, "a/db", f.zxid - 1), -ENOENT);
     buffer_free(&grants);
 }
@@ -565,6 +584,7 @@ int main(void)
         PAST_CASE(history_can_be_turned_off_and_on),
         PAST_CASE(the_log_follows_a_path_and_names_each_author),
         PAST_CASE(the_past_is_for_those_who_could_read_it_then),
+        PAST_CASE(a_listing_brings_only_the_values_that_could_be_read),
         PAST_CASE(and_whose_key_may_read_the_path_now),
         PAST_CASE(a_purge_takes_values_from_the_file_and_leaves_the_log),
         PAST_CASE(a_store_that_is_ahead_passes_over_what_is_replayed),

@@ -35,7 +35,7 @@ int past_path_ask(const struct past_path *p, uint8_t kind, const char *path,
 }
 
 int past_path_each_child(const struct past_path *p, uint8_t kind, const char *path,
-                         past_name_visitor *visit, void *context)
+                         past_child_visitor *visit, void *context)
 {
     struct coord_past_query query = {
         .kind = kind, .path = bytes_of_text(path), .moment = {COORD_AT_ZXID, p->zxid}};
@@ -49,7 +49,7 @@ int past_path_each_child(const struct past_path *p, uint8_t kind, const char *pa
             char *child = text_format("%s%s%.*s", path, *path ? "/" : "", (int)name.len,
                                       (const char *)name.at);
 
-            error = visit(context, child);
+            error = visit(context, child, &a.answer.children[i]);
             free(child);
         }
         query.cursor = a.answer.text;
@@ -66,16 +66,21 @@ struct walk {
     char *failed;
 };
 
-static int walk_from(void *walk, const char *path)
+/* `node` is what the listing of its directory has told. */
+static int walk_from(void *walk, const char *path, const struct coord_entry *node)
 {
     struct walk *w = walk;
     const char *below = path_below(path, w->top->path);
-    int error = past_path_ask(w->top, COORD_PAST_READ, path, &w->node);
+    int error = 0;
 
+    if (!node->has_data) {
+        error = past_path_ask(w->top, COORD_PAST_READ, path, &w->node);
+        node = &w->node.answer.node;
+    }
     if (error == 0)
-        error = w->visit(w->context, below, &w->node.answer.node);
-    if (error == 0 && w->node.answer.node.stat.kind == COORD_DIRECTORY)
-        error = past_path_each_child(w->top, COORD_PAST_LIST, path, walk_from, w);
+        error = w->visit(w->context, below, node);
+    if (error == 0 && node->stat.kind == COORD_DIRECTORY)
+        error = past_path_each_child(w->top, COORD_PAST_READ_CHILDREN, path, walk_from, w);
     if (error != 0 && !w->failed)
         w->failed = text_format("%s", below);
     return error;
@@ -85,7 +90,7 @@ int past_path_walk(const struct past_path *p, past_node_visitor *visit, void *co
                    char **failed)
 {
     struct walk w = {.top = p, .visit = visit, .context = context};
-    int error = walk_from(&w, p->path);
+    int error = walk_from(&w, p->path, &(struct coord_entry){0});
 
     control_answer_free(&w.node);
     *failed = w.failed;

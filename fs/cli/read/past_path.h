@@ -19,12 +19,12 @@ int past_path_find(struct past_path *p, const char *path, unsigned flags, const 
 int past_path_ask(const struct past_path *p, uint8_t kind, const char *path,
                   struct control_answer *a);
 
-typedef int past_name_visitor(void *context, const char *child_path);
+typedef int past_child_visitor(void *context, const char *path, const struct coord_entry *child);
 
-/* Visits each child of `path`, until a visit returns an error. `kind` is COORD_PAST_LIST or
- * COORD_PAST_NAMES. */
+/* Visits each child of `path`, until a visit returns an error. `kind` is one of the
+ * COORD_PAST_ kinds that list. */
 int past_path_each_child(const struct past_path *p, uint8_t kind, const char *path,
-                         past_name_visitor *visit, void *context);
+                         past_child_visitor *visit, void *context);
 
 typedef int past_node_visitor(void *context, const char *path, const struct coord_entry *node);
 

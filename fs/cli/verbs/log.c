@@ -204,7 +204,7 @@ static int take_page(struct log *log, const char *path, struct bytes page)
     return error;
 }
 
-static int take_path(void *context, const char *path)
+static int take_path(void *context, const char *path, const struct coord_entry *listed)
 {
     struct log *log = context;
     struct coord_past_query query = {.kind = COORD_PAST_LOG,
@@ -213,6 +213,7 @@ static int take_path(void *context, const char *path)
     struct control_answer a = {0};
     int error;
 
+    (void)listed;
     do {
         error = control_ask_past(log->top.location.status_fd, &query, &a);
         if (error == 0)
@@ -245,7 +246,7 @@ static int run_log(const struct args *args)
     int error = past_path_find(&log.top, log.shown_top, LOCATION_FRESH, COORD_NAME_NOW);
 
     if (error == 0)
-        error = take_path(&log, log.top.path);
+        error = take_path(&log, log.top.path, NULL);
     progress_end();
 
     struct line *lines = (void *)log.lines.at;
