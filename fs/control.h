@@ -44,6 +44,7 @@ struct control_chunk {
  * catches up first for a COORD_PAST_MOMENT. */
 #define CONTROL_ASK_PAST _IO(CONTROL_MAGIC, 8)
 
-/* The directory and its published children, without data, as of the answer's zxid. The request is
- * empty for all children, which takes the right to read the directory, or else the name of one. */
+/* The directory and its published children, as of the answer's zxid. The request is
+ * empty for all children, which takes the right to read the directory, or else the name of one.
+ * With all children, the small files that the caller may read come with their data. */
 #define CONTROL_LIST _IO(CONTROL_MAGIC, 9)

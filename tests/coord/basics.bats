@@ -248,6 +248,19 @@ EOF
     grep -qF '"data":"one\n\"two\"\t\udcff\u001b é\nagain\n"' tree.json
 }
 
+@test "tree shows a small file as it does by itself, and only to those who may read it" {
+    coord create --ttl 1h "$A/timed" x
+    echo secret >"$A/private"
+    chmod 600 "$A/private"
+    touch -d '1969-12-31 12:00:00.5' "$A/private"
+    run -0 coord tree --json "$A"
+    assert_line "$(coord tree --json "$A/timed")"
+    assert_line "$(coord tree --json "$A/private")"
+    run -0 as_nobody coord tree "$A"
+    assert_line '  private'
+    assert_line '  timed = x'
+}
+
 @test "values and lists of a lock's users are read whole at any length" {
     for size in 0 2047 2048 2049 4096 300000; do
         head -c $size /dev/urandom | base64 -w0 | head -c $size >value

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { FIELD_BYTES_MAX = 64, MS_PER_S = 1000 };
+enum { FIELD_BYTES_MAX = 64, MS_PER_S = 1000, NS_PER_S = 1000000000 };
 
 static const char *const counters[NODE_COUNTERS] = {"version", "cversion", "czxid", "mzxid",
                                                     "children"};
@@ -57,6 +57,24 @@ int node_fields_read(int fd, struct node_fields *fields)
     if (error == 0 && S_ISREG(fields->stat.st_mode))
         error = node_text(fd, "owner", &fields->owner);
     return error == -ENODATA ? 0 : error;
+}
+
+void node_fields_of_file(const struct coord_stat *file, struct node_fields *fields)
+{
+    uint64_t numbers[] = {file->version, file->cversion, file->czxid, file->mzxid, file->children};
+
+    fields->stat = (struct stat){
+        .st_ino = file->id,
+        .st_mode = S_IFREG | file->mode,
+        .st_uid = file->uid,
+        .st_gid = file->gid,
+        .st_size = file->size,
+        .st_mtim.tv_sec = file->mtime_ns / NS_PER_S - (file->mtime_ns % NS_PER_S < 0),
+    };
+    fields->has_counters = true;
+    memcpy(fields->counters, numbers, sizeof fields->counters);
+    fields->ttl_ms = file->ttl_ms;
+    fields->owner.len = fields->lock.len = 0;
 }
 
 void node_fields_print_field(struct printer *out, const char *name, struct bytes value,

@@ -1,7 +1,7 @@
 /* node_fields.h: the fields that stat and tree tell of a node, as text or as JSON. */
 #pragma once
 
-#include <coord/bytes.h>
+#include <coord/node.h>
 
 #include <sys/stat.h>
 
@@ -23,6 +23,9 @@ struct printer {
 
 /* Reads all fields but `lock`, from one version of the node. */
 int node_fields_read(int fd, struct node_fields *fields);
+
+/* Takes them from the stat of a file that has no owner. */
+void node_fields_of_file(const struct coord_stat *file, struct node_fields *fields);
 
 /* Prints all fields but `lock`, and leaves a JSON object open for more fields. */
 void node_fields_print(struct printer *out, const char *path, const struct node_fields *fields);

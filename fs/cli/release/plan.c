@@ -33,6 +33,7 @@ struct pair {
     const struct image_node *wanted; /* NULL if the name should be free. */
     uint64_t zxid;                   /* The zxid at which `is` was read. */
     uint32_t dir_mode;
+    const struct bytes *data; /* That of `is`, or NULL if the listing did not bring it. */
 };
 
 static void print_change(const struct planner *p, const char *verb, const char *path)
@@ -162,13 +163,16 @@ static int plan_children(struct planner *p, const struct pair *parent, int dir, 
         struct bytes name = order <= 0 ? is->children[i].name : bytes_of_text(wanted[w].name);
         char *text = text_format("%.*s", (int)name.len, (const char *)name.at);
         char *path = path_join(parent->path, text);
+        const struct bytes *data =
+            order <= 0 && is->children[i].has_data ? &is->children[i].data : NULL;
         struct pair pair = {dir,
                             text,
                             path,
                             order <= 0 ? &is->children[i++].stat : NULL,
                             order >= 0 ? &wanted[w++] : NULL,
                             is->zxid,
-                            is->node.stat.mode};
+                            is->node.stat.mode,
+                            data};
 
         persistent += pair.is && pair.is->owner == 0;
         error = plan_pair(p, &pair, any_stays);
@@ -302,6 +306,8 @@ static int plan_pair(struct planner *p, const struct pair *pair, bool *stays)
         error = pair->wanted ? -EEPHEMERAL : 0;
     } else if (pair->wanted && pair->wanted->is_way) {
         error = pass_through(p, pair);
+    } else if (pair->data && pair->wanted && pair->wanted->stat.kind == COORD_FILE) {
+        error = update(p, pair, -1, bytes_equal(*pair->data, buffer_bytes(&pair->wanted->data)));
     } else {
         error = plan_existing(p, pair, stays);
     }
@@ -319,7 +325,7 @@ static int plan_name(struct planner *p, int dir, const char *name, const char *p
     struct control_answer listing = {0};
     const struct coord_answer *is = &listing.answer;
     int error = control_list(dir, *name ? name : ".", &listing);
-    struct pair pair = {dir, name, path, NULL, wanted, is->zxid, is->node.stat.mode};
+    struct pair pair = {dir, name, path, NULL, wanted, is->zxid, is->node.stat.mode, NULL};
     bool stays = false;
 
     if (!*name)

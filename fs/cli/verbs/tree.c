@@ -1,6 +1,7 @@
 /* tree.c: `coord tree`. */
 #include "fs/cli/io/path.h"
 #include "fs/cli/io/report.h"
+#include "fs/cli/read/control.h"
 #include "fs/cli/read/listing.h"
 #include "fs/cli/read/location.h"
 #include "fs/cli/read/node.h"
@@ -71,7 +72,21 @@ static int read_outline(int fd, struct node_fields *fields)
     return error == -ENODATA ? 0 : error;
 }
 
-static int print_node(struct tree *tree, int fd, const char *path, const char *name, int depth)
+static void print_node(struct tree *tree, const char *path, const char *name, int depth,
+                       bool has_value)
+{
+    if (!tree->out.json) {
+        print_branch(tree, name, depth);
+        return;
+    }
+    node_fields_print(&tree->out, path, &tree->fields);
+    fputs(",\"data\":", stdout);
+    if (has_value)
+        quote_json(buffer_bytes(&tree->value));
+    puts(has_value ? "}" : "null}");
+}
+
+static int read_and_print(struct tree *tree, int fd, const char *path, const char *name, int depth)
 {
     int error =
         tree->out.json ? node_fields_read(fd, &tree->fields) : read_outline(fd, &tree->fields);
@@ -81,36 +96,68 @@ static int print_node(struct tree *tree, int fd, const char *path, const char *n
         error = read_value(tree, fd);
     if (error != 0 && error != -EACCES)
         return error;
-    if (!tree->out.json) {
-        print_branch(tree, name, depth);
-        return 0;
-    }
-    node_fields_print(&tree->out, path, &tree->fields);
-    fputs(",\"data\":", stdout);
-    if (error == 0)
-        quote_json(buffer_bytes(&tree->value));
-    puts(error == 0 ? "}" : "null}");
+    print_node(tree, path, name, depth, error == 0);
     return 0;
+}
+
+static int compare_name(const void *name, const void *entry)
+{
+    return bytes_compare(bytes_of_text(name), ((const struct coord_entry *)entry)->name);
+}
+
+/* Takes the fields and the value of a child from `known`, if all of them are there. */
+static bool take_known(struct tree *tree, const struct coord_answer *known, const char *name)
+{
+    const struct coord_entry *file =
+        known->child_count == 0
+            ? NULL
+            : bsearch(name, known->children, known->child_count, sizeof *file, compare_name);
+
+    if (!file || !file->has_data || file->stat.owner != 0)
+        return false;
+    node_fields_of_file(&file->stat, &tree->fields);
+    tree->value.len = 0;
+    buffer_put(&tree->value, file->data.at, file->data.len);
+    return true;
+}
+
+static int print_tree(struct tree *tree, int fd, const char *path, const char *name, int depth);
+
+/* One call to the mount brings all small files. The other children are read one by one, as are all
+ * of a directory that does not answer that call, such as one of the past. */
+static int print_children(struct tree *tree, int dir, const char *path, int depth)
+{
+    struct control_answer known = {0};
+    struct listing listing;
+    int error = 0;
+
+    listing_open(&listing, dir);
+    (void)control_list(dir, "", &known);
+    for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
+        char *child_path = path_join(path, child->d_name);
+
+        if (take_known(tree, &known.answer, child->d_name)) {
+            print_node(tree, child_path, child->d_name, depth, true);
+        } else {
+            int child_fd = node_open(dir, child->d_name);
+
+            error = print_tree(tree, child_fd, child_path, child->d_name, depth);
+            node_close(&child_fd);
+        }
+        free(child_path);
+    }
+    control_answer_free(&known);
+    int listing_error = listing_close(&listing);
+    return error != 0 ? error : listing_error;
 }
 
 /* Returns only the errors that end the whole walk. What vanishes meanwhile is left out. */
 static int print_tree(struct tree *tree, int fd, const char *path, const char *name, int depth)
 {
-    int error = fd < 0 ? fd : print_node(tree, fd, path, name, depth);
+    int error = fd < 0 ? fd : read_and_print(tree, fd, path, name, depth);
 
-    if (error == 0 && S_ISDIR(tree->fields.stat.st_mode)) {
-        struct listing listing;
-        listing_open(&listing, fd);
-        for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
-            char *child_path = path_join(path, child->d_name);
-            int child_fd = node_open(fd, child->d_name);
-            error = print_tree(tree, child_fd, child_path, child->d_name, depth + 1);
-            node_close(&child_fd);
-            free(child_path);
-        }
-        int listing_error = listing_close(&listing);
-        error = error != 0 ? error : listing_error;
-    }
+    if (error == 0 && S_ISDIR(tree->fields.stat.st_mode))
+        error = print_children(tree, fd, path, depth + 1);
     if (error == -EACCES)
         tree->status = report_error(error, path);
     return error == -EACCES || error == -ENOENT ? 0 : error;

@@ -161,11 +161,25 @@ static void ask_past(struct request *r)
     }
 }
 
-static gboolean put_child(void *name, void *node, void *out)
-{
-    struct coord_entry child = {((const struct node *)node)->stat, bytes_of_text(name), {0}, false};
+struct lister {
+    struct coord_caller caller;
+    struct buffer *out;
+    bool wants_data;
+};
 
-    wire_answer_put_child(out, &child, WIRE_VERSION);
+static gboolean put_child(void *name, void *child, void *lister)
+{
+    const struct lister *l = lister;
+    const struct node *node = child;
+    struct coord_entry entry = {.stat = node->stat, .name = bytes_of_text(name)};
+
+    entry.has_data = l->wants_data && node->stat.kind == COORD_FILE && node_has_value(node) &&
+                     node->stat.size <= COORD_INLINE_DATA_BYTES_MAX &&
+                     coord_stat_permits(&node->stat, l->caller.uid, l->caller.groups,
+                                        l->caller.group_count, R_OK);
+    if (entry.has_data)
+        entry.data = buffer_bytes(&node->value->bytes);
+    wire_answer_put_child(l->out, &entry, WIRE_VERSION);
     return FALSE;
 }
 
@@ -195,12 +209,19 @@ static void list(struct request *r)
         return;
     struct coord_answer answer = {.zxid = cluster_status(c)->zxid, .node.stat = dir->stat};
     struct buffer *out = begin_result(r);
+    uint32_t groups[COORD_GROUPS_MAX];
+    size_t most_bytes = dir->stat.children * (sizeof dir->stat + COORD_INLINE_DATA_BYTES_MAX);
+    struct lister lister = {
+        .caller = request_caller(r, groups),
+        .out = out,
+        .wants_data = !*name && handles_have_room(&r->mount->handles, r->handle->uid, most_bytes),
+    };
 
     wire_answer_put_head(out, &answer, WIRE_VERSION);
     if (*name && node_child(dir, name))
-        put_child(name, node_child(dir, name), out);
+        put_child(name, node_child(dir, name), &lister);
     else if (r->call.data.len == 0 && dir->children)
-        g_tree_foreach(dir->children, put_child, out);
+        g_tree_foreach(dir->children, put_child, &lister);
     wire_answer_put_end(out, &answer, false, WIRE_VERSION);
     reply_ioctl(r, NULL, 0);
 }
