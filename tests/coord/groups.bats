@@ -257,6 +257,16 @@ decide() {
     lists "$A/q"
 }
 
+@test "a loop keeps one ticket while it has work, and none while it is idle" {
+    for item in one two three; do coord queue put "$A/q" $item; done
+    start worker queue take --loop "$B/q" -- bash -c 'cd "$0" && echo .worker-* >>"$OLDPWD/log"' "$B/q"
+    eventually has_lines log 3
+    assert_equal "$(sort -u log | wc -w)" 1
+    eventually lists "$A/q"
+    signal TERM worker
+    eventually has_ended "${PID[worker]}"
+}
+
 @test "a failed item rests for longer each time, while a loop takes the others" {
     for item in bad one two; do coord queue put "$A/q" $item; done
     start worker queue take --loop --retry-delay 300ms --max-attempts 3 "$B/q" -- bash -c '

@@ -69,6 +69,7 @@ static int run_take(const struct args *args)
         queue.max_attempts = args_option_number(args, OPTION_MAX_ATTEMPTS, 1, UINT32_MAX);
     queue.retry_delay_ms = args_option_ms_or(args, OPTION_RETRY_DELAY, RETRY_DELAY_MS_DEFAULT);
     queue.path = args->operands[0];
+    queue.takes_many = args->options[OPTION_LOOP];
     queue_init(&queue);
     for (bool had_mount = false;; deadline_restart(timeout_ms)) {
         struct command command = {.argv = args->command};
@@ -80,7 +81,7 @@ static int run_take(const struct args *args)
             goes_on &= command.has_started && command.stop_signal == 0;
         }
         had_mount |= queue.worker.dir >= 0;
-        queue_leave(&queue);
+        queue_leave(&queue, goes_on && error == 0);
         if (goes_on && had_mount && error_is_mount_loss(error)) {
             log_line("%s: %s; waiting for a mount", queue.path, report_text(error));
             error = waiter_await_mount(queue.path);

@@ -220,6 +220,9 @@ static int look_to_take(void *context)
     }
     if (error == 0)
         error = try_items(queue);
+    if (queue->is_between_items && error == LOOK_LATER)
+        ticket_remove(worker); /* An idle worker leaves the directory empty. */
+    queue->is_between_items = false;
     return error == -ENOENT && worker->dir >= 0 ? LOOK_LATER : error;
 }
 
@@ -259,11 +262,13 @@ static int look_to_finish(void *context)
 
     batch_add_same(&batch, COORD_OP_REMOVE, queue->item.name, queue->item.id);
     batch_add_same(&batch, COORD_OP_REMOVE, queue->item.claim.text, queue->item.claim_id);
-    batch_add_same(&batch, COORD_OP_REMOVE, worker->name, worker->id);
+    batch_add_same(&batch, queue->takes_many ? COORD_OP_CHECK : COORD_OP_REMOVE, worker->name,
+                   worker->id);
     int error = batch_finish(&batch, worker->dir);
+    queue->is_between_items = queue->takes_many && error == 0;
     if (error_is_conflict(error))
         error = remove_what_is_left(queue);
-    if (error == 0)
+    if (error == 0 && !queue->is_between_items)
         node_close(&worker->fd);
     return error_is_conflict(error) ? LOOK_AGAIN : error;
 }
@@ -337,8 +342,10 @@ int queue_give_back(struct queue *queue)
     return waiter_await(look_to_give_back, queue);
 }
 
-void queue_leave(struct queue *queue)
+void queue_leave(struct queue *queue, bool takes_next)
 {
-    ticket_remove(&queue->worker);
+    queue->is_between_items &= takes_next;
+    if (!queue->is_between_items)
+        ticket_remove(&queue->worker);
     node_close(&queue->worker.dir);
 }

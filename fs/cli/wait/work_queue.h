@@ -16,14 +16,16 @@ struct item {
     uint64_t worker, attempts;
 };
 
-/* Set `path`, `max_attempts` and `retry_delay_ms`, and call queue_init(). */
+/* Set the first four fields, and call queue_init(). */
 struct queue {
     const char *path;
     uint64_t max_attempts;
     int64_t retry_delay_ms; /* After an item's first attempt. It doubles with each further one. */
+    bool takes_many;        /* Its ticket then lasts from one finished item to the next. */
     struct ticket worker;
-    struct item item;    /* The item that was taken last. */
-    struct buffer value; /* That item's content. */
+    bool is_between_items; /* It has kept the ticket, and taken nothing since. */
+    struct item item;      /* The item that was taken last. */
+    struct buffer value;   /* That item's content. */
 };
 
 void queue_init(struct queue *queue);
@@ -40,4 +42,4 @@ int queue_fail(struct queue *queue);
 int queue_give_back(struct queue *queue);
 
 /* Frees the item if it is still taken, and lets go of the directory. */
-void queue_leave(struct queue *queue);
+void queue_leave(struct queue *queue, bool takes_next);
