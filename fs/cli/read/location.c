@@ -155,7 +155,10 @@ static int step(struct walk *walk, const char *name, bool is_last)
 {
     struct location *location = walk->location;
     struct statx about;
+    bool is_literal = (walk->flags & LOCATION_LITERAL) && location->status_fd >= 0;
 
+    if (is_literal && strcmp(name, "..") == 0)
+        return -EAGAIN;
     location->missing_names += location->absent != 0;
     if (location->absent != 0)
         return strcmp(name, "..") == 0 ? location->absent : extend_path(location, name);
@@ -173,7 +176,7 @@ static int step(struct walk *walk, const char *name, bool is_last)
     if (error == 0 && S_ISLNK(about.stx_mode) && (!is_last || (walk->flags & LOCATION_FOLLOW))) {
         if (walk->on_step && location->status_fd < 0)
             walk->on_step(location->node, name, false);
-        error = follow(walk, fd);
+        error = is_literal ? -EAGAIN : follow(walk, fd);
     } else if (error == 0 && (error = extend_path(location, name)) == 0) {
         return enter(walk, fd, &about);
     }

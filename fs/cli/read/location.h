@@ -18,6 +18,9 @@ enum location_flag {
      * process, so the path means what it meant at some moment during the command. */
     LOCATION_FRESH = 1 << 4,
     LOCATION_CONNECTED = 1 << 5, /* -EHOSTDOWN at once if the mount is looking for a server. */
+    /* -EAGAIN rather than follow a symlink or ".." on a mount. The servers can then resolve the
+     * same names themselves, however far the mount trails. */
+    LOCATION_LITERAL = 1 << 6,
     LOCATION_MAKE_DIRECTORY = LOCATION_FOLLOW | LOCATION_MAKE_PARENTS | LOCATION_MAKE_LAST,
 };
 

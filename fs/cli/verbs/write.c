@@ -4,16 +4,9 @@
 #include "fs/cli/verbs/verbs.h"
 #include "fs/cli/write/change.h"
 
-static int change_one(change_adder *add, const struct args *args)
-{
-    struct change change = {0};
-
-    return change_finish(&change, add(&change, args, args_data(args->operands[1])));
-}
-
 static int run_create(const struct args *args)
 {
-    return change_one(change_create, args);
+    return change_one(change_create, args, args_data(args->operands[1]));
 }
 
 static int run_set(const struct args *args)
@@ -21,27 +14,26 @@ static int run_set(const struct args *args)
     static struct buffer output;
     struct command command = {
         .argv = args->command, .output = &output, .output_bytes_max = COORD_DATA_BYTES_MAX};
-    struct change change = {0};
 
     if (!args->command)
-        return change_one(change_set, args);
+        return change_one(change_set, args, args_data(args->operands[1]));
     args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
     command_run(&command);
     if (command.output_error != 0)
         return report_error(command.output_error, args->operands[0]);
     if (!command_succeeded(&command))
         return command_failure_status(&command);
-    return change_finish(&change, change_set(&change, args, buffer_bytes(&output)));
+    return change_one(change_set, args, buffer_bytes(&output));
 }
 
 static int run_rm(const struct args *args)
 {
-    return change_one(change_rm, args);
+    return change_one(change_rm, args, (struct bytes){0});
 }
 
 static int run_queue_put(const struct args *args)
 {
-    return change_one(change_put, args);
+    return change_one(change_put, args, args_data(args->operands[1]));
 }
 
 const struct verb verb_create = {

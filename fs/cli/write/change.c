@@ -45,7 +45,9 @@ static int take_anchor(struct change *change, struct location *location)
 static int resolve(struct change *change, const char *path, unsigned flags,
                    struct location *location)
 {
-    int error = location_find(location, path, flags | LOCATION_FRESH, NULL);
+    unsigned literal = (flags & (LOCATION_FOLLOW | LOCATION_FILE)) | LOCATION_LITERAL;
+    int error =
+        location_find(location, path, change->is_literal ? literal : flags | LOCATION_FRESH, NULL);
 
     if (error == 0)
         error = take_anchor(change, location);
@@ -87,6 +89,10 @@ static int aim(struct change *change, struct coord_op *op, const char *path, uns
     struct location location;
 
     add_request(change, path);
+    /* These two say that the node must be a directory, which the servers would not be told. */
+    if (change->is_literal &&
+        (!*path_last_name(path) || strcmp(path_last_name(path), COORD_NAME_DATA) == 0))
+        return -EAGAIN;
     int error = resolve(change, path, flags, &location);
     op->path = batch_keep(&change->batch, bytes_of_text(location.path));
     if (error != 0 || strcmp(path_last_name(location.path), COORD_NAME_DATA) != 0)
@@ -266,16 +272,21 @@ static int report_failure(const struct change *change, int error)
 static int commit(struct change *change)
 {
     struct coord_op *ops = batch_ops(&change->batch);
-    const struct request *requests = (const void *)change->requests.at;
 
     for (size_t i = 0; i < batch_count(&change->batch); i++) {
         ops[i].path = below_anchor(change, ops[i].path);
         ops[i].to_path = below_anchor(change, ops[i].to_path);
     }
-    int error = batch_commit(&change->batch, AT_FDCWD, node_path(change->status_fd, ""));
+    return batch_commit(&change->batch, AT_FDCWD, node_path(change->status_fd, ""));
+}
+
+static int report_outcome(const struct change *change, int error)
+{
+    const struct coord_op *ops = batch_ops(&change->batch);
+    const struct request *requests = (const void *)change->requests.at;
+
     if (error != 0)
         return report_failure(change, error);
-
     for (size_t i = 0; i < change->batch.result.op_count; i++) {
         const char *path = requests[i].path;
         struct bytes name = change->batch.result.ops[i].name;
@@ -287,6 +298,14 @@ static int commit(struct change *change)
     return EXIT_SUCCESS;
 }
 
+static void change_free(struct change *change)
+{
+    if (change->status_fd > 0)
+        node_close(&change->status_fd);
+    buffer_free(&change->requests);
+    batch_free(&change->batch);
+}
+
 int change_finish(struct change *change, int error)
 {
     int status = EXIT_SUCCESS;
@@ -294,10 +313,25 @@ int change_finish(struct change *change, int error)
     if (error != 0)
         status = report_error(error, last_request(change)->path);
     else if (batch_count(&change->batch) > 0)
-        status = commit(change);
-    if (change->status_fd > 0)
-        node_close(&change->status_fd);
-    buffer_free(&change->requests);
-    batch_free(&change->batch);
+        status = report_outcome(change, commit(change));
+    change_free(change);
+    return status;
+}
+
+/* The servers follow no symlink, so they either find what the path names now, or refuse it. Most
+ * changes thus need no catch-up. One that is refused is made again after one. */
+int change_one(change_adder *add, const struct args *args, struct bytes data)
+{
+    struct change literal = {.is_literal = true}, fresh = {0};
+    int error = add(&literal, args, data);
+    bool is_refused = error != 0;
+
+    if (!is_refused) {
+        error = commit(&literal);
+        is_refused = literal.batch.result.error != 0 && !error_is_outage(error);
+    }
+    int status = is_refused ? change_finish(&fresh, add(&fresh, args, data))
+                            : report_outcome(&literal, error);
+    change_free(&literal);
     return status;
 }

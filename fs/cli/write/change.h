@@ -13,6 +13,7 @@ struct change {
     int status_fd;
     uint64_t mount_id;
     size_t anchor_len;
+    bool is_literal; /* Its paths are sent as they were written, without a catch-up. */
 };
 
 /* Each adds one operation. After an error, finish the change with it. */
@@ -23,6 +24,9 @@ change_adder change_check, change_mkdir, change_symlink, change_mv;
 /* Reports the error; or, if it is 0, commits and prints what `create` made. Frees the change, and
  * returns the exit status. */
 int change_finish(struct change *change, int error);
+
+/* Adds one operation to a new change, and finishes that. */
+int change_one(change_adder *add, const struct args *args, struct bytes data);
 
 /* Reports that a transaction is too large, as bad usage. */
 _Noreturn void change_refuse_size(void);
