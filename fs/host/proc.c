@@ -12,14 +12,13 @@
 
 enum { PATH_BYTES = 64 };
 
-bool proc_read(pid_t thread, const char *file, struct proc_text *out)
+static bool read_text(const char *path, struct proc_text *out)
 {
-    char path[PATH_BYTES], chunk[PROC_TEXT_BYTES];
+    char chunk[PROC_TEXT_BYTES];
     size_t len = 0, column = 0;
     ssize_t got;
-
-    snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
     int fd = open(path, O_RDONLY | O_CLOEXEC);
+
     if (fd < 0)
         return false;
     do {
@@ -33,6 +32,14 @@ bool proc_read(pid_t thread, const char *file, struct proc_text *out)
     close(fd);
     out->text[len] = '\0';
     return len > 0;
+}
+
+bool proc_read(pid_t thread, const char *file, struct proc_text *out)
+{
+    char path[PATH_BYTES];
+
+    snprintf(path, sizeof path, "/proc/%d/%s", thread, file);
+    return read_text(path, out);
 }
 
 uint64_t proc_value(const struct proc_text *status, const char *key, int base)
@@ -128,11 +135,11 @@ GArray *proc_list_children(pid_t process)
 
 pid_t proc_newest_pid(void)
 {
-    g_autofree char *text = NULL;
+    struct proc_text load;
 
-    if (!g_file_get_contents("/proc/loadavg", &text, NULL, NULL) || !strchr(text, ' '))
+    if (!read_text("/proc/loadavg", &load) || !strchr(load.text, ' '))
         return 0;
-    return (pid_t)strtol(strrchr(text, ' '), NULL, 10);
+    return (pid_t)strtol(strrchr(load.text, ' '), NULL, 10);
 }
 
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number)

@@ -95,3 +95,17 @@ setup_file() {
     put "$A/f" new
     eventually has "$B/f" new
 }
+
+@test "a scan of a directory has the next files and directories read ahead, and they stay current" {
+    mkdir -p tree/{a..h}.d
+    for name in {a..h}; do seq 200 | tee "tree/$name" >"tree/$name.d/f"; done
+    coord publish tree "$A/tree"
+    sync "$B"
+    cat "$B"/tree/{a..c} >/dev/null
+    ls "$B"/tree/{a..c}.d >/dev/null
+    seq 300 | tee tree/g >"$A/tree/g"
+    touch {tree,"$A/tree"}/g.d/new
+    sync "$B"
+    cluster kill -STOP s1 s2 s3
+    assert_equal "$(cd "$B/tree" && timeout 5 cksum ? && timeout 5 ls ./*.d)" "$(cd tree && cksum ? && ls ./*.d)"
+}

@@ -112,6 +112,7 @@ static void update_entry(struct cache *c, const struct update *update)
         update_place(c, node, &update->entry);
     update_value(node, update);
     node->stat = update->entry.stat;
+    node->error = 0; /* A new mode or new rights may have lifted that refusal. */
     node->seen_at = c->listings_begun;
     before->moved |= update->kind == UPDATE_MOVED;
     before->written |= update->kind == UPDATE_WRITTEN || update->kind == UPDATE_APPENDED;

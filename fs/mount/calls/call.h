@@ -68,7 +68,7 @@ enum reply_kind {
     REPLY_STATUS,     /* error, which may be 0 */
     REPLY_ENTRY,      /* inode, attributes, is_cacheable */
     REPLY_ATTRIBUTES, /* attributes, is_cacheable */
-    REPLY_OPENED,     /* open */
+    REPLY_OPENED,     /* open; perhaps inode, and bytes for all of its pages */
     REPLY_CREATED,    /* all that ENTRY and OPENED have */
     REPLY_BYTES,      /* bytes */
     REPLY_WRITTEN,    /* number */

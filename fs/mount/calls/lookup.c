@@ -2,6 +2,7 @@
  * kernel keeps no names: dropping one needs its directory's lock, which a waiting caller may hold.
  */
 #include "fs/mount/calls/steps.h"
+#include "fs/mount/inodes/read_ahead.h"
 
 struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode)
 {
@@ -94,7 +95,7 @@ static void find_inode(struct request *r, struct file *held)
         find_version(r, held);
     /* A directory is listed before the kernel has it, since from then on it can be watched. */
     else if (held->role != ROLE_NODE || !S_ISDIR(file_mode(held)) ||
-             request_await(r, mirror_list(&m->cluster.mirror, held->node)))
+             request_await(r, load_and_read_ahead(held)))
         reply_found(r, inode_hold_common(&m->inodes, held));
 }
 

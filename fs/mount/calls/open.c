@@ -1,8 +1,12 @@
 /* open.c: opens files that exist. Shells do not look at what close() returns, so a writer catches
  * up here, where a host that is cut off can still fail. Readers are served from the cache. */
 #include "fs/mount/calls/steps.h"
+#include "fs/mount/inodes/read_ahead.h"
 
 #include <fcntl.h>
+
+/* A file up to this size goes to the kernel with its first open, which spares a READ. */
+enum { PAGES_SENT_BYTES_MAX = 16384 };
 
 static int open_flags(const struct request *r)
 {
@@ -33,6 +37,12 @@ static void reply_opened(struct request *r, struct handle *handle)
         inode_drop_attributes(inode);
         inode->may_miss_a_drop = false;
     }
+    if (r->call.kind == CALL_OPEN && handle->reads_pages && !inode->was_read &&
+        inode->version.size <= PAGES_SENT_BYTES_MAX) {
+        reply.inode = inode->id;
+        reply.bytes = value_slice(inode->value, 0, inode->version.size);
+    }
+    inode->was_read |= handle->reads_pages;
     reply.open.handle = handle->opening.id;
     reply.open.reads_pages = handle->reads_pages;
     reply.open.keeps_pages = !handle->draft || !handle->draft->is_shown;
@@ -81,7 +91,7 @@ static void read_in_place(struct request *r)
         request_wait(r, inode_advance(inode, inode->value));
     } else if ((r->pinned || node->removed) && inode->value && inode->version.mzxid != 0) {
         reply_reading(r, inode, inode->value);
-    } else if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, node))) {
+    } else if (!request_await(r, load_and_read_ahead(r->file))) {
         return;
     } else if (inode->handles.length > 0 || inode_is_present(inode)) {
         reply_reading(r, inode, node->value);

@@ -261,8 +261,14 @@ CARRIER(mirror, MIRROR)
     F(fresh_until_ms, NUMBER) F(is_stopped, FRESH) F(is_revoked, NUMBER) F(news, FRESH)
 CARRIER(cluster, CLUSTER)
 
+static void carry_node_pointer(struct carrier *c, void *pointer)
+{
+    CARRY_POINTER(*(struct node **)pointer, node);
+}
+
 #define FILE_FIELDS(F) F(cluster, ANCHOR) F(node, BY, carry_subject) F(next, POINTER, file) \
-    F(role, NUMBER) F(boxes, NUMBER) F(holds, NUMBER) F(past, FRESH) F(inodes, QUEUE, inode, link) \
+    F(role, NUMBER) F(boxes, NUMBER) F(holds, NUMBER) F(past, FRESH) \
+    F(read_ahead, ARRAY, struct node *, node_pointer) F(inodes, QUEUE, inode, link) \
     F(common, POINTER, inode) F(last_found, POINTER, inode) F(birth, POINTER, birth) \
     F(unborn, BY, carry_unborn) F(locks, QUEUE, lock, file_link) F(was_locked, NUMBER) \
     F(was_glimpsed, NUMBER) F(was_unlinked, NUMBER) F(replays, QUEUE, replay, file_link) \
@@ -280,7 +286,7 @@ CARRIER(version, VERSION)
     F(link, REPAIR, index_inode) F(lookups, NUMBER) F(holds, NUMBER) F(finder, NUMBER) \
     F(mode, NUMBER) F(uid, NUMBER) F(gid, NUMBER) F(version, PART, version) \
     F(value, POINTER, value) F(pins, NUMBER) F(advance, FRESH) F(advances, NUMBER) \
-    F(has_moved, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) \
+    F(has_moved, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) F(was_read, NUMBER) \
     F(handles, QUEUE, handle, link) F(draft, POINTER, draft)
 CARRIER(inode, INODE)
 

@@ -54,6 +54,10 @@ void file_release(struct file *file)
         past_free(file->past);
     else
         cache_release(&file->cluster->mirror.cache, file->node);
+    for (unsigned i = 0; file->read_ahead && i < file->read_ahead->len; i++)
+        cache_release(&file->cluster->mirror.cache,
+                      g_array_index(file->read_ahead, struct node *, i));
+    g_clear_pointer(&file->read_ahead, g_array_unref);
     g_clear_pointer(&file->unborn, g_tree_unref);
     g_free(file);
 }

@@ -20,6 +20,8 @@ struct file {
     unsigned holds;
     struct past *past; /* At or below @at; else NULL. Owned. */
 
+    GArray *read_ahead; /* Of held nodes: the neighbours that read_ahead.c has loaded with it. */
+
     /* Owned by inode.c, which does not hold the two inodes. */
     GQueue inodes;
     struct inode *common;     /* The inode that lookups share, while it is up to date. */

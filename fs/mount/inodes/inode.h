@@ -42,6 +42,8 @@ struct inode {
     bool is_uncached;        /* The kernel must ask for its attributes every time. */
     bool may_miss_a_drop;    /* Its attributes were dropped, perhaps before the kernel had it. */
 
+    bool was_read; /* A reader has opened it, so the kernel may have its pages. */
+
     /* Owned by open/. */
     GQueue handles;
     struct draft *draft;

@@ -45,6 +45,16 @@ static void reply_lock(fuse_req_t call, const struct reply *reply)
     fuse_reply_lock(call, &lock);
 }
 
+/* This cannot block: nobody has the inode open yet, so no page is locked for a READ. */
+static void store_pages(struct host *host, uint64_t inode, struct bytes bytes)
+{
+    struct fuse_bufvec pages = FUSE_BUFVEC_INIT(bytes.len);
+
+    pages.buf[0].mem = (void *)bytes.at;
+    if (bytes.len > 0)
+        fuse_lowlevel_notify_store(daemon_of(host)->fuse, inode, 0, &pages, 0);
+}
+
 void kernel_reply(struct host *host, void *token, const struct reply *reply)
 {
     struct fuse_entry_param entry = {.ino = reply->inode,
@@ -67,6 +77,7 @@ void kernel_reply(struct host *host, void *token, const struct reply *reply)
         fuse_reply_attr(token, &entry.attr, entry.attr_timeout);
         break;
     case REPLY_OPENED:
+        store_pages(host, reply->inode, reply->bytes);
         fuse_reply_open(token, &file);
         break;
     case REPLY_CREATED:

@@ -83,7 +83,9 @@ void channel_reply(struct host *host, void *token, const struct reply *reply)
     }
     INVARIANT(m->caller->message == m);
     m->reply = *reply;
-    if (reply->bytes.len > 0)
+    if (reply->bytes.len > 0 && reply->kind == REPLY_OPENED)
+        vnode_store_pages(client_of(host), vnode_find(client_of(host), reply->inode), reply->bytes);
+    else if (reply->bytes.len > 0)
         buffer_put(m->room, reply->bytes.at, reply->bytes.len);
     m->caller->message = NULL;
     process_wake(m->caller);

@@ -171,6 +171,8 @@ struct vnode *vnode_of_entry(struct process *p, const struct reply *reply, uint6
 void vnode_take_attributes(struct process *p, struct vnode *vnode, const struct reply *reply,
                            uint64_t asked_at);
 void vnode_drop_attributes(struct client *c, struct vnode *vnode);
+/* As FUSE_NOTIFY_STORE of a whole file. */
+void vnode_store_pages(struct client *c, struct vnode *vnode, struct bytes bytes);
 void vnode_drop_pages(struct process *p, struct vnode *vnode);
 /* Asks for attributes if the kernel has none. Returns the size that stat(2) shows, or an error. */
 ssize_t vnode_refresh(struct process *p, struct vnode *vnode, uint64_t handle);

@@ -73,6 +73,19 @@ void vnode_drop_pages(struct process *p, struct vnode *vnode)
     vnode->pages_present = 0;
 }
 
+void vnode_store_pages(struct client *c, struct vnode *vnode, struct bytes bytes)
+{
+    size_t cells = bytes.len / CELL_BYTES, pages = howmany(cells, PAGE_CELLS);
+
+    CHECK(c->host.sim, vnode->pages_locked == 0,
+          "storing the pages of inode %" PRIu64 " would block", vnode->id);
+    memset(vnode->pages, 0, pages * PAGE_CELLS * CELL_BYTES);
+    memcpy(vnode->pages, bytes.at, bytes.len);
+    vnode->pages_present |= (UINT64_C(1) << pages) - 1;
+    vnode->size = MAX(vnode->size, cells);
+    vnode->attributes_version = ++c->attributes_version;
+}
+
 void vnode_take_attributes(struct process *p, struct vnode *vnode, const struct reply *reply,
                            uint64_t asked_at)
 {
