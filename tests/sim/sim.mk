@@ -10,7 +10,7 @@ SEEDS ?= 2000
 
 # The same cluster and faults, with whole mounts in place of the bare clients.
 MOUNT_SIM := $(BUILD)/tests/sim/mount-sim
-MOUNT_LOGIC := $(call objects,$(foreach part,base calls inodes open replay,fs/mount/$(part)/*.c))
+MOUNT_LOGIC := $(call objects,$(foreach part,base calls inodes keep open replay,fs/mount/$(part)/*.c))
 BARE_CLIENTS := $(call objects,$(addprefix tests/sim/,client.c ranges.c user.c))
 MOUNT_SIM_INPUTS := $(call objects,tests/sim/mount/*.c) $(MOUNT_LOGIC) $(filter-out $(BARE_CLIENTS),$(SIM_INPUTS))
 MOUNT_SEEDS ?= 500
