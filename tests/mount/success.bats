@@ -324,7 +324,7 @@ for flags in os.O_RDONLY, os.O_RDWR, os.O_WRONLY | os.O_TRUNC:
         if hears:
             os.fsync(os.open(top, os.O_RDONLY))
         os.fchmod(file, 0o600)
-        os.fchown(file, 1, 1)
+        os.fchown(file, os.getuid() or 1, os.getgid() or 1)
         os.utime(file, (1, 1))
         os.fstat(file)
         os.close(file)
@@ -385,6 +385,7 @@ sys.exit(any([os.wait()[1] for _ in range(12)]))' "$B" >ready
     done
 }
 
+# bats test_tags=root
 @test "a signal without one still ends a waiting writer, even of a user in 2,000 groups" {
     remount m2 session_timeout=60
     chmod 777 "$A"
@@ -499,14 +500,17 @@ signal.raise_signal(signal.SIGSTOP)' "$A" "$1"
     cmp "$A/other" <(head -c 1000000 /dev/zero)
 }
 
+# bats test_tags=root
 @test "one user's drafts cannot grow the daemon, or keep others from writing" {
     hoard_as_nobody 'os.write(os.open(str(n), os.O_WRONLY | os.O_CREAT), b"x" * (1 << 20))'
 }
 
+# bats test_tags=root
 @test "nor can sparse ones" {
     hoard_as_nobody 'os.pwrite(os.open(str(n), os.O_WRONLY | os.O_CREAT), b"x", (1 << 20) - 1)'
 }
 
+# bats test_tags=root
 @test "nor the old versions that a user keeps open" {
     hoard_as_nobody 'pathlib.Path("f").write_bytes(b"%8d" % n * 100_000); os.read(os.open("f", os.O_RDONLY), 1)'
 }
