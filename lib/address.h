@@ -36,8 +36,8 @@ void address_host(const struct address *address, char host[ADDRESS_TEXT_BYTES]);
  * an address that cannot be dialled. */
 struct address address_for_peers(const char *host_and_port);
 
-/* Why a path leads to no socket, which nng reports only as "Connection refused". NULL if it does,
- * and for HOST:PORT. */
+/* Why a path leads to no socket, which nng reports only as "Connection refused". NULL if it leads
+ * to one, and for HOST:PORT. */
 const char *address_path_trouble(const char *text);
 
 static inline bool address_is_socket(const struct address *address)

@@ -19,7 +19,7 @@ struct parser {
     const struct section *section;
     config_setter *set;
     void *context;
-    struct buffer names; /* Those that have been set, each followed by a NUL. */
+    struct buffer names; /* The names that have been set, each followed by a NUL. */
 };
 
 static bool enter_section(struct parser *p, char *line, char **error)
@@ -62,7 +62,8 @@ static bool starts_with_any(const char *text, const char *const *starts)
     return *starts;
 }
 
-/* Each of these would become part of a path, and a server would start in a new, empty directory. */
+/* Refuses quotes, comments and the like in a value. They would become part of a path, and a server
+ * would start in a new, empty directory. */
 static bool check_value(const char *name, const char *value, char **error)
 {
     static const char *const quotes[] = {"\"",     "'",      "`",      "\u2018",

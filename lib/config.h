@@ -22,7 +22,7 @@
 typedef bool config_setter(void *context, const char *name, const char *value, char **error);
 
 /* Calls `set` for each line of one section. On failure it returns false and puts one line, which
- * names the place, in *error. The caller frees that. */
+ * names the file and line, in *error. The caller frees that. */
 bool config_read(const char *path, const char *section, config_setter *set, void *context,
                  char **error);
 

@@ -113,7 +113,8 @@ static int complete(int dir, const struct made *m)
     return m->stat.kind == COORD_SYMLINK || fchmodat(dir, m->path, mode, 0) == 0 ? 0 : -errno;
 }
 
-/* All stays private until the end, when each directory follows what is in it. */
+/* Files get their real modes only here, in reverse order, so that a directory is done after all
+ * that is in it. Until then they are private. */
 int export_end(struct export *e, int error)
 {
     struct made *made = (void *)e->made.at;

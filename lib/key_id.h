@@ -1,4 +1,4 @@
-/* key_id.h: whose a certificate is. Servers look its rights up by this. */
+/* key_id.h: the identity that a certificate proves. Servers look up its rights by this. */
 #pragma once
 
 #include <coord/bytes.h>

@@ -97,7 +97,7 @@ bool lines_read_file(const char *path, lines_reader *read, void *context, char *
         done = text_fail(error, "%s: the file is larger than 1 MiB", path);
     else if (!read_lines(&lines, read, context, &cause))
         done = text_fail(error, "%s:%u: %s", path, lines.number, cause);
-    explicit_bzero(text, len); /* It may have held passwords. */
+    explicit_bzero(text, len); /* It may have contained passwords. */
     free(text);
     free(cause);
     (void)fclose(file);

@@ -5,11 +5,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-/* A NUL must follow the text, which is cut up in place. */
+/* A walk over the lines of a text. A NUL must follow the text, and each line's ending is
+ * overwritten. */
 struct lines {
     char *at, *end;
-    unsigned number; /* Of the line that was taken last, from 1. */
-    bool has_nul;    /* That line holds a NUL byte, as UTF-16 does, and so seems to end early. */
+    unsigned number; /* The number of the line that was taken last, from 1. */
+    bool has_nul;    /* That line has a NUL byte, as UTF-16 does, and so seems to end early. */
 };
 
 /* Returns the next line without its ending, or NULL after the last. */
@@ -19,7 +20,7 @@ char *lines_next(struct lines *lines);
  * such as the no-break space of a web page. Otherwise 0. */
 size_t lines_invisible_length(const char *text);
 
-/* Cuts white space and invisible characters off both ends, in place. */
+/* Trims white space and invisible characters off both ends, in place. */
 char *lines_trim(char *text);
 
 /* On failure it returns false and puts one line in *error, which the caller frees. */

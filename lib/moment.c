@@ -1,4 +1,5 @@
-/* The ways to write a moment. GLib could read the times, but `coord` would take longer to start. */
+/* moment.c: parses a moment of the history: a zxid, a duration or a time. GLib could read the
+ * times, but `coord` would take longer to start. */
 #include <coord/past.h>
 
 #include "lib/text.h"

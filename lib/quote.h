@@ -3,8 +3,9 @@
 
 #include <coord/bytes.h>
 
-/* As they are, but for backslashes, control characters and invalid UTF-8: \\, \n, \t and \xHH. */
+/* Prints the bytes as they are, but writes backslashes, control characters and invalid UTF-8 as \\,
+ * \n, \t and \xHH. */
 void quote_text(struct bytes value);
 
-/* As a JSON string. A byte that is not UTF-8 becomes \udcHH, as in Python's surrogateescape. */
+/* Prints a JSON string. A byte that is not UTF-8 becomes \udcHH, as in Python's surrogateescape. */
 void quote_json(struct bytes value);

@@ -10,7 +10,7 @@ char *text_format(const char *format, ...) __attribute__((format(printf, 1, 2), 
 /* Puts a new string in *error and returns false, so that a failure is one statement. */
 bool text_fail(char **error, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
-/* Cuts white space off both ends, in place. */
+/* Trims white space off both ends, in place. */
 char *text_trim(char *text);
 
 /* Decimal digits and nothing else, from min to max. */

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <string.h>
 
-/* Somebody else's memory. It may hold any byte, and has no terminator. */
+/* Somebody else's memory. It may contain any byte, and has no terminator. */
 struct bytes {
     const uint8_t *at;
     size_t len;
@@ -29,7 +29,7 @@ static inline bool bytes_equal(struct bytes a, struct bytes b)
     return a.len == b.len && (a.len == 0 || memcmp(a.at, b.at, a.len) == 0);
 }
 
-/* As strcmp(). */
+/* Orders by bytes, and returns as strcmp() does. */
 static inline int bytes_compare(struct bytes a, struct bytes b)
 {
     int order = a.len > 0 && b.len > 0 ? memcmp(a.at, b.at, a.len < b.len ? a.len : b.len) : 0;
@@ -82,14 +82,15 @@ static inline void buffer_u64(struct buffer *b, uint64_t value)
     buffer_put(b, &value, sizeof value);
 }
 
-/* A 32-bit length, then the bytes. */
+/* A "sized" field: a 32-bit length, then the bytes. */
 static inline void buffer_sized(struct buffer *b, struct bytes value)
 {
     buffer_u32(b, (uint32_t)value.len);
     buffer_put(b, value.at, value.len);
 }
 
-/* What is put between these two reads back as one sized field, or frame. */
+/* Begins a sized field, or a frame, whose length is not known yet. Put its content, then pass the
+ * return value to buffer_close_sized(). */
 static inline size_t buffer_open_sized(struct buffer *b)
 {
     buffer_u32(b, 0);

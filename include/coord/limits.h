@@ -10,10 +10,10 @@ enum { COORD_RULES_FIRST = 1, COORD_RULES_NEWEST = 2 };
 enum {
     COORD_NAME_BYTES_MAX = 255,
     COORD_PATH_BYTES_MAX = 4095,
-    COORD_PATH_DEPTH_MAX = 256, /* Of any node, counted from the root. See COORD_ADMITTED. */
+    COORD_PATH_DEPTH_MAX = 256, /* Levels below the root. But see COORD_ADMITTED. */
     COORD_DATA_BYTES_MAX = 1 << 20,
     COORD_TXN_OPS_MAX = 1024,
-    COORD_ZK_TXN_OPS_MAX = 1 << 16 | 1 << 10, /* More than a ZooKeeper request can hold. */
+    COORD_ZK_TXN_OPS_MAX = 1 << 16 | 1 << 10, /* More than fit in a ZooKeeper request. */
     COORD_TXN_BYTES_MAX = 4 << 20,            /* Encoded. */
     /* One stage, and a whole transaction that comes in stages. */
     COORD_STAGE_BYTES_MAX = 2 << 20,

@@ -20,13 +20,13 @@ enum coord_life {
 
 struct coord_stat {
     uint64_t id, parent;   /* The root's parent is 0. */
-    uint64_t czxid, mzxid; /* Its creation; the last change of its data. */
+    uint64_t czxid, mzxid; /* The zxids of its creation, and of the last change of its data. */
     uint64_t pzxid;        /* The last change of its list of children. */
     uint64_t rewrite_zxid; /* The last change of its data that was not an append. */
     uint64_t owner;        /* An ephemeral's session. */
-    uint64_t ttl_ms;       /* A timed node's. 0 in a result under the first rules. */
+    uint64_t ttl_ms;       /* Of a COORD_TIMED node. Results under the first rules leave it 0. */
     int64_t birth_ns, atime_ns, mtime_ns, ctime_ns; /* Reading does not move atime. */
-    uint32_t version, cversion;
+    uint32_t version, cversion; /* Count the changes of its data, and of its list of children. */
     uint32_t size, children, subdirectories;
     uint32_t uid, gid, mode; /* Permission bits only, as mounts must enforce them. */
     uint8_t kind, life;
@@ -37,8 +37,9 @@ struct coord_entry {
     struct coord_stat stat;
     struct bytes name; /* Empty for the root. */
     struct bytes data; /* See has_data. A symlink's data is its target. */
-    /* Always for symlinks and small values. Also for nodes whose data is subscribed, except in the
-     * events that leave it alone: COORD_ATTRIBUTED and COORD_TOUCHED. */
+    /* Whether `data` was sent. It always is for symlinks and small values. It is also sent for a
+     * subscribed node, except in the events that leave data alone: COORD_ATTRIBUTED and
+     * COORD_TOUCHED. */
     bool has_data;
 };
 
@@ -70,12 +71,12 @@ struct coord_lock {
     uint64_t fence; /* 0 for a waiter. */
     uint32_t pid;
     bool shared, is_range;
-    uint64_t owner, start, end; /* Of a range, which includes its end. */
+    uint64_t owner, start, end; /* If is_range: the range's owner, and its first and last byte. */
     int64_t since_ns;           /* When it began to wait, or to hold. */
     struct bytes host;
 };
 
-/* Returns 0, -ENAMETOOLONG, or -EINVAL: empty, "." or "..", reserved, or holding '/' or NUL. */
+/* Returns 0, -ENAMETOOLONG, or -EINVAL: empty, "." or "..", reserved, or containing '/' or NUL. */
 int coord_name_check(struct bytes name);
 
 /* Returns 0, or -EINVAL for a name that ZooKeeper cannot represent. */

@@ -22,9 +22,9 @@ enum coord_state {
 /* What the servers last said of this client's key. */
 struct coord_key {
     const char *name; /* "" without TLS. */
-    /* These two last until a connection opens again. */
+    /* `error` and `has_changed` last until a connection opens again. */
     int error;        /* -EKEYREVOKED, or -ENOKEY if the cluster did not issue it. */
-    bool has_changed; /* It has other rights than the following say. */
+    bool has_changed; /* The key's rights have changed, so the next two fields are out of date. */
     bool is_limited;  /* It may not read and write everything. */
     uint64_t zxid;    /* The last change of its rights, which ends its connections. */
 };
@@ -38,7 +38,7 @@ struct coord_status {
     uint32_t timeout_ms;
     uint32_t rules; /* In force in the cluster. COORD_RULES_FIRST until a server says more. */
     uint64_t used_bytes, quota_bytes, nodes; /* As of the last heartbeat or sync. */
-    uint64_t directory_quotas;               /* How many directories have one. Likewise. */
+    uint64_t directory_quotas; /* How many directories have a quota, at that same time. */
     struct coord_key key;
     const char *trouble; /* Why the last attempt to connect failed, or "". */
 };
@@ -104,27 +104,31 @@ struct coord_answer {
     struct bytes text;
     uint32_t lock_count; /* Like the text, the list ends at COORD_DATA_BYTES_MAX. */
     const struct coord_lock *locks;
-    uint64_t quota_bytes, used_bytes; /* ROOM and QUOTA. quota_bytes is 0 if there is none. */
-    uint8_t is_read_only;             /* ROOM. */
+    /* ROOM and QUOTA. quota_bytes is 0 if there is no quota. If there is one, `node` is the
+     * directory that has it, with only its id filled in. */
+    uint64_t quota_bytes, used_bytes;
+    uint8_t is_read_only; /* ROOM. */
 };
 
 typedef void coord_on_result(void *context, const struct coord_result *result);
 typedef void coord_on_answer(void *context, const struct coord_answer *answer);
 
-/* These three copy their input, and queue without limit: the session keeps within the servers'
- * windows. The handler, which may be NULL, runs once; the call is valid until then. */
+/* The next four calls copy their input, and queue without limit: the session keeps within the
+ * servers' windows. The handler, which may be NULL, runs once; the call is valid until then. */
 
-/* Belongs to the present session, or else to the next. Resent until it has a result. */
+/* The transaction belongs to the present session, or else to the next. It is resent until it has a
+ * result. */
 struct coord_call *coord_session_submit(struct coord_session *s, const struct coord_txn *txn,
                                         coord_on_result *handler, void *context);
-/* Ends once all that was committed before it has been delivered. Outlasts sessions. */
+/* The sync ends once all that was committed before it has been delivered. It outlasts sessions. */
 struct coord_call *coord_session_sync(struct coord_session *s, coord_on_result *handler,
                                       void *context);
-/* Answered by the connected server alone, in the order asked. Without one, waits for the next. */
+/* The connected server answers queries by itself, in the order asked. Without a connection, the
+ * query waits for the next. */
 struct coord_call *coord_session_query(struct coord_session *s, const struct coord_query *query,
                                        coord_on_answer *handler, void *context);
 
-/* The same for the past, in an order of its own: such a query holds up no other call. */
+/* A query of the history. These have an order of their own, so a slow one delays no other call. */
 struct coord_call *coord_session_ask_past(struct coord_session *s,
                                           const struct coord_past_query *query,
                                           coord_on_answer *handler, void *context);
@@ -136,15 +140,16 @@ bool coord_session_abandon(struct coord_session *s, struct coord_call *call);
 /* Ordered with queries. Events that are on their way still arrive. */
 void coord_session_unsubscribe(struct coord_session *s, uint64_t node);
 
+/* Lets transactions and syncs go on after `connected`. */
 void coord_session_resume(struct coord_session *s);
 
 const struct coord_status *coord_session_status(const struct coord_session *s);
 
-/* For as long as something, such as a lock, rests on the lease. The session then renews it twenty
- * times a timeout, and during an outage looks for a quorum without backing off. */
+/* Turn this on while something, such as a lock, rests on the lease. The session then renews the
+ * lease twenty times a timeout, and during an outage looks for a quorum without backing off. */
 void coord_session_renew_often(struct coord_session *s, bool often);
 
-/* All that another process image needs to continue a session. It holds no pointer. */
+/* All that another process image needs to continue a session. It contains no pointer. */
 struct coord_identity {
     uint64_t client, session;
     uint64_t last_number, zxid;
@@ -154,6 +159,7 @@ struct coord_identity {
     char servers[COORD_SERVERS_MAX][COORD_ADDRESS_BYTES_MAX + 1];
 };
 
-/* False while a transaction lacks its result. The identity is good until the next is submitted, and
- * for one successor. Whoever hands it over must not close the session. */
+/* Fills in the identity, or returns false while a transaction lacks its result. The identity is
+ * good until the next transaction is submitted, and for one successor. Whoever hands it over must
+ * not close the session. */
 bool coord_session_identity(const struct coord_session *s, struct coord_identity *identity);

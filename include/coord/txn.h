@@ -7,7 +7,7 @@
 
 /* The errors that have a meaning of their own here. */
 enum {
-    COORD_ECHANGED = ESTALE,      /* A condition of the operation does not hold. */
+    COORD_ECHANGED = ESTALE,      /* A condition of the operation is not met. */
     COORD_EEXPIRED = EKEYEXPIRED, /* Not applied: its session had ended. */
     COORD_EUNKNOWN = ETIMEDOUT,   /* Applied once or never; nobody remembers which. */
     COORD_ERULES = ENOPKG,        /* Not applied: it needs newer rules than are in force. */
@@ -17,11 +17,11 @@ enum {
 #define COORD_ERULES_TEXT "that needs every server to be upgraded: see coordd status"
 
 enum coord_op_kind {
-    /* Changes nothing; fails unless its conditions hold. */
+    /* Changes nothing; fails unless its conditions are met. */
     COORD_OP_CHECK,
     /* Makes the node at path, from id, kind, life, ttl_ms, data and the attributes. Any name that
      * exists or is reserved gives -EEXIST, but see COORD_OPEN_EXISTING and COORD_RESERVED.
-     * A registration takes over an earlier one in place, if the caller could have removed it:
+     * A registration takes over an earlier one, if the caller could have removed it:
      * same id, new data, owner and attributes. Under a set-group-id directory the node inherits
      * as on a disk. */
     COORD_OP_CREATE,
@@ -40,13 +40,13 @@ enum coord_op_kind {
      *       name may be a registration's. Each RESERVE counts, and outlasts what others publish.
      *   COORD_SEQUENTIAL     keeps only the directory, for one sequential CREATE. */
     COORD_OP_RESERVE,
-    /* Gives up one, of the kind that its flags name. With none: an exclusive one, or else a shared.
-     */
+    /* Gives up one of the session's reservations, of the kind that the flags name. Without flags it
+     * gives up an exclusive one, or else a shared one. */
     COORD_OP_UNRESERVE,
     /* Joins the queue of the lock on node `at`, which outlives that node's removal. The result's
      * fence is 0 while it waits, and COORD_GRANTED follows. (session, lock_token) names the
      * holder: asking again in the same mode only reports its state, and asking in the other mode
-     * first gives up its place, as flock(2) does. A grant is lost with its connection, so after
+     * first leaves the queue, as flock(2) does. A grant is lost with its connection, so after
      * each reconnect a waiter asks again, even if it has had no result yet.
      * From rules 2 on, each grant has a fence of its own, above all before it, and asking again
      * with another pid changes the one that is shown. See also COORD_RANGE. */
@@ -115,7 +115,7 @@ enum coord_op_flag {
     COORD_NOT_DIRECTORY = 1 << 17,  /* REMOVE, as unlink(2). */
     COORD_NO_REPLACE = 1 << 18,     /* RENAME. */
     COORD_SHARED = 1 << 19,         /* LOCK. */
-    COORD_NO_WAIT = 1 << 20,        /* LOCK: -EWOULDBLOCK rather than a place in the queue. */
+    COORD_NO_WAIT = 1 << 20,        /* LOCK: fail with -EWOULDBLOCK rather than wait. */
 
     /* From rules 2 on. */
 
@@ -130,7 +130,7 @@ enum coord_op_flag {
      * frees the range. With another it only withdraws that request: if the result has a fence, the
      * request had been granted, and the grant stands. */
     COORD_RANGE = 1 << 22,
-    COORD_OPEN_FILE_LOCK = 1 << 23, /* The range's owner is no process, so it cannot deadlock. */
+    COORD_OPEN_FILE_LOCK = 1 << 23, /* An OFD lock: no process owns it, so it cannot deadlock. */
     /* A condition: the node's name, data and attributes have not changed after `unchanged_since`,
      * and it has `child_count` children that are not ephemeral. */
     COORD_IF_UNCHANGED = 1 << 26,

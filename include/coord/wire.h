@@ -15,12 +15,13 @@ enum {
     /* A client sends no further transaction while this many, or this much, have no result. */
     WIRE_WINDOW_TXNS = 1024,
     WIRE_WINDOW_BYTES = 1 << 20,
-    /* Nor one that makes more operations than this: servers remember that many results. */
+    /* Nor does it let more operations than this be in flight: servers remember that many
+     * results. */
     WIRE_WINDOW_OPS = 4096,
     WIRE_WINDOW_QUERIES = 64,
 };
 
-#define WIRE_FIRST_RELEASE "0.1.0" /* The only one whose clients speak WIRE_VERSION_FIRST. */
+#define WIRE_FIRST_RELEASE "0.1.0" /* The only release that speaks WIRE_VERSION_FIRST. */
 
 /* The numbers are sent: a new type goes at the end, whichever group it belongs to. */
 enum wire_type {
@@ -36,7 +37,7 @@ enum wire_type {
     WIRE_PING,        /* number */
     WIRE_CLOSE,
 
-    /* To it. */
+    /* To a client with a session. */
     WIRE_OPENED,  /* session_id, zxid, usage, key */
     WIRE_MEMBERS, /* payload: a wire_member for each server. */
     WIRE_RESULT,  /* number, payload (a coord_result) */
@@ -65,13 +66,13 @@ enum wire_type {
     WIRE_DONE,    /* error, text (its cause), number (an entry's failed_op), zxid (a backup's) */
 
     /* From version 2 on. */
-    WIRE_RULES, /* number: the rules in force. To a session, before WIRE_OPENED and at each raise.
-                 */
+    /* number: the rules in force. To a session, before WIRE_OPENED and at each raise. */
+    WIRE_RULES,
     /* Administrative. text: a name, or empty for all. WIRE_CHUNKs of those keys' records. */
     WIRE_ASK_KEYS,
     WIRE_ASK_LOCKS, /* Administrative. A WIRE_LOCK for each holder and waiter. */
     WIRE_LOCK,      /* lock */
-    /* From a session, and to it. They have an order and a window of their own. */
+    /* A query of the history, and its answer. These have an order and a window of their own. */
     WIRE_ASK_PAST,    /* payload (a coord_past_query) */
     WIRE_PAST_ANSWER, /* payload (a coord_answer) */
 };
@@ -108,9 +109,10 @@ struct wire_status {
     uint32_t id, leader;
     uint8_t role;
     uint64_t connections;
-    uint32_t rules, speaks; /* Those in force, and the newest that it knows. 0 from version 1. */
-    uint64_t
-        learners; /* Bit N is set if the Nth of WIRE_MEMBERS will vote once it has caught up. */
+    /* The rules in force, and the newest that the server knows. A version 1 server sends 0. */
+    uint32_t rules, speaks;
+    /* Bit N is set if the Nth of WIRE_MEMBERS will vote once it has caught up. */
+    uint64_t learners;
 };
 
 struct wire_session {
@@ -132,14 +134,16 @@ struct wire_lock {
     uint64_t fence; /* 0 for a waiter. */
     struct bytes host;
     bool shared, is_range;
-    uint64_t start, end; /* Of a range, which includes its end. */
+    uint64_t start, end; /* If is_range: the first and the last byte. */
 };
 
 /* Only the fields that its type lists mean anything. */
 struct wire_frame {
     uint8_t type;
-    int error;        /* 0, or a negative errno value. */
-    uint32_t version; /* In any frame but WIRE_HELLO it is not sent: its reader's, or 0 for ours. */
+    int error; /* 0, or a negative errno value. */
+    /* The protocol's version. Only WIRE_HELLO sends it. Any other frame is encoded for a reader of
+     * this version, and 0 stands for WIRE_VERSION. */
+    uint32_t version;
     uint64_t session_id, number;
     uint64_t acknowledged; /* The client needs no result up to this number any more. */
     uint64_t zxid;

@@ -1,11 +1,12 @@
-/* A tag's lowest bit on the wire tells bytes from a number, so that any value can be skipped. */
+/* extras.c: a tag's lowest bit on the wire tells bytes from a number, so that any value can be
+ * skipped. */
 #include "lib/codec/extras.h"
 
 #include "lib/codec/varint.h"
 
 #include <coord/wire.h>
 
-/* For bytes, their length. */
+/* The field's value, or for bytes their length. */
 static uint64_t number_of(const struct extra *e, const void *object)
 {
     const void *field = (const char *)object + e->offset;

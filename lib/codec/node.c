@@ -1,3 +1,4 @@
+/* node.c: which names a node may have. */
 #include <coord/node.h>
 
 #include "lib/base.h"
@@ -23,7 +24,7 @@ int coord_name_check(struct bytes name)
     return dots || is_reserved(name) ? -EINVAL : 0;
 }
 
-/* Gives 0 for bad UTF-8, and for a character past U+FFFF, which Java holds as surrogates. */
+/* Gives 0 for bad UTF-8, and for a character past U+FFFF, which Java stores as surrogates. */
 static uint32_t take_character(struct reader *r)
 {
     uint32_t c = reader_u8(r);

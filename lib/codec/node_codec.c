@@ -1,4 +1,5 @@
-/* A zxid or a time is sent as its difference, by exclusive or, from one that it often equals. */
+/* node_codec.c: stats, entries and events on the wire. A zxid or a time is sent as its exclusive or
+ * with one that it often equals, which makes a short varint. */
 #include "lib/codec/node_codec.h"
 
 #include "lib/codec/extras.h"
@@ -105,7 +106,8 @@ void coord_entry_decode(struct reader *r, struct coord_entry *entry)
 
 void coord_event_encode(struct buffer *out, const struct coord_event *event, uint32_t version)
 {
-    /* The first version has one number for both, and its readers use that only as the fence. */
+    /* For a grant, version 1 has one number for both zxid and fence, and its readers use that only
+     * as the fence. */
     bool only_fence = event->kind == COORD_GRANTED && version == WIRE_VERSION_FIRST;
 
     buffer_u8(out, event->kind);

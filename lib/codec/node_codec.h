@@ -10,6 +10,6 @@ void coord_stat_decode(struct reader *r, struct coord_stat *stat);
 void coord_entry_encode(struct buffer *out, const struct coord_entry *entry, uint32_t version);
 void coord_entry_decode(struct reader *r, struct coord_entry *entry);
 
-/* An event is all that is left of its input. */
+/* An event must end its input: whatever follows is read as its extras. */
 void coord_event_encode(struct buffer *out, const struct coord_event *event, uint32_t version);
 void coord_event_decode(struct reader *r, struct coord_event *event);

@@ -1,4 +1,6 @@
-/* An operation is its kind, a mask of its fields that are not zero, and those fields. */
+/* txn.c: transactions and their results, as they are sent and stored. An operation is its kind, a
+ * mask of its fields that are not zero, and those fields. A union is one field, listed here by its
+ * first member. */
 #include <coord/wire.h>
 
 #include "lib/codec/extras.h"

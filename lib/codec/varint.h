@@ -16,6 +16,7 @@ static inline void buffer_varint(struct buffer *b, uint64_t value)
     b->len = (size_t)(at - b->at);
 }
 
+/* A "counted" field: its length as a varint, then the bytes. */
 static inline void buffer_counted(struct buffer *b, struct bytes value)
 {
     buffer_varint(b, value.len);

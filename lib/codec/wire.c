@@ -1,3 +1,4 @@
+/* wire.c: encodes and decodes frames, by a table of the fields that each type has. */
 #include <coord/wire.h>
 
 #include "lib/base.h"
@@ -7,7 +8,7 @@ enum { WIRE_MAGIC = 0x43524446, ERRNO_MAX = 4095 }; /* "CRDF" */
 
 /* Fields travel in this order. */
 enum field {
-    KNOWN = 1 << 0, /* Takes no bytes. */
+    KNOWN = 1 << 0, /* Takes no bytes. Marks a valid type that has no other field. */
     ERROR = 1 << 1,
     SESSION_ID = 1 << 2,
     NUMBER = 1 << 3,
@@ -126,7 +127,8 @@ static const struct extra lock_extras[] = {
     {0},
 };
 
-/* They end a frame. One that has a payload has no extras: its payload can grow instead. */
+/* Extras come at the end of a frame. A frame with a payload has none: its payload can grow
+ * instead. */
 static const struct extra *const extras_of[COUNT(fields_of)] = {
     [WIRE_QUERY] = query_extras,     [WIRE_OPENED] = opened_extras, [WIRE_SYNCED] = progress_extras,
     [WIRE_PONG] = progress_extras,   [WIRE_STATUS] = status_extras, [WIRE_OPEN] = open_extras,

@@ -9,7 +9,8 @@
 
 enum {
     NEXT_ADDRESS_MS = 100,
-    /* A dial then fails and blames DNS, before its owner could give up and blame the server. */
+    /* How long a dial waits for DNS. It then fails and blames DNS, before its owner could give up
+     * and blame the server. */
     LOOKUP_WAIT_MS = 200,
     /* How old an answer may be before a dial, or hub_resolve(), has it looked up again. */
     DIALLED_AGE_MS = 500,
@@ -31,7 +32,7 @@ struct dial {
     struct attempt *attempts;
     unsigned under_way;
     int64_t next_ms;   /* When to begin another attempt. */
-    const char *cause; /* Of the most telling failure. */
+    const char *cause; /* The most telling failure so far. */
     char *trouble;
 };
 
@@ -50,7 +51,7 @@ static size_t index_of(const struct name *name, const struct ip *ip)
     return i;
 }
 
-/* Unless the hub keeps to it, the next dial begins after this address: a server that connects can
+/* Without keeps_to_addresses, the next dial begins after this address: a server that connects can
  * still be frozen, or the wrong one. */
 static void take_connection(struct link *l, const struct attempt *a)
 {

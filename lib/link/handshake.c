@@ -57,9 +57,9 @@ void link_queue_handshake(struct link *l)
     struct hub *h = l->hub;
     bool is_between_servers = !l->listener || l->listener->options.role == TLS_ACCEPT_SERVERS;
 
-    /* In a crowd, elections come first, with handshakes that have begun. Of the others the newest
-     * is next: the oldest caller has probably given up, and in order of arrival all of them would.
-     */
+    /* Under a crowd of callers, links between servers go first, and so do handshakes that have
+     * begun. Of the others the newest is next: the oldest caller has probably given up, and served
+     * in order of arrival they all would. */
     if (l->handshake_steps++ > 0 || is_between_servers)
         TAILQ_INSERT_TAIL(&h->urgent_handshakes, l, in_handshakes);
     else

@@ -9,7 +9,8 @@
 
 enum {
     LINGER_MS = 1000,
-    TIMED_LINKS_MAX = 4096, /* Beyond it the oldest gives way, so silent callers lock nobody out. */
+    /* Past this the oldest is dropped, so silent callers lock nobody out. */
+    TIMED_LINKS_MAX = 4096,
 };
 
 static struct link_list *list_of(struct link *l)

@@ -4,7 +4,7 @@
  *   L1  Handlers run with the mutex held, and never from inside a call to this header.
  *   L2  What a run writes to a link leaves in one piece, at the end of the run.
  *   L3  After link_close() or `closed`, no handler runs for that link, and it must not be used.
- *   L4  Only nng's threads call `work`, so nothing that it waits for can hold up the timer.
+ *   L4  Only nng's threads call `work`, so nothing that it waits for can delay the timer.
  * Call everything but hub_new(), hub_free() and hub_lock() with the mutex held. */
 #pragma once
 
@@ -23,8 +23,8 @@ struct hub_handlers {
     /* Ends each run, also those that the timer starts. Returns when to run next, on clock_now_ms(),
      * or INT64_MAX. */
     int64_t (*settle)(void *context);
-    /* Optional. While the first says so, the second follows a run's sends. It may wait for a disk,
-     * between hub_suspend() and hub_resume(). Another `settle` follows it. */
+    /* Optional. After a run's sends, `work` is called for as long as `has_work` is true. It may
+     * wait for a disk, between hub_suspend() and hub_resume(). Another `settle` follows it. */
     bool (*has_work)(void *context);
     void (*work)(void *context);
     /* Dials of a name go back to the address that last connected, instead of on to the next. */
@@ -44,7 +44,7 @@ void hub_unlock(struct hub *h);
 void hub_suspend(struct hub *h);
 void hub_resume(struct hub *h);
 
-/* What the threads of a hub leave to the program's own. */
+/* The signals that a hub's threads block, and so leave to the program's own threads. */
 void hub_blocked_signals(sigset_t *signals);
 
 /* Has the name in an address looked up ahead of a dial, or again if its answer is old. */
@@ -77,7 +77,8 @@ struct link *link_dial(struct hub *h, const char *address, struct tls_keys *keys
 
 void link_set_context(struct link *l, void *context);
 
-/* Append to it, or swap it if it is empty; do not keep it beyond the run. */
+/* The link's output buffer. Append to it, or swap it if it is empty; do not keep it beyond the
+ * run. */
 struct buffer *link_output(struct link *l);
 /* Moves all of `from` to the output, without a copy if it can. */
 void link_send(struct link *l, struct buffer *from);
@@ -98,7 +99,7 @@ void link_close(struct link *l);
 const char *link_peer(const struct link *l);
 /* 0 unless the link was accepted over TCP. */
 uint16_t link_peer_port(const struct link *l);
-/* False only if it has shown a client's key. */
+/* False only if the other side has shown a client's key. */
 bool link_is_privileged(const struct link *l);
 /* The key that the other side has shown. Its name lasts as long as the link. */
 struct key_id link_key(const struct link *l);
@@ -112,11 +113,11 @@ struct listener_options {
     struct bytes last_words; /* Sent in the clear to a caller that does not speak TLS. Borrowed. */
 };
 
-/* The hub frees it. Failed handshakes are logged, and never reach the handlers.
- * Returns NULL and one line in *error, which the caller frees. */
+/* The hub frees the listener. Failed handshakes are logged, and never reach the handlers. On
+ * failure it returns NULL and one line in *error, which the caller frees. */
 struct listener *listener_new(struct hub *h, const struct listener_options *options, char **error);
 void listener_set_keys(struct listener *l, struct tls_keys *keys);
-/* Logs it, unless many were just logged. */
+/* Logs that a caller was refused, unless many refusals were just logged. */
 void listener_log_refusal(struct listener *l, const char *peer, const char *why);
 /* Refuses further connections. */
 void listener_close(struct listener *l);

@@ -17,14 +17,15 @@ struct link {
     struct hub *hub;
     const struct link_handlers *handlers;
     void *context;
-    struct listener *listener; /* That accepted it. */
+    struct listener *listener; /* The listener that accepted it, or NULL. */
     char *peer;
     uint16_t peer_port;
     enum link_state state;
     unsigned users;      /* Operations under way, and queues that it is in. */
-    int64_t deadline_ms; /* To open, or to finish lingering. */
+    int64_t deadline_ms; /* By when it must open, or finish lingering. */
     bool paused, has_news, is_due, is_receiving, is_sending;
-    const char *failure; /* Found where no handler may run. */
+    /* A failure that was found where no handler may run, for the next run to report. */
+    const char *failure;
 
     struct dial *dial; /* NULL if it was accepted. */
     nng_stream *stream;
@@ -33,7 +34,7 @@ struct link {
     struct tls_channel *tls;
     unsigned handshake_steps;
     struct buffer input, output;
-    struct buffer sealed_input, sealed_output; /* With TLS. */
+    struct buffer sealed_input, sealed_output; /* With TLS: the encrypted bytes. */
     struct buffer sending;
     size_t consumed, sent, receive_bytes;
 
@@ -61,7 +62,7 @@ struct hub {
     void *context;
     bool is_ending, has_ended;
 
-    /* Each link is in one of these. `timed` holds those with a deadline, oldest first. */
+    /* Each link is in one of these. `timed` has those with a deadline, oldest first. */
     struct link_list timed, open, closed, unused;
     size_t timed_count;
     struct link_list due; /* To be served at the end of this run. */
@@ -95,7 +96,8 @@ void link_make_due(struct link *l);
 void link_open(struct link *l);
 void link_fail(struct link *l, const char *why);
 void link_shut(struct link *l);
-void link_end_callback(struct link *l); /* Also its run, and lets go of the mutex. */
+/* Ends an aio's callback: does its run, and unlocks the mutex. */
+void link_end_callback(struct link *l);
 void link_release(struct link *l);
 void link_free(struct link *l);
 

@@ -93,7 +93,7 @@ static struct answer look_up(const char *host)
     return answer;
 }
 
-/* A nameserver may shuffle the addresses, and the turn stays with the one that had it. */
+/* A nameserver may shuffle the addresses, so `turn` follows its address to the new index. */
 static void take_answer(struct name *name, struct answer answer)
 {
     size_t turn = 0;

@@ -19,7 +19,7 @@ struct name {
     char host[ADDRESS_TEXT_BYTES];
     struct ip *ips;
     size_t ip_count;
-    size_t turn; /* Of the address that the next dial begins with, modulo ip_count. */
+    size_t turn; /* The index, modulo ip_count, of the address that the next dial begins with. */
 
     bool is_literal, is_being_looked_up;
     int64_t asked_ms, answered_ms; /* 0 until the first time. */

@@ -102,7 +102,7 @@ static struct buffer *wire_input(struct link *l)
     return l->tls ? &l->sealed_input : &l->input;
 }
 
-/* The input stays where it is from here until the callback, since nng writes behind it. */
+/* Starts a receive. nng writes into the input buffer, so that must not move until the callback. */
 void link_listen(struct link *l)
 {
     struct buffer *to = wire_input(l);

@@ -1,6 +1,6 @@
 /* calls.c: a session's calls, from being asked until their handlers run.
- * Each link carries the transactions in order, from the first that has no result. That, and the
- * servers' memory of results, is all there is to S3. */
+ * Each link carries the transactions in order, from the first that has no result. That, with the
+ * servers' memory of results, keeps promise S3 of <coord/session.h>. */
 #include "lib/base.h"
 #include "lib/session/state.h"
 
@@ -143,7 +143,7 @@ bool coord_session_abandon(struct coord_session *s, struct coord_call *call)
     bool never_sent = !call->ever_sent;
 
     (void)s;
-    call->abandoned = true; /* One in flight keeps its place, for the reply that will come. */
+    call->abandoned = true; /* A call in flight stays queued, for the reply that will come. */
     if (call->queue && call->link == 0)
         discard(call);
     return never_sent;
@@ -190,7 +190,7 @@ static void send_txns(struct coord_session *s)
     }
 }
 
-/* One frame stands for all that are unsent. */
+/* One frame stands for all the unsent syncs. */
 static void send_syncs(struct coord_session *s)
 {
     uint64_t last = 0;

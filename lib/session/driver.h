@@ -11,7 +11,7 @@
 #include <coord/session.h>
 
 struct coord_session_options {
-    const char *const *servers; /* Addresses, which mean nothing to the session. It copies them. */
+    const char *const *servers; /* Addresses, which the session copies and never parses. */
     size_t server_count;        /* 1 to COORD_SERVERS_MAX. */
     bool fixed_servers;         /* Never dial members that it learns of: set for a Unix socket. */
     const char *host;           /* Shown as the owner of its ephemerals and locks. */

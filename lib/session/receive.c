@@ -1,11 +1,11 @@
 /* receive.c: what a session does with its server's frames. One that makes no sense costs
- * the link and nothing else. Events are held until their WIRE_COMMIT, so that a link that breaks
- * never leaves a transaction half delivered (S2). */
+ * the link and nothing else. Events are buffered until their WIRE_COMMIT, so that a link that
+ * breaks never leaves a transaction half delivered (S2). */
 #include "lib/base.h"
 #include "lib/codec/node_codec.h"
 #include "lib/session/state.h"
 
-enum { HELD_EVENT_BYTES_MAX = 256 << 20, KEPT_BUFFER_BYTES_MAX = 4 << 20 };
+enum { BUFFERED_EVENT_BYTES_MAX = 256 << 20, KEPT_BUFFER_BYTES_MAX = 4 << 20 };
 
 static void note_progress(struct coord_session *s, const struct wire_frame *frame)
 {
@@ -18,7 +18,7 @@ static void note_progress(struct coord_session *s, const struct wire_frame *fram
     session_saw(s, frame->zxid);
 }
 
-/* As one line, cut short if it must be. */
+/* Copies the text as one line, truncated if it must be. */
 static void copy_text(char *to, size_t size, struct bytes text)
 {
     size_t len = MIN(text.len, size - 1);
@@ -52,13 +52,13 @@ static void on_bye(struct coord_session *s, const struct wire_frame *frame)
     session_leave(s, why);
 }
 
-static bool hold_event(struct coord_session *s, struct bytes encoded)
+static bool buffer_event(struct coord_session *s, struct bytes encoded)
 {
     struct reader r = reader_of(encoded);
     struct coord_event event;
 
     coord_event_decode(&r, &event);
-    if (reader_finish(&r) != 0 || s->events.len > HELD_EVENT_BYTES_MAX)
+    if (reader_finish(&r) != 0 || s->events.len > BUFFERED_EVENT_BYTES_MAX)
         return false;
     buffer_sized(&s->events, encoded);
     return true;
@@ -111,7 +111,7 @@ static bool on_open_link(struct coord_session *s, const struct wire_frame *frame
 {
     switch (frame->type) {
     case WIRE_EVENT:
-        return hold_event(s, frame->payload);
+        return buffer_event(s, frame->payload);
     case WIRE_COMMIT:
         deliver_events(s, frame->zxid);
         return true;

@@ -24,5 +24,5 @@ int session_servers_learn(struct session_servers *list, struct bytes members);
 void session_servers_save(const struct session_servers *list, struct coord_identity *identity);
 void session_servers_restore(struct session_servers *list, const struct coord_identity *identity);
 
-/* Moves on by one, or with a `random` that is not 0, to any other server. */
+/* The next server to dial: the following one, or any other one if `random` is not 0. */
 const char *session_servers_next(struct session_servers *list, uint64_t random);

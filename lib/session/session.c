@@ -1,6 +1,6 @@
 /* session.c: keeps a session alive: which server to try and when, heartbeats, and the lease.
  * A ping goes out five times a timeout, and a server that takes a quarter of one to answer is left,
- * be it frozen, lagging or cut off. Over half of the lease then remains for finding another. */
+ * be it frozen, lagging or unreachable. Over half of the lease then remains for finding another. */
 #include "lib/base.h"
 #include "lib/session/state.h"
 
@@ -10,7 +10,8 @@
 enum {
     PINGS_PER_TIMEOUT = 5,
     FREQUENT_PINGS_PER_TIMEOUT = 20,
-    /* In a hurry, each server has this part of the timeout and this many round trips to answer. */
+    /* While is_in_a_hurry(), a server gets a fiftieth of the timeout and five round trips to
+     * answer. */
     HURRIED_DIALS_PER_TIMEOUT = 50,
     ROUND_TRIPS_PER_DIAL = 5,
     DRIFT_PARTS = 50, /* The lease allows for clocks whose rates differ by one part in this. */
@@ -160,6 +161,7 @@ void coord_session_renew_often(struct coord_session *s, bool often)
     s->renews_often = often;
 }
 
+/* Whether a lock rests on a lease that can still be saved. */
 static bool is_in_a_hurry(const struct coord_session *s)
 {
     return s->renews_often && s->now_ms < s->status.lease_until_ms;
@@ -171,6 +173,7 @@ static int64_t backed_off(const struct coord_session *s, int64_t first_ms, int64
     return MIN(first_ms << MIN(s->failures / s->servers.count, DOUBLINGS_MAX), most_ms);
 }
 
+/* How long a server gets to answer a dial or a ping. */
 static int64_t patience_ms(const struct coord_session *s)
 {
     int64_t timeout_ms = s->status.timeout_ms;
@@ -180,8 +183,8 @@ static int64_t patience_ms(const struct coord_session *s)
 
     if (s->session == 0)
         most_ms = MAX(most_ms, PATIENCE_WITHOUT_SESSION_MS_MAX);
-    /* No server is slow, then: they are down or waiting, and any may be the first to serve again.
-     */
+    /* Without a quorum no server is merely slow. Each is down or waiting, and any may be the first
+     * to serve again, so try them all quickly. */
     if (is_in_a_hurry(s) && s->lacks_quorum && s->phase != LINK_OPEN && !alone)
         return MIN(first_ms, timeout_ms / HURRIED_DIALS_PER_TIMEOUT +
                                  ROUND_TRIPS_PER_DIAL * s->round_trip_ms);
@@ -196,6 +199,7 @@ static void await_server(struct coord_session *s)
     s->deadline_extended = false;
 }
 
+/* How long to wait before the next dial. */
 static int64_t rest_ms(struct coord_session *s, bool was_open)
 {
     int64_t most_ms = s->status.timeout_ms / (is_in_a_hurry(s) ? 100 : 10);
@@ -235,7 +239,8 @@ static void drop_link(struct coord_session *s, bool ended)
     }
 }
 
-/* That one server has no leader says more than that another is down. */
+/* Records why a link failed. "It has no leader" tells the user more than that some other server is
+ * down, so the latter does not replace it. */
 static void note_trouble(struct coord_session *s, const char *why)
 {
     if (s->phase == LINK_DIALLING && *s->witness && strcmp(s->witness, s->address) != 0)
@@ -372,7 +377,7 @@ static void on_deadline(struct coord_session *s)
     } else if (s->phase == LINK_OPEN && !s->pinging) {
         send_ping(s);
     } else if (s->now_ms - s->deadline_ms > LATE_MS && !s->deadline_extended) {
-        /* This process was held up, so the answer may be here and unread. */
+        /* This process was stalled, so the answer may be here and unread. */
         s->deadline_ms = s->now_ms + LATE_MS;
         s->deadline_extended = true;
     } else {

@@ -15,8 +15,8 @@ struct coord_call {
     uint8_t kind;
     bool ever_sent, abandoned;
     uint64_t number;
-    uint64_t link;    /* The one that it is in flight on, or 0. */
-    uint64_t session; /* Of a transaction; 0 until one opens. */
+    uint64_t link;    /* The number of the link that it is in flight on, or 0. */
+    uint64_t session; /* A transaction's session; 0 until one opens. */
     coord_on_result *on_result;
     coord_on_answer *on_answer;
     void *context;
@@ -28,11 +28,11 @@ struct coord_call {
 struct call_queue {
     TAILQ_HEAD(, coord_call) calls;
     struct coord_call *unsent;
-    size_t flying, flying_bytes, flying_ops;
+    size_t flying, flying_bytes, flying_ops; /* Totals of the calls in flight. */
 };
 
 enum link_phase {
-    LINK_RESTING, /* Until the deadline. */
+    LINK_RESTING, /* No link. The next dial is at the deadline. */
     LINK_DIALLING,
     LINK_OPENING,
     LINK_OPEN,
@@ -46,31 +46,33 @@ struct coord_session {
     uint64_t client, random;
     uint64_t session;    /* The live one, or 0. */
     uint64_t seen_zxid;  /* Ahead of status.zxid until the session resumes. */
-    uint64_t neighbours; /* Sessions in the cluster. */
+    uint64_t neighbours; /* How many sessions the cluster has, for spreading out redials. */
     int64_t now_ms;
-    bool unsettled, closing, closed;
+    bool unsettled; /* The `settled` handler is due. */
+    bool closing, closed;
     bool may_have_session; /* An open was sent, and no end has been heard of since. */
     bool renews_often;
-    bool lacks_quorum; /* A server has said so since the last renewal. */
+    bool lacks_quorum; /* Some server has said that it has no leader, since the last renewal. */
 
     struct session_servers servers;
     bool fixed_servers;
     uint32_t failures; /* Links in a row that did not open. */
     char address[WIRE_TEXT_BYTES_MAX + 1], trouble[2 * WIRE_TEXT_BYTES_MAX];
-    char
-        witness[WIRE_TEXT_BYTES_MAX + 1]; /* The server, if the trouble is that it has no leader. */
+    /* If the trouble is that a server has no leader: that server's address. */
+    char witness[WIRE_TEXT_BYTES_MAX + 1];
     char key_name[WIRE_TEXT_BYTES_MAX];
 
     enum link_phase phase;
-    uint64_t link;
-    int64_t deadline_ms; /* Of the phase; on an open link, of the ping in flight. */
+    uint64_t link;       /* The present link's number. */
+    int64_t deadline_ms; /* When the phase ends; on an open link, when the ping must be answered. */
     bool deadline_extended;
-    bool resumed, close_sent, server_waits;
-    uint64_t ping;          /* The number of the last. */
-    bool pinging;           /* That one is in flight. */
-    int64_t ping_ms;        /* When it, or the open, was sent. */
-    int64_t round_trip_ms;  /* Of the last renewal that met no election. */
-    int64_t quiet_since_ms; /* The later of the last input, and the last time nothing flew. */
+    bool resumed, close_sent;
+    bool server_waits;      /* This link's server has said that it has no leader. */
+    uint64_t ping;          /* The number of the last ping. */
+    bool pinging;           /* That ping is in flight. */
+    int64_t ping_ms;        /* When that ping, or the WIRE_OPEN, was sent. */
+    int64_t round_trip_ms;  /* How long the last renewal took that met no election. */
+    int64_t quiet_since_ms; /* When input last came, or no call was in flight. */
     struct buffer input, output, events, encoded, decoded;
 
     uint64_t last_number;
@@ -100,7 +102,7 @@ void calls_adopt(struct coord_session *s);
 /* The link is gone: what was in flight is unsent again. */
 void calls_rewind(struct coord_session *s);
 
-/* These run handlers. The last two return false if no such call is in flight. */
+/* These run handlers. The two calls_give_ functions return false if no such call is in flight. */
 void calls_fail_queries(struct coord_session *s, uint64_t up_to_number);
 void calls_fail_oversized(struct coord_session *s);
 void calls_synced(struct coord_session *s, uint64_t up_to_number, uint64_t zxid);

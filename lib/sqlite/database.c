@@ -141,7 +141,8 @@ void database_scrub(struct database *db)
         database_fail(db, -EIO, "another program is reading it");
 }
 
-static void touch(struct database *db, const char *suffix, int flags)
+/* Syncs the file with that suffix, which may be missing unless it is the database itself. */
+static void sync_existing(struct database *db, const char *suffix, int flags)
 {
     char *path = text_format("%s%s", db->path, suffix);
     int fd = open(path, flags | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -198,8 +199,8 @@ void database_open(struct database *db, const char *path, const struct database_
     *db = (struct database){.path = text_absolute_path(path)};
     /* A reader must not open and close the file: that would drop this process's locks on it. */
     if (layout->schema) {
-        touch(db, "", O_RDWR | O_CREAT);
-        touch(db, "-wal", O_RDWR);
+        sync_existing(db, "", O_RDWR | O_CREAT);
+        sync_existing(db, "-wal", O_RDWR);
     } else if (access(db->path, R_OK) != 0) {
         database_fail_with_errno(db);
     }

@@ -8,7 +8,7 @@
 
 #include <sqlite3.h>
 
-/* A file has the first format until it holds something that the first release cannot read. */
+/* A file has the first format until it contains something that the first release cannot read. */
 enum { DATABASE_VERSION_FIRST = 1, DATABASE_VERSION = 2, DATABASE_TROUBLE_BYTES = 512 };
 
 struct database {

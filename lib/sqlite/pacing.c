@@ -5,7 +5,7 @@
 
 enum { UNSYNCED_BYTES_MAX = 4 << 20 };
 
-/* Follows the default VFS's own file, whose methods it replaces. */
+/* Lies in memory right after the default VFS's own file, and replaces two of its methods. */
 struct paced_file {
     sqlite3_io_methods methods;
     const sqlite3_io_methods *plain;

@@ -14,7 +14,7 @@ struct tls_channel {
     mbedtls_ssl_context ssl;
     struct tls_keys *keys;
     enum tls_role role;
-    struct reader wire_in; /* These two during a call only. */
+    struct reader wire_in; /* wire_in and wire_out are set only during a call. */
     struct buffer *wire_out;
     bool saw_server_ca, saw_client_key;
     char trouble[TROUBLE_BYTES];

@@ -17,7 +17,7 @@ static time_t expiry_of(const mbedtls_x509_crt *cert)
                                .tm_sec = t->sec});
 }
 
-/* In these two, NULL stands for no certificate. */
+/* In sooner() and later(), NULL stands for no certificate. */
 
 static const mbedtls_x509_crt *sooner(const mbedtls_x509_crt *a, const mbedtls_x509_crt *b)
 {

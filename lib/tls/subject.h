@@ -1,4 +1,4 @@
-/* subject.h: how a certificate's subject says whose it is.
+/* subject.h: how a certificate's subject names its key.
  *   CN=web17,OU=coordfs key 42   The name web17, of lineage 42.
  *   CN=coordfs client            The shared key.
  *   any other                    Its last common name; without one, the whole subject as text. */

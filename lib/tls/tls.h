@@ -1,7 +1,7 @@
 /* tls.h: mutual TLS as a filter between buffers. It reads key files, and does no other I/O.
  *
- * A key directory holds key.pem, cert.pem (with any intermediates) and server-ca.pem; a server's
- * also holds client-ca.pem. The authority that signed a certificate says what its holder is. Host
+ * A key directory has key.pem, cert.pem (with any intermediates) and server-ca.pem; a server's
+ * also has client-ca.pem. The authority that signed a certificate says what its owner is. Host
  * names are not checked, so one set of keys serves wherever a server moves.
  *
  * This runs over nng's TCP streams rather than as nng's own TLS transport, which can neither name
@@ -21,9 +21,9 @@
 #define TLS_CLIENT_CA_FILE "client-ca.pem"
 
 enum tls_role {
-    TLS_DIAL,           /* The other side must hold a server's key. */
-    TLS_ACCEPT_SERVERS, /* So must it here. */
-    TLS_ACCEPT_ANY,     /* A client's key will do too. */
+    TLS_DIAL,           /* The other side must have a server's key. */
+    TLS_ACCEPT_SERVERS, /* Accepts only those who have a server's key. */
+    TLS_ACCEPT_ANY,     /* Accepts a client's key too. */
     TLS_ROLES,
 };
 
@@ -44,7 +44,7 @@ bool tls_keys_reload(struct tls_keys **keys, char **error);
 void tls_keys_release(struct tls_keys *keys);
 /* When the first certificate expires that the directory's own chain, or an authority, needs. */
 time_t tls_keys_expiry(const struct tls_keys *keys);
-/* Logs a line if that is less than 30 days away. */
+/* Logs a line if that expiry is less than 30 days away. */
 void tls_keys_warn_of_expiry(const struct tls_keys *keys);
 
 /* For mbedTLS's calls that want a source of random bytes. */
@@ -63,6 +63,6 @@ int tls_decrypt(struct tls_channel *t, struct buffer *from, struct buffer *to);
 int tls_encrypt(struct tls_channel *t, struct buffer *from, struct buffer *to);
 
 const char *tls_trouble(const struct tls_channel *t);
-/* These two after the handshake. The name lasts as long as the channel. */
+/* Call these two only after the handshake. The name lasts as long as the channel. */
 bool tls_peer_is_server(const struct tls_channel *t);
 struct key_id tls_peer_key(struct tls_channel *t);

@@ -1,4 +1,4 @@
-/* certificates.h: making keys and their certificates, and the files that hold them.
+/* certificates.h: making keys and their certificates, and the files that store them.
  * A failure gives one line in *error, which the caller frees. */
 #pragma once
 
@@ -11,7 +11,7 @@ enum {
     CERTIFICATE_SUBJECT_BYTES = 256,
 };
 
-/* All zeroes is an empty one. */
+/* A private key and its certificate. All zeroes is an empty one. */
 struct identity {
     mbedtls_pk_context key;
     char subject[CERTIFICATE_SUBJECT_BYTES];

@@ -29,10 +29,12 @@ const char *line_trouble(const struct line *l);
 
 enum { CONSOLE_TROUBLE_BYTES = 300 };
 
+/* What one server said of itself. */
 struct report {
     char address[ADDRESS_TEXT_BYTES];
     char trouble[CONSOLE_TROUBLE_BYTES]; /* Empty if it answered. */
-    struct wire_status status;           /* If it did not: only its id, if another knows that. */
+    /* If it did not answer, only `id`, and only if another server knows that. */
+    struct wire_status status;
     uint64_t zxid;
 };
 

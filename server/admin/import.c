@@ -27,13 +27,13 @@ enum {
 struct import {
     struct console *console;
     struct line *line;
-    int comparisons;   /* Begun so far. */
-    bool differed;     /* In this one. */
+    int comparisons;   /* How many comparing walks have begun. */
+    bool differed;     /* The present walk has found a difference. */
     struct set copied; /* The hashes of paths. */
     struct buffer batch, entry;
     uint32_t batched;
     uint64_t found[SOURCE_FINDINGS];
-    int status; /* If it fails. */
+    int status; /* The exit status, should the import fail. */
 };
 
 static bool refused(const struct import *im, const struct wire_frame *done, char **error)

@@ -7,7 +7,8 @@
 #include "server/zk/protocol.h"
 
 enum {
-    /* Sent before any reply is read. The sockets' buffers hold it, so neither side blocks. */
+    /* How much is sent before any reply is read. It fits the sockets' buffers, so neither side
+     * blocks. */
     REQUEST_BYTES_MAX = 32 << 10,
     ASKED_PER_NODE = 3,
 };

@@ -7,15 +7,14 @@
 
 enum source_finding {
     SOURCE_NODE,       /* A persistent node, whole. */
-    SOURCE_EPHEMERAL,  /* For the rest only the path is filled in. */
+    SOURCE_EPHEMERAL,  /* From here on, only the node's path is filled in. */
     SOURCE_FORBIDDEN,  /* Its data or its ACL's hashes are hidden from us; so is all below it. */
     SOURCE_UNNAMEABLE, /* No node of ours can have its name, or be that deep; nor any below it. */
-    SOURCE_SYSTEM, /* A node or data that somebody has put in /zookeeper, which the port makes up.
-                    */
+    SOURCE_SYSTEM,     /* Something that was put in /zookeeper, which our port makes up. */
     SOURCE_FINDINGS,
 };
 
-/* The node lasts until it returns. Returning false stops the walk. */
+/* The node lasts until the visitor returns. Returning false stops the walk. */
 typedef bool source_visitor(void *context, enum source_finding finding,
                             const struct tree_import *node, char **error);
 

@@ -36,13 +36,13 @@ static bool make_key(const char *top, const char *kind, const char *subject, str
                      int64_t days, char **error)
 {
     g_autofree char *directory = g_build_filename(top, kind, NULL);
-    struct identity holder = {0};
+    struct identity identity = {0};
 
-    snprintf(holder.subject, sizeof holder.subject, "CN=%s", subject);
-    identity_issue(&holder, ca, days);
+    snprintf(identity.subject, sizeof identity.subject, "CN=%s", subject);
+    identity_issue(&identity, ca, days);
 
-    bool saved = identity_save(&holder, directory, TLS_KEY_FILE, TLS_CERT_FILE, error);
-    identity_free(&holder);
+    bool saved = identity_save(&identity, directory, TLS_KEY_FILE, TLS_CERT_FILE, error);
+    identity_free(&identity);
     return saved;
 }
 

@@ -143,7 +143,7 @@ static bool take_keys(void *key_reader, const struct wire_frame *frame)
     return reader_finish(&run) == 0;
 }
 
-/* All of them if the name is empty. */
+/* Reads the named key, or all keys if the name is empty. */
 static int read_keys(struct console *console, const char *name, struct key_reader reader)
 {
     return console_ask(console, &(struct console_request){
@@ -189,7 +189,7 @@ static bool prepare(const struct command *command, struct issuer *issuer, char *
 static int issue_with(struct console *console, const struct command *command, struct issuer *issuer)
 {
     const char *name = name_of(command), *out = command->flags[FLAG_OUT];
-    struct identity holder = {0};
+    struct identity host = {0};
     uint64_t lineage = 0;
     char *error = NULL;
     int status = change_key(console, command, TREE_KEY_ISSUE);
@@ -200,12 +200,12 @@ static int issue_with(struct console *console, const struct command *command, st
         return status;
     if (lineage == 0)
         return command_fail(EXIT_FAILURE, text_format("%s was revoked meanwhile", name));
-    snprintf(holder.subject, sizeof holder.subject, "OU=" TLS_LINEAGE_PREFIX "%" PRIu64 ",CN=%s",
+    snprintf(host.subject, sizeof host.subject, "OU=" TLS_LINEAGE_PREFIX "%" PRIu64 ",CN=%s",
              lineage, name);
-    identity_issue(&holder, &issuer->authority, (int64_t)issuer->days);
+    identity_issue(&host, &issuer->authority, (int64_t)issuer->days);
     bool saved = certificate_trust(out, TLS_SERVER_CA_FILE, issuer->server_ca, &error) &&
-                 identity_save(&holder, out, TLS_KEY_FILE, TLS_CERT_FILE, &error);
-    identity_free(&holder);
+                 identity_save(&host, out, TLS_KEY_FILE, TLS_CERT_FILE, &error);
+    identity_free(&host);
     return saved ? EXIT_SUCCESS : command_fail(EXIT_FAILURE, error);
 }
 

@@ -20,7 +20,8 @@ struct line {
     char address[ADDRESS_TEXT_BYTES];
     uint32_t version;
     bool may_step_down; /* Nothing has been answered, and an old server knows all that was asked. */
-    struct buffer requests; /* Meanwhile, those in the first version. */
+    /* While may_step_down: the requests so far, encoded in the first version. */
+    struct buffer requests;
     char trouble[CONSOLE_TROUBLE_BYTES];
 };
 

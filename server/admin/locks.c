@@ -11,8 +11,8 @@
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 struct lock_list {
-    GArray *users;       /* Of struct wire_lock. */
-    GStringChunk *texts; /* What those borrow. */
+    GArray *users;       /* Holders and waiters, as struct wire_lock. */
+    GStringChunk *texts; /* The strings that they point to. */
 };
 
 static bool add_user(void *context, const struct wire_frame *frame)

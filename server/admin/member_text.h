@@ -7,5 +7,5 @@
 /* "ID=HOST:PORT", as a voter. */
 bool member_parse(const char *text, struct member *member, char **error);
 
-/* Those with commas. No two may share an id or a port. */
+/* A list of those, separated by commas. No two may share an id or a port. */
 bool member_list_parse(const char *text, struct members *members, char **error);

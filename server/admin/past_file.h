@@ -1,4 +1,4 @@
-/* past_file.h: the history in a backup, and on its way into a new cluster. A backup holds the
+/* past_file.h: the history in a backup, and on its way into a new cluster. A backup has the
  * chunks of a copy (server/past/store.h) as they came, in a table beside the tree's. These show
  * progress, and log why they fail. */
 #pragma once
@@ -6,7 +6,7 @@
 #include "server/admin/tree_file.h"
 #include "server/past/store.h"
 
-/* Between the first part of a backup and its last. */
+/* Adds a chunk of history. Call it between the first part of a backup and its last. */
 bool past_file_save(struct tree_file *backup, struct bytes chunk);
 
 /* Checks the backup's history against the checksum of its position, and has `to` receive it, unless

@@ -21,8 +21,9 @@
 
 enum { RUN_BYTES = 256 << 10, NS_A_MS = 1000000 };
 
-/* The least is far more names than a directory is likely to have been given since the backup. The
- * most that is added unasked leaves room in the 31 bits that ZooKeeper's clients expect. */
+/* How far sequence counters jump. JUMP_DEFAULT_MIN is far more names than a directory is likely to
+ * have been given since the backup. JUMP_DEFAULT_MAX leaves room in the 31 bits that ZooKeeper's
+ * clients expect. */
 #define JUMP_DEFAULT_MIN UINT64_C(100000000)
 #define JUMP_DEFAULT_MAX UINT64_C(1000000000)
 #define JUMP_MAX UINT64_C(9000000000)
@@ -35,8 +36,8 @@ struct state {
     struct buffer stream; /* What the tree has told since it was loaded. */
 };
 
-/* It grows with the backup's age, so that a second restore lands past the names that were given
- * after the first, if those were fewer than one a millisecond. */
+/* The jump grows with the backup's age, so that a second restore lands past the names that were
+ * given after the first, if those were fewer than one a millisecond. */
 static uint64_t default_jump(int64_t taken_ns, int64_t now_ns)
 {
     bool has_age = taken_ns > 0 && taken_ns <= now_ns;

@@ -12,7 +12,7 @@ enum { DECIMAL = 10, HEXADECIMAL = 16 };
 
 struct session_list {
     GArray *sessions;    /* Of struct wire_session, in the order of their ids. */
-    GStringChunk *texts; /* What those borrow. */
+    GStringChunk *texts; /* The strings that the sessions point to. */
 };
 
 static bool add_session(void *context, const struct wire_frame *frame)

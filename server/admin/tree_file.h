@@ -7,7 +7,7 @@
 
 struct tree_file_position {
     uint64_t zxid;
-    int64_t taken_ns; /* When the tree was so, on the wall clock, or 0 if that is not known. */
+    int64_t taken_ns;          /* The wall time of that zxid's state, or 0 if that is not known. */
     uint64_t history_checksum; /* Of a backup: see past_file.h. 0 if it has no history. */
 };
 

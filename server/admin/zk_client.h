@@ -33,7 +33,7 @@ bool zk_client_flush(struct zk_client *c, char **error);
 /* Replies come in the order of the requests. The body points into `frame`. */
 bool zk_client_receive(struct zk_client *c, struct buffer *frame, struct zk_answer *reply,
                        char **error);
-/* Those two, for a single request. The body lasts until the next such call. */
+/* Flushes and receives, for a single request. The body lasts until the next such call. */
 bool zk_client_finish_call(struct zk_client *c, struct zk_answer *reply, char **error);
 
 /* Names the server and the errno in *error, and returns false. */

@@ -119,7 +119,8 @@ void disks_begin_tree_job(struct server *s, const struct disk_tree_job *job)
     sem_post(&s->disks.tree_wakeup);
 }
 
-/* Once a checkpoint is stored the log behind it may go, and the history cannot be made again. */
+/* A checkpoint's last part goes to the historian, which syncs the history first. Once the
+ * checkpoint is stored, the log from which the history could be made again may go. */
 void disks_take_tree_job(void *server, const struct disk_tree_job *job)
 {
     struct server *s = server;

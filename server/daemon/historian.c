@@ -77,8 +77,9 @@ static int answer(struct server *s, struct past_job *job)
     return past_store_answer(s->historian.store, &present, &query, grants, &job->output);
 }
 
-/* The snapshot's tree is in use already, and cannot be stored without its history. The files are
- * still those from before it. */
+/* Installs a snapshot's history, or stops the server. The snapshot's tree is in use already, and
+ * cannot be stored without its history. The files are still as they were before the snapshot, so
+ * stopping is safe. */
 static void install(struct server *s, uint64_t zxid, int receive_error)
 {
     struct past_store *store = s->historian.store;

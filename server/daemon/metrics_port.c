@@ -19,11 +19,11 @@ static void forget(struct metrics *m, const struct link *link)
 static void on_accepted(void *server, struct link *link)
 {
     struct metrics *m = &((struct server *)server)->metrics;
-    struct link **place = &m->links[m->next_link++ % COUNT(m->links)];
+    struct link **slot = &m->links[m->next_link++ % COUNT(m->links)];
 
-    if (*place)
-        link_close(*place);
-    *place = link;
+    if (*slot)
+        link_close(*slot);
+    *slot = link;
 }
 
 /* Writes the body, and returns the status. */

@@ -1,4 +1,4 @@
-/* scrub.c: after a purge, removes the values from this server's files. Each file may still hold
+/* scrub.c: after a purge, removes the values from this server's files. Each file may still have
  * them in its free space, the checkpoint in its rows until the next one, and the log until it is
  * trimmed. So each file is rewritten, by the thread that has it, once its rows are past the purge.
  * The history notes when all three are done, so a restart takes the work up again. A rewrite that

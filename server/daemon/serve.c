@@ -22,7 +22,7 @@ enum {
     EXPIRY_WARNING_MS = 24 * 60 * 60 * 1000,
     MS_A_SECOND = 1000,
     NS_A_MS = 1000000,
-    DAMAGED = -1, /* In place of an exit status. */
+    DAMAGED = -1, /* Returned instead of an exit status, for a damaged disk. */
 };
 
 static void log_with_time(const char *line)

@@ -1,4 +1,4 @@
-/* server.c: puts a server together, and ends each of its runs. */
+/* server.c: puts a server together, and flushes its core at the end of each of the hub's runs. */
 #include "server/daemon/server.h"
 
 #include "lib/base.h"

@@ -10,16 +10,16 @@ struct settings {
     const char *keys; /* Or NULL. */
     uint32_t id;
     struct members members;
-    struct address clients;     /* To bind. A socket for a server without --cluster. */
+    struct address clients;     /* Where to listen. A Unix socket for a server without --cluster. */
     struct address zk, metrics; /* Their port is 0 if they are not wanted. */
     const char *zk_root;
     bool zk_insecure;
     uint32_t zk_timeout_ms_min, zk_timeout_ms_max;
     uint32_t zk_container_sweep_ms;        /* 0 if not given. */
     uint64_t quota_bytes, connections_max; /* 0 if not given. */
-    /* As the tree's settings hold them, or empty if not given. */
+    /* In the form of the tree's settings, or empty if not given. */
     char history_age[sizeof "18446744073709551615"], history_size[sizeof "18446744073709551615"];
 };
 
-/* They borrow from the command. On failure *error is one line, which the caller frees. */
+/* The settings borrow from the command. On failure *error is one line, which the caller frees. */
 bool settings_parse(const struct command *command, struct settings *settings, char **error);

@@ -1,15 +1,12 @@
-/* admin.c: administrative requests. Lists and backups begin with a sync, so that none
- * is stale, and go out in slices as fast as the administrator reads them. */
+/* admin.c: administrative requests. Lists and backups are *jobs*. A job begins with a sync, so that
+ * it is not stale, and goes out in slices as fast as the administrator reads them. */
 #include "lib/base.h"
 #include "server/native/state.h"
-#include "server/replica/past_lane.h"
 #include "server/zab/zab.h"
 
 #include <glib.h>
 
-enum { CHUNK_BYTES = 256 << 10 };
-
-static void done(struct native *n, int error, const char *why, uint64_t zxid)
+void native_send_done(struct native *n, int error, const char *why, uint64_t zxid)
 {
     native_send(n, &(struct wire_frame){.type = WIRE_DONE,
                                         .error = error,
@@ -40,80 +37,26 @@ static void send_status(struct native *n)
                                        .learners = learners,
                                        .connections = service_counters(n->service).connections}});
     native_send_members(n);
-    done(n, 0, NULL, 0);
+    native_send_done(n, 0, NULL, 0);
 }
 
-/* This and the next return true at the end. */
+/* Sends one slice of the list of keys, and returns true at the end. */
 static bool send_keys(struct native *n)
 {
     const struct tree *tree = service_tree(n->service);
     struct bytes name = buffer_bytes(&n->job_name);
     const struct host_key_record *key =
-        name.len ? tree_key(tree, name) : tree_next_key(tree, n->job_at);
+        name.len ? tree_key(tree, name) : tree_next_key(tree, n->listed.key);
     struct buffer *out = native_writer(n);
     size_t opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
 
-    for (; key && out->len - opened < CHUNK_BYTES;
+    for (; key && out->len - opened < NATIVE_CHUNK_BYTES;
          key = name.len ? NULL : tree_next_key(tree, key->serial)) {
         record_encode(out, &(struct record){.table = RECORD_KEY, .host_key = *key});
-        n->job_at = key->serial;
+        n->listed.key = key->serial;
     }
     buffer_close_sized(out, opened);
     return !key;
-}
-
-static void begin_cut(void *context)
-{
-    struct native *n = context;
-
-    n->cut = tree_cut_all(service_tree(n->service));
-    n->job_at = service_zxid(n->service);
-    connection_wake(n->connection);
-}
-
-static void wake(void *context)
-{
-    connection_wake(((struct native *)context)->connection);
-}
-
-/* The cut begins when the copy of the history does, so that the two are of one moment. Returns as
- * past_copy_take() does. */
-static int step_backup(struct native *n, struct buffer *out)
-{
-    struct past_lane *lane = service_past_lane(n->service);
-
-    if (!n->cut && !n->past_copy && lane->has_driver && tree_rules(service_tree(n->service)) >= 2)
-        n->past_copy = past_copy_begin(lane, begin_cut, wake, n);
-    else if (!n->cut && !n->past_copy)
-        begin_cut(n);
-    if (!n->cut)
-        return past_copy_take(n->past_copy, out);
-    if (!tree_cut_step(n->cut, out, CHUNK_BYTES))
-        return 0;
-    tree_cut_end(n->cut, false);
-    n->cut = NULL;
-    return !n->past_copy;
-}
-
-static void continue_backup(struct native *n)
-{
-    struct buffer *out = native_writer(n);
-    size_t len = out->len, opened = wire_begin(out, &(struct wire_frame){.type = WIRE_CHUNK});
-    int step = step_backup(n, out);
-
-    buffer_close_sized(out, opened);
-    if (step < 0)
-        out->len = len;
-    if (step == 0)
-        connection_wake(n->connection);
-    if (step == 0 || step == -EAGAIN)
-        return;
-    done(n, MIN(step, 0),
-         step == -ECANCELED ? "a purge came between: take the backup again"
-                            : "the server cannot read its history",
-         n->job_at);
-    g_clear_pointer(&n->past_copy, past_copy_end);
-    n->job = 0;
 }
 
 static bool send_slice(struct native *n)
@@ -131,13 +74,13 @@ void native_admin_continue(struct native *n)
         return;
     if (backup && !n->cut && n->version == WIRE_VERSION_FIRST &&
         tree_rules(service_tree(n->service)) > COORD_RULES_FIRST) {
-        done(n, -EPROTONOSUPPORT, "this coordd is too old to store the cluster's data: upgrade it",
-             0);
+        native_send_done(n, -EPROTONOSUPPORT,
+                         "this coordd is too old to store the cluster's data: upgrade it", 0);
         n->job = 0;
     } else if (backup) {
-        continue_backup(n);
+        native_backup_continue(n);
     } else if (send_slice(n)) {
-        done(n, 0, NULL, 0);
+        native_send_done(n, 0, NULL, 0);
         n->job = 0;
     } else {
         connection_wake(n->connection);
@@ -182,7 +125,8 @@ static struct service_client *administrator(struct native *n)
     return n->client;
 }
 
-/* An entry that servers cannot apply would stop them all, and again at each start. */
+/* Returns false if the request must wait. The entry is checked first, because one that servers
+ * cannot apply would stop them all, and again at each start. */
 static bool propose(struct native *n, struct bytes encoded)
 {
     struct tree_entry entry;
@@ -196,7 +140,7 @@ static bool propose(struct native *n, struct bytes encoded)
     if (tree_entry_rules(&entry) > tree_rules(service_tree(n->service))) {
         if (service_is_busy(administrator(n)))
             return false;
-        done(n, -COORD_ERULES, COORD_ERULES_TEXT, 0);
+        native_send_done(n, -COORD_ERULES, COORD_ERULES_TEXT, 0);
         return true;
     }
     if (service_is_full(administrator(n)))
@@ -233,7 +177,7 @@ static void change_members(struct native *n, const struct wire_frame *frame)
         memcpy(member.address, address.at, address.len);
         error = zab_add_member(service_zab(n->service), &member, &why);
     }
-    done(n, error, why, 0);
+    native_send_done(n, error, why, 0);
 }
 
 static bool may_ask(const struct native *n, uint8_t request)
@@ -259,7 +203,7 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
         send_status(n);
     } else if (!may_ask(n, frame->type)) {
         connection_log(n->connection, "refused", "an administrative request needs the server key");
-        done(n, -EACCES, "that needs the server key", 0);
+        native_send_done(n, -EACCES, "that needs the server key", 0);
         connection_finish(n->connection);
     } else if (frame->type == WIRE_PROPOSE) {
         return propose(n, frame->payload);
@@ -270,7 +214,8 @@ bool native_admin_request(struct native *n, const struct wire_frame *frame)
     } else {
         n->job = frame->type;
         n->job_ready = false;
-        n->job_at = n->job_serial = n->job_name.len = 0;
+        n->listed.session = n->listed.lock = n->listed.key = 0;
+        n->job_name.len = 0;
         buffer_put(&n->job_name, frame->text.at, frame->text.len);
         service_sync(administrator(n), 1);
     }

@@ -51,11 +51,11 @@ bool native_list_sessions(struct native *n)
 {
     for (uint64_t rows = 0; rows < ROWS_PER_SLICE;) {
         const struct session_record *session =
-            tree_next_session(service_tree(n->service), n->job_at);
+            tree_next_session(service_tree(n->service), n->listed.session);
 
         if (!session)
             return true;
-        n->job_at = session->id;
+        n->listed.session = session->id;
         rows += send_session(n, session);
     }
     return false;
@@ -90,23 +90,23 @@ static void send_lock(struct native *n, const struct lock_record *lock, struct b
     buffer_free(&path);
 }
 
-/* The next lock is the one after job_serial in session job_at + 1, unless that session has ended.
- */
+/* While a session is half listed, listed.session is its id less one. If the next session has
+ * another id, the half-listed one has ended, and listed.lock means nothing. */
 bool native_list_locks(struct native *n)
 {
     const struct tree *tree = service_tree(n->service);
 
     for (unsigned rows = 0; rows < LOCKS_PER_SLICE && !connection_is_congested(n->connection);
          rows++) {
-        const struct session_record *session = tree_next_session(tree, n->job_at);
+        const struct session_record *session = tree_next_session(tree, n->listed.session);
 
         if (!session)
             return true;
-        if (session->id != n->job_at + 1)
-            n->job_serial = 0;
-        const struct lock_record *lock = tree_next_session_lock(tree, session->id, n->job_serial);
-        n->job_at = lock ? session->id - 1 : session->id;
-        n->job_serial = lock ? lock->serial : 0;
+        if (session->id != n->listed.session + 1)
+            n->listed.lock = 0;
+        const struct lock_record *lock = tree_next_session_lock(tree, session->id, n->listed.lock);
+        n->listed.session = lock ? session->id - 1 : session->id;
+        n->listed.lock = lock ? lock->serial : 0;
         if (lock)
             send_lock(n, lock, session->host);
     }

@@ -62,7 +62,8 @@ void native_refuse(struct native *n, int error, const char *why)
     connection_finish(n->connection);
 }
 
-/* No other frame is made during an entry's events, so the next one, or the wake, ends the run. */
+/* An entry's events go out as one run, which WIRE_COMMIT closes. No other frame is made during the
+ * run, so the next other frame closes it, or else the wake does. */
 static void send_event(struct native *n, const struct coord_event *event)
 {
     struct buffer *out = connection_writer(n->connection);
@@ -253,7 +254,8 @@ static void open_session(struct native *n, const struct wire_open *open)
         on_waiting(n);
 }
 
-/* A client resends under its ended sessions, to learn their last results. */
+/* Whether a transaction may name this session. A client resends under its ended sessions too, to
+ * learn their last results. */
 static bool may_name(const struct native *n, uint64_t session)
 {
     uint64_t own = service_session(n->client);
@@ -261,7 +263,7 @@ static bool may_name(const struct native *n, uint64_t session)
     return session == own || (session < own && !tree_session(service_tree(n->service), session));
 }
 
-/* Results keep their order, so this one waits for those before it. */
+/* Results keep their order, so this refusal waits for those before it. Returns false until then. */
 static bool refuse_for_rules(struct native *n, uint64_t number)
 {
     if (service_is_busy(n->client))

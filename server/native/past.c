@@ -26,7 +26,8 @@ static void refuse(struct native *n, int error)
     buffer_free(&encoded);
 }
 
-static int fix_moment(const struct native *n, struct coord_moment *moment)
+/* Turns "so long ago" into a time or a zxid, and refuses a moment that is yet to come. */
+static int resolve_moment(const struct native *n, struct coord_moment *moment)
 {
     uint64_t now_ns = (uint64_t)MAX(service_wall_ns(n->service), 0);
     uint64_t zxid = service_zxid(n->service);
@@ -70,7 +71,7 @@ static int prepare(const struct native *n, struct bytes encoded, struct buffer *
     int error = coord_past_query_decode(encoded, &query);
 
     if (error != 0 || (error = check_query(n, &rights, &query)) != 0 ||
-        (error = fix_moment(n, &query.moment)) != 0)
+        (error = resolve_moment(n, &query.moment)) != 0)
         return error;
     if (rights.is_bound) {
         query.uid = rights.uid;

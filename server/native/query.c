@@ -1,5 +1,5 @@
 /* query.c: reads from this server's tree, as the connection's key may see it. A page is small, so
- * that a listing of any length holds nobody up. */
+ * that a listing of any length delays nobody. */
 #include "server/native/state.h"
 #include "server/tree/path.h"
 #include "server/tree/quotas.h"
@@ -27,7 +27,7 @@ static int find(struct reading *r, struct bytes path, enum key_level needed)
     return error == 0 && r->level < needed ? -EACCES : error;
 }
 
-/* Returns whether there are more. */
+/* Appends one page of children, and returns whether there are more. */
 static bool put_page(struct buffer *out, const struct reading *r)
 {
     size_t full = out->len + PAGE_BYTES;
@@ -125,7 +125,7 @@ static void put_locks(struct buffer *out, const struct native *n, const struct c
         put_lock(&list, &blocker);
 }
 
-/* Where a removed node was is not known, so its queue is only for keys that see everything. */
+/* A removed node has no path to judge by, so only keys that read everything may see its queue. */
 static int describe_lock(struct reading *r)
 {
     bool finds = r->query->path.len > 0 || !key_reads_all(&r->rights);

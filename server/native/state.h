@@ -1,11 +1,17 @@
-/* state.h: one native connection. native.c reads its frames and serves a session,
- * query.c and past.c answer queries, admin.c serves administrators, and fleet.c lists sessions and
- * locks. */
+/* state.h: one connection of the native protocol, for the files of this folder.
+ *   native.c   reads its frames, and serves a session
+ *   query.c    answers reads of the tree
+ *   past.c     answers reads of the history
+ *   admin.c    serves administrators
+ *   backup.c   streams a backup
+ *   fleet.c    lists sessions and locks */
 #pragma once
 
 #include <coord/wire.h>
 
 #include "server/service/service.h"
+
+enum { NATIVE_CHUNK_BYTES = 256 << 10 };
 
 enum native_phase {
     NATIVE_NEW,
@@ -21,28 +27,34 @@ struct native {
     struct service_client *client;
     struct watcher *watcher;
     enum native_phase phase;
-    bool is_limited;           /* Its key's rights are. They last as long as the connection. */
-    uint32_t version;          /* Of the wire, from its WIRE_HELLO. */
-    uint64_t client_zxid;      /* The last that it had seen when it came. */
-    uint64_t uncommitted_zxid; /* Of the last event, until a WIRE_COMMIT follows it. */
-    uint64_t told_parents[2];  /* If limited: where the last event's node is, and where it was. */
-    size_t scanned;            /* Input that is not taken yet, but whose pings are. */
+    bool is_limited;      /* Whether its key is limited. A change of rights ends the connection. */
+    uint32_t version;     /* The protocol's version, from its WIRE_HELLO. */
+    uint64_t client_zxid; /* The last zxid that the client had seen when it came. */
+    uint64_t uncommitted_zxid; /* The last event's zxid, until a WIRE_COMMIT follows it. */
+    uint64_t told_parents[2]; /* For a limited key: the last event's parent, and its from_parent. */
+    size_t scanned;           /* Bytes of waiting input whose pings have been served early. */
 
     uint8_t job;            /* The administrative request being answered, or 0. */
-    bool job_ready;         /* Its sync has ended. */
-    uint64_t job_at;        /* The last session listed, or the zxid of the backup. */
-    struct buffer job_name; /* The key that was asked for. */
-    uint64_t job_serial;    /* The last lock listed of the session after job_at. */
-    uint64_t proposed;      /* Entries without a WIRE_DONE. */
-    struct tree_cut *cut;
-    struct past_copy *past_copy; /* Of a backup, whose chunks follow the cut's. */
+    bool job_ready;         /* The sync that comes before the job has ended. */
+    struct buffer job_name; /* The name of the one key to list, or empty for all. */
+    struct {
+        uint64_t session; /* The last session that has been listed in full. */
+        uint64_t lock;    /* The serial of the last lock listed of the session after that. */
+        uint64_t key;     /* The serial of the last key listed. */
+    } listed;
+    uint64_t proposed; /* How many proposed entries have had no WIRE_DONE yet. */
 
-    struct buffer past_queries; /* Each sized. They wait for past_job. */
+    /* A backup is a cut of the tree, and then a copy of the history. */
+    uint64_t backup_zxid;
+    struct tree_cut *cut;
+    struct past_copy *past_copy;
+
+    struct buffer past_queries; /* Queries that wait for past_job to end, each sized. */
     unsigned past_query_count;
     struct past_job *past_job;
 };
 
-/* For any frame but an event. */
+/* Where to write any frame but an event. It first closes an open run of events. */
 struct buffer *native_writer(struct native *n);
 void native_send(struct native *n, const struct wire_frame *frame);
 void native_send_members(struct native *n);
@@ -62,6 +74,12 @@ void native_past_end(struct native *n);
 bool native_admin_request(struct native *n, const struct wire_frame *frame);
 /* Goes on with a long answer, for one slice of time. */
 void native_admin_continue(struct native *n);
+
+/* Sends a WIRE_DONE. `why` is sent only with an error. */
+void native_send_done(struct native *n, int error, const char *why, uint64_t zxid);
+
+/* Sends the next chunk of the backup, and ends the job after the last. */
+void native_backup_continue(struct native *n);
 
 /* Each sends one slice of its list, and returns true at the end. */
 bool native_list_sessions(struct native *n);

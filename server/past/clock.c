@@ -1,6 +1,7 @@
-/* Each time at which something was committed has a mark, and each second's marks are one row. Marks
- * ascend in both time and zxid, whatever the leaders' clocks do: after a small step back the time
- * stands still, and a large one shows the marks that lie ahead of it to have been wrong. */
+/* clock.c: finds the zxid that a time stands for. Each time at which something was committed has a
+ * mark, and each second's marks are one row. Marks ascend in both time and zxid, whatever the
+ * leaders' clocks do: after a small step back the time stands still, and after a large one the
+ * marks that lie ahead are taken to have been wrong, and are dropped. */
 #include "lib/codec/varint.h"
 #include "server/past/state.h"
 
@@ -30,7 +31,8 @@ void clock_add_mark(struct past_store *s, struct past_mark mark)
         last->zxid = mark.zxid;
         return;
     } else if (last && second == second_of(last->ns)) {
-        s->totals.mark_bytes += MARK_CHARGE; /* The age limit alone bounds one mark a second. */
+        /* A second's first mark is free: the age limit bounds those. */
+        s->totals.mark_bytes += MARK_CHARGE;
     }
     g_array_append_val(s->marks, mark);
     s->unwritten_bytes += sizeof mark;
@@ -123,7 +125,7 @@ bool clock_early_mark(struct past_store *s, struct past_mark *mark)
     return found;
 }
 
-/* The second of `ns` itself stays unless all of its marks are through. */
+/* The row for the second that contains `ns` stays if it has a mark after `ns`. */
 void clock_forget_through(struct past_store *s, int64_t ns)
 {
     sqlite3_stmt *select = PAST_SQL(s, SQL_SECONDS_BACK_FROM, second_of(ns));

@@ -1,5 +1,5 @@
-/* A copy is the rows of the tables as they are, checksums included. It reads through a connection
- * of its own, whose transaction holds the file still while the store goes on. */
+/* copy.c: a copy is the rows of the tables as they are, checksums included. It reads through a
+ * connection of its own, whose transaction sees one state of the file while the store goes on. */
 #include "lib/codec/varint.h"
 #include "lib/text.h"
 #include "server/past/state.h"

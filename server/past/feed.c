@@ -1,5 +1,6 @@
-/* The stream is taken in commit by commit, and gathers in memory. A trim or a purge that a commit
- * makes due is done before the next commit is looked at, which is all there is to H1. */
+/* feed.c: takes in the stream commit by commit, and gathers it in memory between writes. A trim or
+ * a purge that a commit makes due is done before the next commit is looked at. That alone keeps
+ * promise H1 of store.h. */
 #include "server/past/state.h"
 
 enum { UNWRITTEN_BYTES_MAX = 4 << 20, IDLE_INPUT_BYTES_MAX = 1 << 20 };

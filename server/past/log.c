@@ -1,6 +1,7 @@
-/* A path's log is found by walking backwards: each sight of the path says since when it has held,
- * and a sight just before that shows what the commit changed. So a directory above it that was
- * renamed, replaced or closed to the caller needs no case of its own. */
+/* log.c: lists the changes of a path, for `coord log`, by walking backwards. Each sight of the path
+ * says since which commit it has been so, and a sight just before that commit shows what changed.
+ * So a directory above the path that was renamed, replaced or closed to the caller needs no case of
+ * its own. */
 #include "server/past/sight.h"
 
 enum { STEPS_A_PAGE = 256 };

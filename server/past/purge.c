@@ -1,10 +1,12 @@
-/* A purge takes the data from every version that was ever at or below a path, and leaves the rest
- * of each. Many directories may have had one path in turn, so each step has a set of them. */
+/* purge.c: a purge takes the data from every version that was ever at or below a path, and leaves
+ * the rest of each. Many directories may have had one path in turn, so each step has a set of
+ * them. */
 #include "server/past/state.h"
 #include "server/tree/maps.h"
 #include "server/tree/path.h"
 
-/* Adds the directories among the rows' versions to the set. */
+/* Visits the versions in the selected rows. It adds those that are directories to the set, and
+ * takes their data away if `purges`. */
 static void visit(struct past_store *s, sqlite3_stmt *select, bool purges, struct set *directories)
 {
     g_autoptr(GArray) rows = runs_select(s, select);
@@ -33,7 +35,8 @@ static void visit(struct past_store *s, sqlite3_stmt *select, bool purges, struc
     runs_free(&run);
 }
 
-/* Replaces the set by the directories that have had the name in one of its own. */
+/* One step down a path: replaces the set by the directories that have ever had `name` in any
+ * directory of the set. */
 static void descend(struct past_store *s, struct set *directories, struct bytes name, bool purges)
 {
     struct set next = {0};

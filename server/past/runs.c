@@ -1,8 +1,8 @@
-/* A row costs SQLite more than a write costs the rest of the server, so a place's versions gather
- * in memory and go into the table many at a time. Each is packed as its difference from the one
- * before: a mask of the fields that differ, and then those. Most rewrites change little, so data
- * is packed as its middle alone if its start and end are those of the *base*: the last data that
- * was packed whole. */
+/* runs.c: a row costs SQLite more than a write costs the rest of the server, so a place's versions
+ * gather in memory and go into the table many at a time. Each is packed as its difference from the
+ * one before: a mask of the fields that differ, and then those. Most rewrites change little, so
+ * data is packed as its middle alone if its start and end are those of the *base*: the last data
+ * that was packed whole. */
 #include "lib/codec/varint.h"
 #include "server/past/state.h"
 

@@ -100,7 +100,7 @@ struct sight sight_of_place(struct inquiry *q, struct past_place place, uint64_t
     return sight;
 }
 
-/* When the place came to be as it is seen. */
+/* The zxid since which the place has been as the sight shows it. */
 static uint64_t beginning_of(struct inquiry *q, const struct sight *sight, uint64_t zxid)
 {
     struct past_place lost = {sight->place.parent, bytes_of_text(PAST_LOST_NAMES)};

@@ -6,7 +6,7 @@
 
 #include "server/past/state.h"
 
-/* One query's state. */
+/* The state of one query of the history. */
 struct inquiry {
     struct past_store *store;
     const struct past_present *present;
@@ -16,13 +16,14 @@ struct inquiry {
     struct past_run run; /* The row that was loaded last, which versions borrow from. */
 };
 
+/* What was found in a place, or at a path, at one moment. */
 struct sight {
     /* 0, -ENOENT, -COORD_EFORGOTTEN, or for a path -EACCES or -ENOTDIR. */
     int error;
     struct past_version version; /* If there is no error. Borrowed until the next look. */
-    struct past_place place;     /* Of a path: the last that the walk reached. */
-    /* Of a path: no later commit up to the moment changed the way to it, or it. `cause` is where
-     * this one did. */
+    struct past_place place;     /* For a path: the last place that the walk reached. */
+    /* For a path: the last commit up to the moment that changed the node or a directory above it,
+     * and the place that this commit changed. */
     uint64_t since;
     struct past_place cause;
 };
@@ -40,7 +41,7 @@ bool sight_last_ended(struct inquiry *q, struct past_place place, uint64_t zxid,
 bool sight_has_lost_names(struct inquiry *q, uint64_t directory, uint64_t zxid);
 
 struct sight sight_of_place(struct inquiry *q, struct past_place place, uint64_t zxid);
-/* Of the query's path, for the query's caller. */
+/* Looks at the query's path, with the permissions of the query's caller. */
 struct sight sight_of_path(struct inquiry *q, uint64_t zxid);
 
 struct coord_stat sight_stat(const struct sight *sight);

@@ -20,8 +20,9 @@
 
 enum { PAST_NS_PER_MS = 1000000, PAST_NS_PER_S = 1000000000, PAST_TOTALS_NUMBERS = 10 };
 
-/* Two names that no node can have. Under the first are a directory's arrivals. Under the second is
- * one PAST_FORGOTTEN version, for the time in which it had names that have left no trace. */
+/* Two names that no node can have. A directory's PAST_ARRIVAL versions are kept under
+ * PAST_ARRIVALS. Under PAST_LOST_NAMES is one PAST_FORGOTTEN version, which spans the time in which
+ * the directory had names that have since been forgotten without a trace. */
 #define PAST_ARRIVALS ""
 #define PAST_LOST_NAMES "/"
 
@@ -30,10 +31,11 @@ struct past_totals {
         uint64_t numbers[PAST_TOTALS_NUMBERS]; /* Their order is stored. */
         struct {
             uint64_t zxid;
-            int64_t wall_ns; /* Of the last commit. */
+            int64_t wall_ns; /* The time of the last commit. */
             struct past_limits limits;
             uint64_t oldest_zxid;
-            int64_t oldest_ns, aged_ns; /* The second is when the age limit was last applied. */
+            int64_t oldest_ns;
+            int64_t aged_ns; /* When the age limit was last applied. */
             uint64_t version_bytes, mark_bytes;
             uint64_t purged_zxid;
         };
@@ -74,12 +76,12 @@ struct past_store {
     GHashTable *open_runs;    /* By place. */
     struct packing *last_run; /* The one that was added to last, or NULL. */
     struct buffer values, purges;
-    GArray *marks; /* Always has all of the last second's. */
+    GArray *marks; /* struct past_mark. Always includes all marks of the last second. */
     size_t unwritten_bytes;
-    bool must_clear;
+    bool must_clear; /* The next write empties the tables first. */
 
-    GHashTable *copies; /* By number. */
-    struct past_store *incoming;
+    GHashTable *copies;          /* The copies that are being read out, by number. */
+    struct past_store *incoming; /* The store into which a copy is being received, or NULL. */
 };
 
 /* store.c */
@@ -94,10 +96,10 @@ sqlite3_stmt *past_sql(struct past_store *s, enum past_statement statement, cons
 sqlite3_stmt *past_sql_at(struct past_store *s, enum past_statement statement,
                           struct past_place place, uint64_t zxid);
 uint64_t past_checksum(struct bytes bytes, uint64_t seed);
-/* Fails the store, and returns false, unless the row's column holds this checksum. */
+/* Fails the store, and returns false, unless the row's column has this checksum. */
 bool past_verify(struct past_store *s, sqlite3_stmt *row, int column, uint64_t checksum);
 void past_save_totals(struct past_store *s);
-/* These two leave `copies` and `incoming` alone. */
+/* Opening and closing the file leave `copies` and `incoming` alone. */
 void past_open_file(struct past_store *s, const char *path);
 void past_close_file(struct past_store *s);
 void past_open_reader(struct database *db, const char *path);
@@ -127,17 +129,17 @@ GHashTable *runs_new_open(void);
 void runs_add(struct past_store *s, struct past_place place, const struct past_version *v);
 bool runs_is_open(const struct past_store *s, struct past_place place);
 void runs_write(struct past_store *s);
-/* The same, straight into the table. */
+/* Adds a version to the table at once, as a row of its own. */
 void runs_add_row(struct past_store *s, struct past_place place, const struct past_version *v);
 
 /* The first column of all of the statement's rows. The caller frees the array. */
 GArray *runs_select(struct past_store *s, sqlite3_stmt *statement);
 /* `run` is all zeroes, or was loaded before. After an error it has no versions. */
 void runs_load(struct past_store *s, uint64_t row, struct past_run *run);
-/* Stores the versions that it has now, if any, in the place of its row. */
+/* Replaces the run's row by the versions that the run has now, or removes it if there are none. */
 void runs_save(struct past_store *s, const struct past_run *run);
 void runs_free(struct past_run *run);
-/* Of the checksum of a whole row of the table. */
+/* The seed of the checksum, for a row that has all of the table's columns. */
 uint64_t runs_seed_of(sqlite3_stmt *row);
 
 /* values.c */
@@ -159,9 +161,9 @@ void clock_add_mark(struct past_store *s, struct past_mark mark);
 void clock_write(struct past_store *s);
 /* Leaves in memory the marks of the table's last second, and no others. */
 void clock_load(struct past_store *s);
-/* The rest read the table only. */
+/* The calls below see only the marks that have been written to the table. */
 uint64_t clock_zxid_at(struct past_store *s, int64_t ns);
-/* The end of the oldest eighth of the seconds. False if there are none. */
+/* Finds the mark that ends the oldest eighth of the stored seconds. False if there are none. */
 bool clock_early_mark(struct past_store *s, struct past_mark *mark);
 void clock_forget_through(struct past_store *s, int64_t ns);
 /* Leaves only the last mark of each second, in all but the newest `bytes` of marks. */

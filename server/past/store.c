@@ -118,7 +118,8 @@ void past_load(struct past_store *s)
     clock_load(s);
 }
 
-/* The log holds all that is not synced, so only past_store_sync() need wait for the disk. */
+/* What a crash loses here is replayed from the replicated log, so only past_store_sync() need wait
+ * for the disk. */
 void past_open_file(struct past_store *s, const char *path)
 {
     database_open(&s->db, path, &layout);

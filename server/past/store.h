@@ -1,7 +1,7 @@
 /* store.h: the tree's past, in one SQLite file. It is fed the tree's stream, and used by one thread
  * at a time, which is never one that writers wait for.
  *   H1  What it keeps, and so what it answers, follows from the stream alone: not from how the
- *       stream was cut up, nor from when it was written out, restarted or copied.
+ *       stream was split up, nor from when it was written out, restarted or copied.
  *   H2  It passes over commits that it has seen, so it may be ahead of the tree. It must not fall
  *       behind the tree's checkpoint, from which the log is replayed: sync it first.
  *   H3  A call that fails loses nothing: the next one does its work.
@@ -20,13 +20,13 @@ void past_store_close(struct past_store *s);
 const char *past_store_trouble(const struct past_store *s);
 
 struct past_summary {
-    uint64_t zxid;        /* It has all of the stream up to here. */
+    uint64_t zxid;        /* The store has all of the stream up to here. */
     uint64_t oldest_zxid; /* With oldest_ns, the earliest moment that can be asked for. */
     int64_t oldest_ns;
-    uint64_t bytes; /* What its limit bounds. */
+    uint64_t bytes; /* The size that limits.bytes bounds. */
     struct past_limits limits;
     uint64_t purged_zxid;   /* The last commit that asked for values to leave the disk. */
-    uint64_t scrubbed_zxid; /* The last for which this server has seen to that. */
+    uint64_t scrubbed_zxid; /* The last such commit for which this server has wiped its files. */
 };
 
 struct past_summary past_store_summary(const struct past_store *s);
@@ -43,11 +43,11 @@ int past_store_sync(struct past_store *s, uint64_t zxid);
 int past_store_scrub(struct past_store *s);
 int past_store_note_scrubbed(struct past_store *s, uint64_t zxid);
 
-/* The present, which an answer needs a glance at now and then. */
+/* Access to the live tree, which an answer needs for nodes that have not changed since. */
 struct past_present {
     void *context;
     const struct tree *(*lock)(void *context);
-    /* Gives the stream up to the state that was seen, or at least as far, and then lets go. */
+    /* Hands over the stream, at least up to the state that was seen, and then unlocks the tree. */
     void (*unlock)(void *context, struct buffer *stream);
 };
 

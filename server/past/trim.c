@@ -1,7 +1,8 @@
-/* What is too old goes for all of the tree at once. Room is made at the cost of those who take the
- * most: each *account* that is above a level loses its oldest versions, down to that level. An
- * account is one place, or all of a directory's passers-by, such as the items of a queue. Only when
- * all accounts are small does the oldest moment of the whole tree move on. */
+/* trim.c: keeps the history within its age and its size. What is too old goes for the whole tree at
+ * once. Room is made at the cost of whoever takes the most: each *account* that is above a common
+ * level loses its oldest versions, down to that level. An account is one place, or all of a
+ * directory's *passers-by*: places that are now empty and had few versions, such as the items of a
+ * queue. Only when all accounts are small does the oldest moment of the whole tree move on. */
 #include "server/past/state.h"
 #include "server/tree/past/past.h"
 
@@ -68,8 +69,9 @@ static void move_oldest_moment(struct past_store *s, struct past_mark mark)
     runs_free(&run);
 }
 
-/* Forgets the place's oldest versions, until they make up `bytes`. The last of them stays as a
- * PAST_FORGOTTEN one for them all, if `bytes` is less than UINT64_MAX. *span grows to hold them. */
+/* Forgets the place's oldest versions, until they make up `bytes`. Unless `bytes` is UINT64_MAX,
+ * the last of them stays as a PAST_FORGOTTEN version that stands for them all. *span is widened to
+ * cover their zxids. */
 static void forget_oldest(struct past_store *s, struct past_place place, uint64_t bytes,
                           struct past_version *span)
 {
@@ -158,7 +160,7 @@ static GArray *find_large_accounts(struct past_store *s, uint64_t small_bytes)
     return accounts;
 }
 
-/* The highest level, from `low` up, above which the accounts hold `bytes` together. */
+/* The highest level, from `low` up, above which the accounts have `bytes` together. */
 static uint64_t find_level(const GArray *accounts, uint64_t bytes, uint64_t low)
 {
     for (uint64_t high = INT64_MAX; low < high;) {

@@ -1,5 +1,6 @@
-/* A value is named by its node and by the commit that rewrote the node with it. Appends only make
- * it longer, so it is stored once, when it ends, and its earlier versions are prefixes of that. */
+/* values.c: data that is stored apart from its versions. A value is named by its node and by the
+ * commit that rewrote the node with it. Appends only make it longer, so it is stored once, when it
+ * ends, and its earlier versions are prefixes of that. */
 #include "server/past/state.h"
 
 void values_add(struct past_store *s, const struct past_version *v)

@@ -39,7 +39,7 @@ struct past_job *past_lane_add(struct past_lane *l, const struct past_job *job)
     l->received_bytes += job->kind == PAST_JOB_RECEIVE ? job->input.len : 0;
     if (job->kind == PAST_JOB_INSTALL) {
         l->installs++;
-        l->stream.len = 0; /* The old tree's. */
+        l->stream.len = 0; /* What is left of the stream came from the old tree. */
     }
     return added;
 }

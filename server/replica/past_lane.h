@@ -11,11 +11,14 @@
 #include <sys/queue.h>
 
 enum past_job_kind {
-    PAST_JOB_ANSWER, /* The input is a key's grants, sized, and a coord_past_query. */
-    /* Of copy `number`. A step's output is a chunk. */
+    /* Answers a query. Input: a key's grants, sized, and then a coord_past_query. */
+    PAST_JOB_ANSWER,
+    /* These three read out the copy of the history that `number` names. A step's output is a
+     * chunk. */
     PAST_JOB_BEGIN_COPY,
     PAST_JOB_STEP_COPY,
     PAST_JOB_END_COPY,
+    /* These three take in the history of a snapshot. */
     PAST_JOB_RECEIVE, /* The input is a chunk. */
     PAST_JOB_INSTALL, /* `number` is the snapshot's zxid. */
     PAST_JOB_DISCARD,
@@ -26,12 +29,13 @@ struct past_job {
     uint8_t kind;
     uint64_t number;
     struct buffer input;
-    /* The driver's, until the job is finished. */
+    /* The driver fills these three in before it calls past_lane_finish(). */
     struct buffer output;
     bool is_last;
     int error;
 
-    /* Either may be NULL. `begun` sees the tree just as the job's stream leaves it. */
+    /* Both handlers may be NULL. When `begun` runs, the tree is at the very zxid up to which the
+     * driver has taken the stream. */
     void (*begun)(void *context);
     void (*done)(void *context, struct past_job *job);
     void *context;
@@ -42,10 +46,10 @@ struct past_lane {
     struct buffer stream;
     TAILQ_HEAD(, past_job) jobs;
     struct past_job *running;
-    unsigned installs;     /* Jobs of that kind. */
-    size_t received_bytes; /* The input of PAST_JOB_RECEIVE jobs. */
-    int receive_error;     /* Of the copy that is being received. */
-    uint64_t copies;
+    unsigned installs;     /* How many PAST_JOB_INSTALL jobs are queued. */
+    size_t received_bytes; /* The size of all queued PAST_JOB_RECEIVE input. */
+    int receive_error;     /* The error, if any, in receiving the present snapshot. */
+    uint64_t copies;       /* How many copies have begun: each is named by its number. */
 };
 
 void past_lane_init(struct past_lane *l, bool has_driver);
@@ -63,9 +67,10 @@ void past_lane_cancel(struct past_lane *l, struct past_job *job);
 /* Whether there is a job, or enough of the stream to be worth a wake. The driver takes the rest of
  * the stream about once a second. */
 bool past_lane_has_work(const struct past_lane *l);
-/* Gives the stream so far, for an empty buffer. False, and gives nothing, because of A2. */
+/* Swaps the stream so far into *stream, which must be empty. Returns false, and swaps nothing,
+ * while an install is queued (A2). */
 bool past_lane_take_stream(struct past_lane *l, struct buffer *stream);
-/* The next job, or NULL. Take the stream in the same hold of the lock. */
+/* Starts the next job and returns it, or NULL. Take the stream before releasing the core's lock. */
 struct past_job *past_lane_begin(struct past_lane *l);
 void past_lane_finish(struct past_lane *l);
 

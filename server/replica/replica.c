@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* The tree's records, and then the history, which may be from a little later. */
+/* A snapshot that is being sent: first the tree's records, and then the history, which may be from
+ * a little later. */
 struct snapshot {
     struct tree_cut *cut;
     struct past_copy *past; /* NULL if there is none to send. */

@@ -1,4 +1,4 @@
-/* client.c: one connection's hold on a session. Its phases:
+/* client.c: one connection's use of a session. Its phases:
  *   doubted   its key seems unfit; a quorum round, which renews nothing, will tell
  *   entering  an entry opens or moves the session; a native client that comes back skips this
  *   checking  a quorum round renews the lease, and brings this server up to date
@@ -9,19 +9,20 @@
 #include <stdlib.h>
 
 enum {
-    /* Past the first, clients take turns with one entry each. Past the second, all wait. */
+    /* Limits on all pending entries. Past CROWDED_BYTES a client may have only one pending. Past
+     * STARVED_BYTES no client may add any. */
     CROWDED_BYTES = 32 << 20,
     STARVED_BYTES = 64 << 20,
     TOUCHES_PER_TIMEOUT = 10,
 };
 
-static void check(struct service_client *c)
+static void begin_checking(struct service_client *c)
 {
     c->phase = CLIENT_CHECKING;
     rounds_wish(c, (struct wish){.renew = true}, true);
 }
 
-static void enter(struct service_client *c, const struct service_attachment *how)
+static void begin_entering(struct service_client *c, const struct service_attachment *how)
 {
     struct tree_entry entry = {.kind = how->session ? TREE_MOVE_SESSION : TREE_OPEN_SESSION,
                                .session = how->session,
@@ -37,7 +38,7 @@ static void enter(struct service_client *c, const struct service_attachment *how
     pending_add(c, PENDING_ENTER, 0, &entry, (struct bytes){0});
 }
 
-/* This server may trail the one that has just issued the key. */
+/* The key seems unfit, but this server may only trail the one that has just issued it. */
 static void doubt(struct service_client *c)
 {
     c->phase = CLIENT_DOUBTED;
@@ -73,9 +74,9 @@ struct service_client *service_attach(struct service *s, const struct service_at
     else if (keys_check_client(c, false) != 0)
         doubt(c);
     else if (how->session != 0 && how->client != 0)
-        check(c);
+        begin_checking(c);
     else
-        enter(c, how);
+        begin_entering(c, how);
     return c;
 }
 
@@ -143,7 +144,7 @@ void client_applied(const struct pending *p, const struct tree_outcome *outcome)
         if (error != 0)
             client_mark_ended(c, error);
         else
-            check(c);
+            begin_checking(c);
     } else if (p->kind == PENDING_BIND && c->phase == CLIENT_OPEN && outcome->result.error != 0) {
         connection_drop(c->connection);
     }
@@ -215,8 +216,12 @@ void service_submit(struct service_client *c, const struct service_txn *txn)
     struct tree_entry entry = {.kind = TREE_TXN,
                                .session = txn->session ? txn->session : c->session,
                                .client = c->client,
-                               .number = c->client ? txn->number : c->moved_zxid,
                                .acked = txn->acknowledged};
+
+    if (c->client != 0)
+        entry.number = txn->number;
+    else
+        entry.moved_zxid = c->moved_zxid;
 
     c->service->counters.transactions++;
     pending_add(c, PENDING_REQUEST, txn->number, &entry, txn->encoded);

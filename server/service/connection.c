@@ -1,3 +1,5 @@
+/* connection.c: a connection's input and output buffers, its deadline, and the budget of memory
+ * that all connections share. */
 #include "server/service/state.h"
 
 #include <stdlib.h>
@@ -32,10 +34,10 @@ void connection_wake(struct connection *c)
 
 static void charge(struct connection *c)
 {
-    size_t held = c->dropped ? 0 : c->input.capacity + c->output.capacity + c->sending.capacity;
+    size_t bytes = c->dropped ? 0 : c->input.capacity + c->output.capacity + c->sending.capacity;
 
-    c->service->counters.buffered_bytes += held - c->charged;
-    c->charged = held;
+    c->service->counters.buffered_bytes += bytes - c->charged;
+    c->charged = bytes;
 }
 
 static void free_idle_buffers(struct connection *c)
@@ -89,7 +91,8 @@ static void drop_for(struct connection *c, const char *reason)
     connection_drop(c);
 }
 
-/* Those who hold the most go first. Making ample room keeps these scans rare. */
+/* Drops connections until the buffers fit the budget, those with the largest buffers first. Making
+ * ample room keeps these scans rare. */
 static void keep_budget(struct service *s)
 {
     size_t budget = s->options.buffer_bytes_max, goal = budget - budget / 8;
@@ -145,10 +148,10 @@ bool connection_is_congested(const struct connection *c)
 
 struct connection *connection_accept(struct service *s, const struct connection_options *options)
 {
-    /* Administrators must get in when clients have taken every place. */
-    uint64_t places = s->options.connections_max + (options->admin ? SERVICE_ADMIN_PLACES : 0);
+    /* Administrators must get in when clients have taken every slot. */
+    uint64_t slots = s->options.connections_max + (options->admin ? SERVICE_ADMIN_SLOTS : 0);
 
-    if (s->counters.connections >= places) {
+    if (s->counters.connections >= slots) {
         s->counters.refused++;
         return NULL;
     }
@@ -262,7 +265,7 @@ void connection_receive(struct connection *c, struct bytes input)
 
 void connections_run_woken(struct service *s)
 {
-    /* One that wakes itself waits for the next turn. */
+    /* This bound makes a connection that wakes itself wait for the next turn. */
     uint64_t most = s->counters.connections;
 
     for (struct connection *c; most > 0 && (c = TAILQ_FIRST(&s->woken)); most--) {

@@ -17,7 +17,7 @@ struct connection;
 struct service;
 
 enum {
-    CONNECTION_BACKLOG_BYTES_MAX = 64 << 20, /* Of output. */
+    CONNECTION_BACKLOG_BYTES_MAX = 64 << 20, /* Output that may wait for one client. */
     CONNECTION_GREETING_MS = 10000,          /* From its start until connection_establish(). */
     CONNECTION_IDLE_MS = 300000,             /* For one that is established, and has no session. */
 };
@@ -40,7 +40,7 @@ struct front_end {
 
 struct connection_options {
     const struct front_end *front_end;
-    bool admin;         /* It has the server key, or came where no key is asked for. */
+    bool admin;         /* The client has the server key, or came where no key is asked for. */
     const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
     uint16_t remote_port;
     struct key_id key; /* Its name is copied. */
@@ -51,13 +51,13 @@ struct connection_options {
 struct connection *connection_accept(struct service *s, const struct connection_options *options);
 /* Takes all of input, even if it was not wanted. */
 void connection_receive(struct connection *c, struct bytes input);
-/* The link is gone, or is finished. Frees c. */
+/* Call it when the link is gone, or the connection is finished. Frees c. */
 void connection_close(struct connection *c);
 
 /* The next connection that has new output, or may answer the two questions below differently. */
 struct connection *connection_next_changed(struct service *s);
 bool connection_wants_input(const struct connection *c);
-/* Its last words have been sent, or never will be. */
+/* Whether the connection is over: its last output has been sent, or never will be. */
 bool connection_is_finished(const struct connection *c);
 void *connection_owner(const struct connection *c);
 
@@ -76,10 +76,10 @@ uint16_t connection_remote_port(const struct connection *c);
 const struct front_end *connection_front_end(const struct connection *c);
 
 struct key_id connection_key(const struct connection *c);
-/* An established connection is finished when these change, and gets no more output. */
+/* The rights of the connection's key. If they change, an established connection is finished. */
 struct key_rights connection_rights(const struct connection *c);
-/* Whether it may list all sessions and locks: an administrator may, and a key that has been
- * granted the whole tree. The shared key has that by default, which is not enough. */
+/* Whether the client may list all sessions and locks. An administrator may, and so may a key that
+ * has been granted the whole tree explicitly; the shared key's default rights are not enough. */
 bool connection_may_survey(const struct connection *c);
 /* Logs that the connection is refused for that error of its rights. Returns the cause in words,
  * which last until the next call. */
@@ -94,7 +94,8 @@ struct buffer *connection_writer(struct connection *c);
 bool connection_is_congested(const struct connection *c);
 /* Has `receive` called again in this turn. For a front end that stopped for reasons of its own. */
 void connection_wake(struct connection *c);
-/* A connection is dropped unless this is called in time. */
+/* Marks the greeting as done. Without this the connection is dropped after
+ * CONNECTION_GREETING_MS. */
 void connection_establish(struct connection *c);
 /* Takes no more input, and finishes once the output so far has been sent. Safe anywhere. */
 void connection_finish(struct connection *c);

@@ -12,7 +12,7 @@ enum {
     NEW_LEADER_GRACE_MS = 1000, /* Clients must first find a server that has found the leader. */
     SCAN_GAP_MS = 20,
     STALL_MS = 200,
-    WALL_CLOCK_CHECK_MS = 1000, /* It may be stepped while we wait for a sweep. */
+    WALL_CLOCK_CHECK_MS = 1000, /* The wall clock may be stepped while a sweep is awaited. */
     NS_PER_MS = 1000000,
 };
 
@@ -132,8 +132,9 @@ void leader_on_session_end(struct service *s, uint64_t session)
         g_hash_table_remove(s->leadership.leases, &session);
 }
 
-/* A session without a lease has either ended, which the asker will see before it reaches the
- * barrier, or has yet to open here, which will start a later lease than this would. */
+/* Returns false if the session's expiry has been proposed. A session without a lease counts as
+ * renewed: either it has ended, which the asking server sees before it reaches the barrier, or it
+ * has yet to open here, which will start a later lease than this would. */
 static bool renew(struct service *s, uint64_t session)
 {
     struct lease *lease = g_hash_table_lookup(s->leadership.leases, &session);

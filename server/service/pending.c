@@ -1,7 +1,7 @@
 /* pending.c: this server's entries that have not applied yet, oldest first.
  * They apply in that order (zab.h, Z3), so an applied entry is ours only if it equals the
  * oldest. It could also be the same request sent through another server, whose outcome is as good.
- * What is left when a spell begins never applied (R3), and so is submitted again. */
+ * What is left when a spell begins never applied (Z4), and so is submitted again. */
 #include "server/service/state.h"
 
 enum { KEPT_BYTES_MAX = 4 << 20 };

@@ -134,7 +134,7 @@ void rounds_finish(struct service *s)
             continue;
         if (c->asked_index < r->refused.len && !r->refused.at[c->asked_index]) {
             client_renewed(c, wish.renewal);
-        } else { /* Its expiry is on the way, unless the leader falls first. */
+        } else { /* Refused: the expiry is on its way. Ask again, in case the leader falls first. */
             wish.sync = 0;
             set_wished(c, joined(wish, c->wished));
         }

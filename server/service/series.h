@@ -1,5 +1,4 @@
-/* series.h: the last, least, greatest and mean of a series of numbers. All zeroes is an empty one.
- */
+/* series.h: the last, least, greatest and mean of some numbers. All zeroes is an empty series. */
 #pragma once
 
 #include <stdint.h>

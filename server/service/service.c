@@ -34,7 +34,8 @@ static void on_session_ended(void *context, const struct session_record *session
         client_mark_ended(c, c->closing ? 0 : -COORD_EEXPIRED);
 }
 
-/* A wanted setting is proposed only until it has held once, so servers never fight over one. */
+/* A wanted setting is proposed only until it has been in force once, so servers never fight over
+ * one. */
 static void on_setting(void *context, enum tree_setting setting, struct bytes value)
 {
     char **wanted = &((struct service *)context)->wanted_settings[setting];
@@ -109,7 +110,7 @@ static void on_apply(void *context, uint64_t zxid, int64_t wall_ns, struct bytes
     clients_end(s);
 }
 
-/* Watchers have missed changes, and front ends may hold parts of the old tree. */
+/* Watchers have missed changes, and front ends may point into parts of the old tree. */
 static void on_installed(void *context)
 {
     struct service *s = context;
@@ -235,7 +236,7 @@ static void announce_step(struct service *s)
     if (s->in_step == service_is_serving(s))
         return;
     s->in_step = !s->in_step;
-    s->adrift_ms = zab_awake_ms(s->zab);
+    s->in_step_changed_ms = zab_awake_ms(s->zab);
     s->tidy_ms = MIN(s->tidy_ms, service_now_ms(s) + TIDY_IN_ELECTION_EVERY_MS);
     TAILQ_FOREACH (c, &s->clients, in_all) {
         if (s->in_step)
@@ -249,7 +250,7 @@ static void announce_step(struct service *s)
 static bool has_waited_enough(const struct service *s, const struct service_client *c)
 {
     return (c->client == 0 && c->phase < CLIENT_OPEN && service_is_stranded(s)) ||
-           zab_awake_ms(s->zab) - MAX(s->adrift_ms, c->attached_ms) >= SERVICE_PATIENCE_MS;
+           zab_awake_ms(s->zab) - MAX(s->in_step_changed_ms, c->attached_ms) >= SERVICE_PATIENCE_MS;
 }
 
 static void tidy(struct service *s)
@@ -306,7 +307,7 @@ bool service_is_serving(const struct service *s)
 
 int64_t service_steady_ms(const struct service *s)
 {
-    return s->in_step == service_is_serving(s) ? zab_awake_ms(s->zab) - s->adrift_ms : 0;
+    return s->in_step == service_is_serving(s) ? zab_awake_ms(s->zab) - s->in_step_changed_ms : 0;
 }
 
 bool service_is_stranded(const struct service *s)

@@ -17,16 +17,16 @@ struct past_lane;
 struct replica;
 struct zab;
 struct watch_table;
-struct service_client; /* One connection's hold on a session. */
+struct service_client; /* One connection's use of a session. */
 
 enum {
     SERVICE_CONNECTIONS_MAX = 20000,
-    SERVICE_ADMIN_PLACES = 16,            /* Connections past the limit. */
+    SERVICE_ADMIN_SLOTS = 16,             /* Extra connections for administrators. */
     SERVICE_BUFFER_BYTES_MAX = 512 << 20, /* All connections' input and output together. */
     SERVICE_PENDING_MAX = 1024,           /* One client's transactions that have no result. */
     SERVICE_PENDING_BYTES_MAX = 1 << 20,
     SERVICE_PATIENCE_MS = 5000, /* How long a server without a leader keeps its clients. */
-    SERVICE_ELECTION_MS = 1000, /* Longer than an election takes, with a second round. */
+    SERVICE_ELECTION_MS = 1000, /* Longer than an election takes, with a second ballot. */
 };
 
 /* For the core and its driver. */
@@ -37,8 +37,9 @@ struct service_options {
     uint64_t quota_bytes;
     const char *zk_root;
     uint64_t container_patience_ms;
-    const char *history_age, *history_size; /* As the settings hold them. May be empty too. */
-    uint32_t connections_max;               /* 0 for the default, here and below. */
+    /* In the form of the tree's settings. May also be empty. */
+    const char *history_age, *history_size;
+    uint32_t connections_max; /* 0 for the default, here and below. */
     size_t buffer_bytes_max;
 };
 
@@ -67,15 +68,18 @@ struct service_handlers {
     void (*opened)(void *context);
     /* The last handler, after which the service finishes the connection. The error is 0 after
      * service_close(), -COORD_EEXPIRED, -TREE_EMOVED (another connection has the session),
-     * -EACCES (a wrong password) or -EUSERS (too many sessions). For its key it is that of
-     * struct key_rights, -EBUSY (its last session must first run out) or -EAGAIN (try again). */
+     * -EACCES (a wrong password) or -EUSERS (too many sessions). If the key is the cause, it is the
+     * error of struct key_rights, -EBUSY (its last session must first run out) or -EAGAIN (try
+     * again). */
     void (*ended)(void *context, int error);
     /* Runs right after the entry applied: the tree shows nothing later. */
     void (*result)(void *context, uint64_t number, const struct tree_outcome *outcome);
     /* The tree has all that was committed before the sync of that token was asked. Only the latest
      * token of several may be reported. */
     void (*synced)(void *context, uint64_t token);
-    void (*renewed)(void *context, uint64_t token); /* Likewise. */
+    /* The lease was renewed after the renewal of that token was asked. Only the latest token of
+     * several may be reported. */
+    void (*renewed)(void *context, uint64_t token);
     /* This server has no leader. If it finds one within SERVICE_PATIENCE_MS the connection is
      * woken; if not, or if the tree is replaced, it is finished. */
     void (*waiting)(void *context);
@@ -92,7 +96,7 @@ struct service_attachment {
     uint64_t client;
     uint32_t timeout_ms;
     struct bytes host, password;
-    struct bytes release; /* Of the client's software, for people to read. */
+    struct bytes release; /* The version of the client's software, for people to read. */
     const struct service_handlers *handlers;
     void *context;
 };
@@ -102,13 +106,13 @@ struct service_client *service_attach(struct service *s, const struct service_at
 /* Frees c, from the front end's `close`. The session lives on until its timeout. */
 void service_detach(struct service_client *c);
 
-/* This and the rest only once it is opened. */
+/* This call and those below it that take a client are only for one that has been opened. */
 uint64_t service_session(const struct service_client *c);
 
 struct service_txn {
     uint64_t number;       /* Comes back with the result. A ZooKeeper client's may be anything. */
     uint64_t acknowledged; /* A native client's: see tree_entry.acked. */
-    uint64_t session;      /* A native client's earlier one, or 0 for the present. */
+    uint64_t session;      /* An earlier session of a native client, or 0 for the present one. */
     struct bytes encoded;  /* By coord_txn_encode(). */
 };
 
@@ -118,7 +122,7 @@ bool service_needs_newer_rules(struct service *s, struct bytes encoded_txn);
 /* These two copy their input. */
 void service_submit(struct service_client *c, const struct service_txn *txn);
 void service_propose(struct service_client *c, uint64_t number, struct bytes tree_entry);
-/* Submit nothing while this holds. If it does, the connection is woken when that ends. */
+/* Submit nothing while this is true. The connection is woken when it stops being true. */
 bool service_is_full(struct service_client *c);
 /* Whether a result is still to come. If so, the connection is woken after the next. */
 bool service_is_busy(struct service_client *c);
@@ -135,8 +139,8 @@ void service_touch(struct service_client *c);
 struct service_contact {
     const struct connection *connection; /* NULL unless the client is connected here. */
     const char *release;
-    int64_t
-        silent_ms; /* Since its last heartbeat; -1 unless it is connected here, or this leads. */
+    /* Time since its last heartbeat. -1 unless it is connected here, or this server leads. */
+    int64_t silent_ms;
 };
 
 struct service_contact service_contact(struct service *s, uint64_t session);
@@ -145,10 +149,11 @@ struct service_contact service_contact(struct service *s, uint64_t session);
 bool service_is_serving(const struct service *s);
 /* For how long service_is_serving() has given its present answer. */
 int64_t service_steady_ms(const struct service *s);
-/* It has not served for longer than an election takes, so a new client should try another. The
- * service itself sends away ZooKeeper clients that were waiting for a session. */
+/* Whether this server has been out of service for longer than an election takes, so that a new
+ * client should try another. The service itself sends away ZooKeeper clients that were waiting for
+ * a session. */
 bool service_is_stranded(const struct service *s);
-/* Of the entries that have applied. The caller may zero it. */
+/* The sizes of the entries that have applied. The caller may zero it. */
 struct series *service_entry_sizes(struct service *s);
 uint64_t service_zxid(const struct service *s); /* The last that was applied. */
 int64_t service_now_ms(const struct service *s);

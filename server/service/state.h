@@ -1,7 +1,7 @@
 /* state.h: what the parts of the service share.
- *   service.c     the replica's hooks, and the work of each turn
+ *   service.c     the handlers for zab and the tree, and the work of each turn
  *   connection.c  buffers, backpressure and the memory budget
- *   client.c      a connection's hold on a session
+ *   client.c      a connection's use of a session
  *   keys.c        which key may have which session
  *   pending.c     entries on their way through the log
  *   rounds.c      renewals and syncs, batched towards the leader
@@ -24,12 +24,12 @@ struct connection {
     void *state; /* The front end's; NULL once it is closed. */
     void *owner;
     bool admin, established, leased, finishing, dropped;
-    bool muted; /* Its last words have been written. */
+    bool muted; /* Its last message has been written, and further output is discarded. */
     char remote[INET6_ADDRSTRLEN];
     uint16_t remote_port;
     int64_t deadline_ms; /* On the awake clock. */
     struct buffer input, output, sending;
-    size_t input_taken; /* The start of input, which the front end is done with. */
+    size_t input_taken; /* Bytes at the start of `input` that the front end is done with. */
     size_t charged;     /* Its share of buffered_bytes. */
     struct key_id key;
     uint8_t key_name[];
@@ -38,7 +38,7 @@ struct connection {
 /* What a client wants of a quorum round. Tokens are 0 if there is none. */
 struct wish {
     uint64_t sync, renewal;
-    bool renew; /* Also without a token, when nobody waits for the answer. */
+    bool renew; /* Renew the lease. It may have no token, if nobody waits for the answer. */
 };
 
 enum client_phase { CLIENT_DOUBTED, CLIENT_ENTERING, CLIENT_CHECKING, CLIENT_OPEN, CLIENT_OVER };
@@ -51,7 +51,8 @@ struct service_client {
     struct service_handlers handlers;
     void *context;
     enum client_phase phase;
-    bool closing, blocked;
+    bool closing; /* service_close() has been called. */
+    bool blocked; /* It was told to wait, so its connection must be woken. */
     int end_error;
     uint64_t session, client, moved_zxid;
     uint32_t timeout_ms;
@@ -59,8 +60,9 @@ struct service_client {
     int64_t heard_ms; /* When its lease was last renewed. */
     char release[32];
     size_t pending, pending_bytes;
-    struct wish wished, asked;
-    size_t asked_index; /* Among the sessions of the question in flight. */
+    struct wish wished; /* For the next question to the leader. */
+    struct wish asked;  /* In the question that is in flight. */
+    size_t asked_index; /* Its position among the sessions of that question. */
 };
 
 enum pending_kind { PENDING_ENTER, PENDING_REQUEST, PENDING_CLOSE, PENDING_BIND };
@@ -68,7 +70,7 @@ enum pending_kind { PENDING_ENTER, PENDING_REQUEST, PENDING_CLOSE, PENDING_BIND 
 struct pending {
     struct service_client *client;
     uint64_t number;
-    uint32_t len; /* Of the entry, which follows. */
+    uint32_t len; /* The length of the entry, which follows this struct. */
     uint8_t kind;
 };
 
@@ -76,7 +78,7 @@ enum round_phase { ROUND_NONE, ROUND_ASKED, ROUND_CONFIRMED };
 
 struct rounds {
     TAILQ_HEAD(, service_client) wishing, asked;
-    bool urgent; /* A wish that somebody waits on, rather than a heartbeat. */
+    bool urgent; /* Somebody waits on one of the wishes: it is no mere heartbeat. */
     enum round_phase phase;
     uint64_t ticket, barrier_zxid;
     int64_t asked_ms;
@@ -89,8 +91,8 @@ struct leadership {
     int64_t paused_ms;     /* How far the lease clock is behind the awake one. */
     uint64_t awaited_zxid; /* A commit that is being timed, or 0. */
     int64_t stalls_ms; /* On the awake clock: from when waiting for it pauses the lease clock. */
-    bool sweeping;
-    int64_t aged_ms; /* When it last gave the history the time. */
+    bool sweeping;     /* A TREE_SWEEP has been proposed and not yet applied. */
+    int64_t aged_ms;   /* When a sweep was last proposed to let the history age. */
     uint32_t proposed_rules;
     STAILQ_HEAD(, question) questions;
 };
@@ -102,21 +104,25 @@ struct service {
     struct service_options options;
     struct service_counters counters;
     struct series entry_sizes;
-    bool serving; /* As the replica last announced. */
-    bool in_step; /* As the clients were last told. */
-    int64_t adrift_ms, tidy_ms;
-    char *wanted_settings[TREE_SETTING_END];
+    bool serving;               /* What zab_is_serving() was when zab last announced it. */
+    bool in_step;               /* What service_is_serving() was when the clients were last told. */
+    int64_t in_step_changed_ms; /* When in_step last changed, on the awake clock. */
+    int64_t tidy_ms;            /* When deadlines and idle buffers are next looked at. */
+    char *wanted_settings[TREE_SETTING_END]; /* From the options, until each is in force. */
     struct buffer scratch;
 
     TAILQ_HEAD(, connection) connections, changed, woken;
-    struct connection *reading, *writing; /* Whose input is in use; who last got a writer. */
-    int64_t logged_ms; /* Each line about a client moves it on; it never passes the clock. */
+    struct connection *reading; /* The one whose input a front end is working on. */
+    struct connection *writing; /* The one for which connection_writer() was last called. */
+    /* Limits the rate of log lines about clients. Each line moves it on, and none is written if
+     * that would take it past the present. */
+    int64_t logged_ms;
     char key_refusal[KEY_NAME_BYTES_MAX + 64];
     struct buffer sink; /* For the output of dropped connections. */
 
     TAILQ_HEAD(, service_client) clients;
     SLIST_HEAD(, service_client) ending;
-    GHashTable *by_session; /* The open ones. */
+    GHashTable *by_session; /* The open clients. */
     bool starved;           /* Some client is blocked with nothing pending. */
 
     struct buffer pending; /* Each struct pending is followed by its entry. */
@@ -130,7 +136,7 @@ struct service {
 
 void connections_run_woken(struct service *s);
 void connections_tidy(struct service *s);
-/* From now on only this keeps c from being dropped. */
+/* Drops the connection after ms, unless this is called again. Traffic no longer keeps it alive. */
 void connection_lease(struct connection *c, int64_t ms);
 
 /* client.c */
@@ -138,10 +144,11 @@ void connection_lease(struct connection *c, int64_t ms);
 void client_applied(const struct pending *p, const struct tree_outcome *outcome);
 /* A round has confirmed the lease, and this server has caught up with that round. */
 void client_renewed(struct service_client *c, uint64_t token);
-/* Likewise for a doubted client, whose verdict is now certain. */
+/* Ends a doubted client after its round, when the verdict on its key is certain. */
 void client_turn_away(struct service_client *c);
+/* One of the client's pending entries is gone. Frees a detached client after its last. */
 void client_release(struct service_client *c, size_t entry_bytes);
-/* Safe inside tree_apply(): clients_end() runs the handlers afterwards. */
+/* Safe inside tree_apply(), since the `ended` handler runs only in the next clients_end(). */
 void client_mark_ended(struct service_client *c, int error);
 void clients_end(struct service *s);
 void clients_wake_starved(struct service *s);
@@ -154,7 +161,8 @@ void keys_on_change(void *service, struct bytes name);
 int keys_check_client(const struct service_client *c, bool is_new);
 /* The key for the client's entries: none until the rules in force record keys. */
 struct key_id keys_to_record(const struct service_client *c);
-/* Gives a session that was opened without its key that key, ahead of its next transaction. */
+/* If the session was opened without a key, binds it to the connection's key before its next
+ * transaction. */
 void keys_bind_session(struct service_client *c);
 
 /* pending.c */
@@ -178,7 +186,7 @@ void rounds_finish(struct service *s);
 void rounds_ask(struct service *s);
 int64_t rounds_due_ms(const struct service *s);
 
-/* leader.c. All but the first do nothing unless this server leads. */
+/* leader.c. All but leader_begin() do nothing unless this server leads. */
 
 void leader_begin(struct service *s);
 void leader_end(struct service *s);

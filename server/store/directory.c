@@ -18,7 +18,8 @@
 
 enum { PARENT_MODE = 0755, ROOM_BYTES_MIN = 1 << 20 };
 
-/* The history comes last. Without the others it is only a leftover. */
+/* The last HISTORY_FILES are the history's. Without the others they are only leftovers, not
+ * data. */
 enum { HISTORY_FILES = 3 };
 static const char *const data_files[] = {
     LOG_STORE_FILE,         LOG_STORE_FILE "-wal",         LOG_STORE_MARK_FILE,
@@ -95,7 +96,7 @@ bool directory_has_room(int directory)
 {
     struct statvfs disk;
 
-    if (fstatvfs(directory, &disk) != 0 || disk.f_blocks == 0) /* It does not tell. */
+    if (fstatvfs(directory, &disk) != 0 || disk.f_blocks == 0) /* The filesystem does not tell. */
         return true;
     return (geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize >= ROOM_BYTES_MIN;
 }

@@ -19,7 +19,7 @@ void directory_remove_history(int directory);
 bool directory_has_room(int directory);
 
 /* Moves the databases into a new subdirectory, whose name it puts in *aside for the caller to
- * free. If a crash cuts that short, directory_lock() completes it. */
+ * free. If a crash interrupts that, directory_lock() completes it. */
 bool directory_set_aside(int directory, char **aside, char **error);
 /* True from directory_set_aside() until directory_end_refill(): the directory is empty because it
  * was damaged, and not because the cluster is new. */

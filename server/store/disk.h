@@ -1,4 +1,4 @@
-/* disk.h: a server's disk, as work that the core hands out and later hears the end of (core.h).
+/* disk.h: a server's disk, as work that the core hands out and later hears the end of (zab.h).
  * coordd does the work with SQLite, and the simulator in memory. There are two lanes, the log and
  * the tree, which may run side by side.
  *   D1  Each lane has one job at a time. A job's memory is the core's, and stays unchanged until

@@ -65,7 +65,7 @@ static struct log_mark read_mark(const struct log_store *s)
 
 /* A commit that overwrites blocks syncs in half the time of one that grows the file. Zeroes are no
  * valid frames, and a full disk only costs that speed. */
-static void write_wal_once(struct log_store *s)
+static void preallocate_wal(struct log_store *s)
 {
     static const uint8_t zeroes[PAGE_BYTES];
     char *path = text_format("%s-wal", s->db.path);
@@ -96,7 +96,7 @@ int log_store_open(struct log_store *s, const char *directory, uint32_t id)
     if (s->mark_fd < 0)
         database_fail_with_errno(&s->db);
     if (s->db.error == 0)
-        write_wal_once(s);
+        preallocate_wal(s);
     free(mark_path);
     free(path);
     return database_finish(&s->db);
@@ -180,6 +180,7 @@ static void store_batch(struct log_store *s, const struct disk_batch *batch)
     database_run(&s->db, s->append);
 }
 
+/* Whether the write would leave the log short of the mark, which must then be cleared first. */
 static bool takes_back(const struct disk_log_write *write, struct log_mark mark)
 {
     return write->truncates || (write->trim_through != 0 && write->trim_through >= mark.zxid) ||
@@ -218,6 +219,6 @@ int log_store_scrub(struct log_store *s)
 {
     database_scrub(&s->db);
     if (s->db.error == 0)
-        write_wal_once(s);
+        preallocate_wal(s);
     return database_finish(&s->db);
 }

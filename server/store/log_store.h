@@ -1,5 +1,5 @@
 /* log_store.h: disk.h's log lane, in the files log.db and log.mark.
- * SQLite takes a damaged write-ahead log for one that a crash cut short, and drops commits without
+ * SQLite takes a damaged write-ahead log for one that a crash truncated, and drops commits without
  * a word. So the mark notes, outside SQLite, how far the log has been durable. It is written after
  * a commit and without a sync: it may trail the log, and never leads it.
  * Calls return 0 or an error of database.h, and leave its words in db.trouble. */
@@ -36,5 +36,5 @@ int log_store_load(struct log_store *s, int (*take)(void *context, struct bytes 
 
 int log_store_write(struct log_store *s, const struct disk_log_write *write);
 
-/* As database_scrub(). */
+/* Rewrites the file, as database_scrub() does. */
 int log_store_scrub(struct log_store *s);

@@ -43,7 +43,7 @@ static char *describe_tables(void)
 }
 
 /* In the file, the checksum stands between the original columns and the added ones. */
-static int place_of(const struct record_schema *t, size_t column)
+static int file_column_of(const struct record_schema *t, size_t column)
 {
     return (int)(column + (column >= t->original_count));
 }
@@ -164,7 +164,7 @@ static void store_record(struct tree_store *s, const struct record *r, struct by
     sqlite3_stmt *put = s->tables[r->table].put;
     for (size_t i = 0; i < s->tables[r->table].width; i++) {
         const struct record_column *column = &t->columns[i];
-        int parameter = place_of(t, i) + 1;
+        int parameter = file_column_of(t, i) + 1;
 
         if (column->type == RECORD_NUMBER)
             database_bind_number(put, parameter, record_number(r, column));
@@ -197,7 +197,7 @@ int tree_store_write(struct tree_store *s, const struct disk_tree_job *job)
 {
     if (job->begins && !sqlite3_get_autocommit(s->db.sqlite))
         database_execute(&s->db, "ROLLBACK");
-    if (job->begins && s->is_widening) /* That was rolled back. */
+    if (job->begins && s->is_widening) /* The widening was rolled back. */
         prepare_tables(s);
     if (job->begins)
         database_run(&s->db, s->db.begin);
@@ -229,9 +229,9 @@ static void take_row(struct tree_store *s, size_t table, struct buffer *encoded)
     record.table = (uint8_t)table;
     for (size_t i = 0; i < s->tables[table].width; i++) {
         if (t->columns[i].type == RECORD_NUMBER)
-            record_set_number(&record, &t->columns[i], database_number(row, place_of(t, i)));
+            record_set_number(&record, &t->columns[i], database_number(row, file_column_of(t, i)));
         else
-            record_set_bytes(&record, &t->columns[i], database_bytes(row, place_of(t, i)));
+            record_set_bytes(&record, &t->columns[i], database_bytes(row, file_column_of(t, i)));
     }
     encoded->len = 0;
     record_encode(encoded, &record);

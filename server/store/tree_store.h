@@ -19,7 +19,7 @@ struct tree_store {
         sqlite3_stmt *put, *remove, *clear, *select;
         size_t width; /* The columns that the file has, or 0 if it lacks the table. */
     } tables[RECORD_TABLES];
-    bool is_widening; /* By a transaction that has not committed. */
+    bool is_widening; /* Tables or columns were added by a transaction that has not committed. */
     sqlite3_stmt *put_position, *select_position;
 };
 

@@ -1,6 +1,7 @@
-/* What makes a transaction apply at most once: each client's last number, and the results that it
- * has not acknowledged. A client changes with every transaction, failed or not, so it is changed in
- * place, outside the journal and the digest, and its record has a digest of its own. */
+/* clients.c: makes a transaction apply at most once, by keeping each client's last number and the
+ * results that it has not acknowledged. A client is one run of a mount or a tool, and outlives its
+ * sessions. Its record changes with every transaction, failed or not, so the record is edited
+ * directly, outside the journal and the tree's digest, and has a digest of its own. */
 #include <coord/wire.h>
 
 #include "lib/codec/varint.h"
@@ -30,14 +31,14 @@ _Static_assert(RECORD_BYTES_MAX + (512 << 10) <= WIRE_FRAME_BYTES_MAX,
                "a record fits a frame, at the end of a step of a cut");
 
 struct client {
-    struct client_record numbers;
-    struct buffer results; /* (number, counted result), oldest first, from `dropped` on. */
-    size_t dropped;
-    struct pairs registrations; /* (node, the second at which to forget it) */
+    struct client_record numbers; /* Only its numbers are used: the byte fields are below. */
+    struct buffer results;        /* (number, counted result), oldest first, from `dropped` on. */
+    size_t dropped;               /* Bytes at the start of `results` that are no longer wanted. */
+    struct pairs registrations;   /* (node, the second at which to forget it) */
     size_t registration_count;
     uint64_t charged; /* Its part of the tree's client_bytes. */
     struct buffer encoded_registrations;
-    struct buffer id_blocks; /* Oldest first. */
+    struct buffer id_blocks; /* The first id of each block that it took, oldest first. */
 };
 
 struct client *client_by_id(const struct tree *t, uint64_t id)
@@ -50,7 +51,7 @@ uint64_t client_session(const struct client *c)
     return c ? c->numbers.session : 0;
 }
 
-static void charge(struct tree *t, struct client *c)
+static void update_client_bytes(struct tree *t, struct client *c)
 {
     uint64_t bytes =
         CLIENT_BYTES + c->results.len - c->dropped + c->registration_count * RESTORABLE_BYTES;
@@ -59,7 +60,8 @@ static void charge(struct tree *t, struct client *c)
     c->charged = bytes;
 }
 
-static struct client *client_to_change(struct tree *t, uint64_t id)
+/* Lets open cuts save the record before it changes. Returns NULL for an unknown client. */
+static struct client *client_for_writing(struct tree *t, uint64_t id)
 {
     struct client *c = client_by_id(t, id);
 
@@ -75,7 +77,7 @@ static struct client *client_new(struct tree *t, const struct client_record *num
     c->numbers = *numbers;
     map_put(&t->rows[RECORD_CLIENT], numbers->id, c);
     t->row_count[RECORD_CLIENT]++;
-    charge(t, c);
+    update_client_bytes(t, c);
     return c;
 }
 
@@ -92,7 +94,7 @@ void client_free(void *client)
 
 void client_forget(struct tree *t, uint64_t id)
 {
-    struct client *c = client_to_change(t, id);
+    struct client *c = client_for_writing(t, id);
 
     pairs_remove(&t->due_clients, (uint64_t)c->numbers.forget_ns, id);
     t->client_bytes -= c->charged;
@@ -105,13 +107,13 @@ void clients_keep_budget(struct tree *t)
     for (uint64_t due = 0;
          t->client_bytes > TREE_CLIENT_BYTES_MAX && pairs_seek(&t->due_clients, &due);) {
         client_forget(t, pairs_next(&t->due_clients, due, 0));
-        journal_commit(t); /* For the counters. */
+        journal_commit(t); /* So that a later undo cannot bring the old count of clients back. */
     }
 }
 
 void client_begin_session(struct tree *t, uint64_t id, uint64_t session)
 {
-    struct client *c = client_to_change(t, id);
+    struct client *c = client_for_writing(t, id);
 
     if (!c) {
         cuts_note_change(t, RECORD_CLIENT, id, NULL);
@@ -129,8 +131,9 @@ static void drop_registration(struct client *c, uint64_t node)
         pairs_remove(&c->registrations, node, pairs_next(&c->registrations, node, 0));
 }
 
-/* Those of earlier sessions stay for their time: a session may expire before it has restored. */
-static void note_registrations(struct tree *t, struct client *c)
+/* Notes the registrations of an expiring session, for COORD_RESTORE. Those of earlier sessions stay
+ * until their own time is up, since a session may expire before it has restored them. */
+static void remember_registrations(struct tree *t, struct client *c)
 {
     uint64_t until_s = (uint64_t)c->numbers.forget_ns / NS_PER_S;
     struct node_record n = {0};
@@ -147,12 +150,12 @@ static void note_registrations(struct tree *t, struct client *c)
     for (uint64_t id = 0;
          c->registration_count > TREE_RESTORABLE_MAX && pairs_seek(&c->registrations, &id); id++)
         drop_registration(c, id);
-    charge(t, c);
+    update_client_bytes(t, c);
 }
 
 void client_end_session(struct tree *t, uint64_t id, bool expired)
 {
-    struct client *c = client_to_change(t, id);
+    struct client *c = client_for_writing(t, id);
     uint64_t due = due_key(t->now_ns, expired ? TREE_CLIENT_MEMORY_MS : TREE_CLOSED_MEMORY_MS);
 
     if (client_session(c) == 0)
@@ -160,7 +163,7 @@ void client_end_session(struct tree *t, uint64_t id, bool expired)
     c->numbers.forget_ns = (int64_t)due;
     pairs_add(&t->due_clients, due, id);
     if (expired)
-        note_registrations(t, c);
+        remember_registrations(t, c);
     c->numbers.session = 0;
 }
 
@@ -222,7 +225,7 @@ static void drop_results(struct tree *t, struct client *c, uint64_t acked)
     }
     if (c->results.len == 0 && c->results.capacity > IDLE_CAPACITY_MAX)
         buffer_free(&c->results);
-    charge(t, c);
+    update_client_bytes(t, c);
 }
 
 static bool find_result(const struct client *c, uint64_t number, struct bytes *result)
@@ -242,16 +245,16 @@ static int admit_zk(const struct tree *t, const struct tree_entry *entry)
 
     if (!session)
         return -COORD_EEXPIRED;
-    return session->client == 0 && session->moved_zxid == entry->number ? 0 : -TREE_EMOVED;
+    return session->client == 0 && session->moved_zxid == entry->moved_zxid ? 0 : -TREE_EMOVED;
 }
 
 int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *earlier)
 {
     if (entry->client == 0)
         return admit_zk(t, entry);
-    struct client *c = client_to_change(t, entry->client);
+    struct client *c = client_for_writing(t, entry->client);
 
-    /* A session older than the record belongs to a past of this client that was forgotten. */
+    /* If the session is older than the record, an earlier record of this client was forgotten. */
     if (!c || entry->session < c->numbers.first_session)
         return -COORD_EUNKNOWN;
     drop_results(t, c, entry->acked);
@@ -275,7 +278,7 @@ void client_remember(struct tree *t, const struct tree_entry *entry, struct byte
     c->numbers.last_number = entry->number;
     buffer_varint(&c->results, entry->number);
     buffer_counted(&c->results, result);
-    charge(t, c);
+    update_client_bytes(t, c);
 }
 
 void client_read(const struct client *client, struct record *r)
@@ -312,7 +315,7 @@ int client_load(struct tree *t, const struct record *r)
         uint64_t node = reader_varint_up_to(&registrations, INT64_MAX);
         c->registration_count += pairs_add(&c->registrations, node, reader_varint(&registrations));
     }
-    charge(t, c);
+    update_client_bytes(t, c);
     if (r->client.session == 0)
         pairs_add(&t->due_clients, (uint64_t)r->client.forget_ns, r->key);
     bare.client.digest = 0;

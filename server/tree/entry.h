@@ -22,10 +22,10 @@ enum tree_entry_kind {
     TREE_CLOSE_SESSION,  /* session. -COORD_EEXPIRED if it had ended. */
     TREE_EXPIRE_SESSION, /* The same, but its client may restore its registrations. */
     /* session, password, timeout_ms (0 keeps it). Moves a session without a client to a new
-     * connection, whose transactions give this entry's zxid as their number. -COORD_EEXPIRED or
+     * connection, whose transactions give this entry's zxid as their moved_zxid. -COORD_EEXPIRED or
      * -EACCES. */
     TREE_MOVE_SESSION,
-    TREE_TXN, /* session, client, number, acked, txn. See below. */
+    TREE_TXN, /* session, client, number or moved_zxid, acked, txn. See below. */
     /* Removes some timed nodes and containers, and forgets some clients, whose time has come.
      * A leader proposes one whenever tree_sweep_due_ns() has passed. */
     TREE_SWEEP,
@@ -44,7 +44,7 @@ enum tree_entry_kind {
      * it. Any other key gives -EACCES, and a move without a key -ENOKEY. */
     TREE_OPEN_KEYED_SESSION,
     TREE_MOVE_KEYED_SESSION,
-    TREE_BIND_SESSION, /* session, key. For one that was opened without its key. */
+    TREE_BIND_SESSION, /* session, key. Gives the key to a session that was opened without one. */
     /* key.name, key_change. -ENOKEY if the name is unknown and gets no grants, -EKEYREVOKED for a
      * grant to a revoked one, and -ENOSPC past TREE_KEYS_MAX. Makes missing writable subtrees. */
     TREE_SET_KEY,
@@ -70,7 +70,7 @@ enum tree_setting {
 };
 
 struct tree_import {
-    struct bytes path; /* Below the subtree's root, or empty for that. */
+    struct bytes path; /* Below the subtree's root, or empty for the root itself. */
     struct bytes data, acl;
     bool null_data;
     uint64_t sequence;
@@ -84,15 +84,19 @@ struct tree_import {
  *   - -COORD_EEXPIRED if it was not, and the session has ended;
  *   - -ECANCELED if a later number has overtaken it: it will never apply;
  *   - -COORD_EUNKNOWN if the result or the client has been forgotten.
- * Client 0 is a ZooKeeper client, which never resends. Its number is the zxid that opened or last
- * moved its session, and any other gives -TREE_EMOVED. */
+ * Client 0 is a ZooKeeper client, which never resends. It gives moved_zxid in place of a number:
+ * the zxid that opened or last moved its session. Any other gives -TREE_EMOVED. */
 enum { TREE_EMOVED = EREMCHG };
 
 struct tree_entry {
     uint8_t kind;
     uint64_t session;
     uint64_t client; /* An incarnation: random, and new at each start of a client. */
-    uint64_t number, acked;
+    union {
+        uint64_t number;     /* From a native client. */
+        uint64_t moved_zxid; /* From a ZooKeeper client. */
+    };
+    uint64_t acked;
     struct bytes txn; /* From coord_txn_encode(). It comes last, so it may be appended instead. */
     uint32_t timeout_ms;
     struct bytes host, password;

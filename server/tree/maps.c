@@ -6,7 +6,7 @@
 
 #include <Judy.h>
 
-_Static_assert(sizeof(Word_t) == sizeof(uint64_t), "Judy's keys hold our 64-bit numbers");
+_Static_assert(sizeof(Word_t) == sizeof(uint64_t), "our 64-bit numbers fit Judy's keys");
 
 static bool changed(int result)
 {

@@ -34,14 +34,14 @@ static inline bool map_is_empty(const struct map *m)
     return !m->judy;
 }
 
-/* A set of pairs. The second of a pair is not 0. */
+/* A set of (first, second) pairs of numbers, for a one-to-many index. `second` is never 0. */
 struct pairs {
     struct map firsts;
 };
 
 bool pairs_add(struct pairs *p, uint64_t first, uint64_t second);
 bool pairs_remove(struct pairs *p, uint64_t first, uint64_t second);
-/* The next second that goes with `first`, or 0. */
+/* The lowest second number above `after` that is paired with `first`, or 0. */
 uint64_t pairs_next(const struct pairs *p, uint64_t first, uint64_t after);
 uint64_t pairs_count(const struct pairs *p, uint64_t first);
 bool pairs_seek(const struct pairs *p, uint64_t *first);
@@ -66,7 +66,7 @@ struct names {
     void *judy;
 };
 
-/* These two take any bytes. */
+/* These two lookups accept any bytes, even those that no name can have. */
 uint64_t names_get(const struct names *n, struct bytes name);
 uint64_t names_next(const struct names *n, struct bytes after);
 void names_put(struct names *n, struct bytes name, uint64_t value);

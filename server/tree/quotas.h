@@ -1,5 +1,6 @@
-/* quotas.h: the limits on what directories hold. A directory's use is what the tree's quota counts
- * for all nodes below it, and its own data. Quotas nest, and each is kept. */
+/* quotas.h: the limits on what directories contain. A directory's use is its own data, plus what
+ * the tree's quota counts for all nodes below it. Quotas nest, and every one of them is
+ * enforced. */
 #pragma once
 
 #include "server/tree/tree.h"
@@ -7,10 +8,10 @@
 struct tree_quota {
     uint64_t quota_bytes; /* 0 if there is none. */
     uint64_t used_bytes;
-    uint64_t directory; /* Whose it is. */
+    uint64_t directory; /* The directory that has the quota. */
 };
 
-/* The directory's own. Without a quota, finding its use takes a look at every node below it. */
+/* The directory's own quota and use. If it has no quota, this visits every node below it. */
 struct tree_quota tree_quota_of(const struct tree *t, uint64_t directory);
-/* Of the quotas at the node or above it, the one with the least room; or zeroes. */
+/* The quota with the least room among those at or above the node; or zeroes. */
 struct tree_quota tree_tightest_quota(const struct tree *t, uint64_t node);

@@ -1,4 +1,4 @@
-/* What tree.h lets others learn of the nodes, and of the tree as a whole. */
+/* reads.c: the reads of tree.h: nodes, children, paths and totals. */
 #include "server/tree/rows/state.h"
 
 uint64_t tree_zxid(const struct tree *t)

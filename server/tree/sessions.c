@@ -1,4 +1,5 @@
-/* Opening, moving and ending sessions. When one is due to expire is the leader's business. */
+/* sessions.c: opening, moving and ending sessions. When one is due to expire is the leader's
+ * business. */
 #include "server/tree/keys/keys.h"
 #include "server/tree/ops/edit.h"
 

@@ -1,4 +1,4 @@
-/* The cluster's settings: its quota, the ZooKeeper subtree's root, and how long containers stay. */
+/* settings.c: TREE_SET, which stores one of the cluster's settings (enum tree_setting). */
 #include "server/tree/ops/ops.h"
 
 struct bytes tree_setting(const struct tree *t, enum tree_setting setting)
@@ -7,7 +7,7 @@ struct bytes tree_setting(const struct tree *t, enum tree_setting setting)
     return row ? row->setting.value : (struct bytes){0};
 }
 
-uint64_t quota_from_text(struct bytes text)
+uint64_t number_from_text(struct bytes text)
 {
     uint64_t quota = 0;
 
@@ -21,7 +21,7 @@ uint64_t quota_from_text(struct bytes text)
 
 uint64_t setting_container_patience_ms(const struct tree *t)
 {
-    uint64_t set_ms = quota_from_text(tree_setting(t, TREE_CONTAINER_PATIENCE));
+    uint64_t set_ms = number_from_text(tree_setting(t, TREE_CONTAINER_PATIENCE));
     return set_ms > 0 ? set_ms : TREE_CONTAINER_PATIENCE_MS;
 }
 
@@ -56,7 +56,7 @@ static bool is_number_if_needed(uint8_t setting, struct bytes value)
 {
     if (setting == TREE_HISTORY_SIZE && bytes_equal(value, bytes_of_text("0")))
         return true;
-    return setting == TREE_ZK_ROOT || quota_from_text(value) != 0;
+    return setting == TREE_ZK_ROOT || number_from_text(value) != 0;
 }
 
 int setting_put(struct tree *t, uint8_t setting, struct bytes value)

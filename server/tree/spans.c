@@ -1,4 +1,5 @@
-/* Each group is an AVL tree in the order of starts, whose branches know their furthest end. */
+/* spans.c: each group is an AVL tree in the order of starts, whose branches know their furthest
+ * end. */
 #include "server/tree/spans.h"
 
 #include "lib/base.h"
@@ -29,7 +30,7 @@ static struct branch *measured(struct branch *b)
     return b;
 }
 
-/* The child on that side takes b's place. */
+/* Rotates the subtree so that the child on that side is on top, and returns that child. */
 static struct branch *rotated(struct branch *b, int side)
 {
     struct branch *child = b->sides[side];

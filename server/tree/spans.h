@@ -6,7 +6,7 @@
 #include "server/tree/maps.h"
 
 struct span {
-    uint64_t start, end; /* It includes both. */
+    uint64_t start, end; /* Both ends are included. */
 };
 
 static inline bool spans_meet(struct span a, struct span b)
@@ -22,8 +22,8 @@ struct spans {
 void spans_add(struct spans *s, uint64_t group, struct span span, uint64_t id);
 void spans_remove(struct spans *s, uint64_t group, struct span span, uint64_t id);
 
-/* Offers the ids of those that meet `span`, in the order of their starts and then their ids, until
- * `accept` takes one. Returns that id, or 0. The spans must not change meanwhile. */
+/* Calls `accept` for each span of the group that meets `span`, ordered by start and then by id,
+ * until it returns true. Returns that id, or 0. The spans must not change meanwhile. */
 uint64_t spans_find(const struct spans *s, uint64_t group, struct span span,
                     bool (*accept)(void *context, uint64_t id), void *context);
 

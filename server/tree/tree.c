@@ -1,4 +1,4 @@
-/* A tree's life, and the way in for entries. */
+/* tree.c: makes and frees a tree, and hands each log entry to the code for its kind. */
 #include "server/tree/rows/state.h"
 
 #include <stdlib.h>

@@ -25,20 +25,19 @@
 
 enum {
     TREE_ROW_BYTES = 128, /* What the quota counts for a node, besides name, data and ACL. */
-    /* How far COORD_ADMITTED may pass the quota. Only a client that ignores the quota gets there.
-     */
+    /* How far COORD_ADMITTED may pass the quota. Only a client that ignores quotas gets there. */
     TREE_ADMITTED_BYTES_MAX = 1 << 30,
     TREE_SESSIONS_MAX = 100000,
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
-    TREE_STAGES_MAX = 4096,          /* With the next, of all sessions together: -ENOBUFS. */
+    TREE_STAGES_MAX = 4096, /* Both limits on stages are for all sessions together: -ENOBUFS. */
     TREE_STAGED_BYTES_MAX = 256 << 20,
-    /* Past these three the oldest are forgotten. */
+    /* Past any of the next three limits, the oldest items are forgotten. */
     TREE_RESULT_BYTES_MAX = 1792 << 10, /* One client's results. */
     TREE_RESTORABLE_MAX = 100000,       /* One client's expired registrations. */
     TREE_CLIENT_BYTES_MAX = 256 << 20,  /* All that is kept of all clients. */
     TREE_CLIENT_MEMORY_MS = 86400000,   /* How long a client is known after its session expires. */
-    TREE_CLOSED_MEMORY_MS = 60000,      /* And after it is closed. */
+    TREE_CLOSED_MEMORY_MS = 60000,      /* How long it is known after a clean close. */
     TREE_CONTAINER_PATIENCE_MS = 10000, /* Until TREE_CONTAINER_PATIENCE is set. */
 };
 
@@ -51,29 +50,32 @@ static inline bool life_is_valid(uint8_t life, uint64_t ttl_ms)
 uint32_t tree_allowed_timeout(uint32_t timeout_ms);
 
 struct tree_change {
-    /* Its entry always has data: all of it, or the tail of a COORD_APPENDED. */
+    /* event.entry always has data: the whole value, or for COORD_APPENDED the new tail. */
     struct coord_event event;
     const struct node_record *node; /* What event.entry was made from; NULL for COORD_GRANTED. */
-    const struct znode *before;     /* Its last version, or NULL. Only the tree can read it. */
-    uint64_t session;               /* COORD_GRANTED: the new holder's. */
-    uint64_t replaced;              /* COORD_MOVED: the node that had the new name, or 0. */
-    struct coord_entry replaced_entry;
-    struct bytes from_long_name; /* COORD_MOVED. */
+    /* The node's previous version, or NULL. Only server/tree can read it. */
+    const struct znode *before;
+    uint64_t session;                  /* COORD_GRANTED: the new holder's session. */
+    uint64_t replaced;                 /* COORD_MOVED: the node that had the new name, or 0. */
+    struct coord_entry replaced_entry; /* That node, as it was. */
+    struct bytes from_long_name;       /* COORD_MOVED: the long name that the node had, if any. */
     /* A COORD_REMOVED or COORD_CREATED that is half of a change of kind, which gives a ZooKeeper
      * client's node a new id. To those clients nothing has happened. */
     bool reshaped;
-    bool rewritten; /* On such a COORD_CREATED: except that its data has been set. */
+    /* On a reshaped COORD_CREATED: the data was set too, which clients do hear of. */
+    bool rewritten;
 };
 
 /* Called from inside tree_apply(), in order, with the tree readable and as that operation left it.
  * Any may be NULL. */
 struct tree_observer {
     void (*changed)(void *context, const struct tree_change *change);
-    void (*session_opened)(void *context, const struct session_record *session); /* Or moved. */
+    /* Also called when a session moves to a new connection. */
+    void (*session_opened)(void *context, const struct session_record *session);
     /* Comes before the changes that the end causes. */
     void (*session_ended)(void *context, const struct session_record *session);
     void (*setting_changed)(void *context, enum tree_setting setting, struct bytes value);
-    /* The key of that name has other rights. Comes before the changes that this causes. */
+    /* The named key's rights have changed. Comes before the changes that this causes. */
     void (*key_changed)(void *context, struct bytes name);
 };
 
@@ -81,7 +83,7 @@ struct tree_outcome {
     /* For every kind of entry. A repeated transaction has the zxid of its first result. */
     struct coord_result result;
     struct bytes encoded; /* TREE_TXN: the result, as coord_result_encode() gives. */
-    uint64_t session;     /* The one that the entry named or opened. */
+    uint64_t session;     /* The session that the entry named or opened. */
 };
 
 /* A tree at zxid 0 that has only its root. */
@@ -101,13 +103,14 @@ uint64_t tree_zxid(const struct tree *t);
 /* The rules in force: COORD_RULES_FIRST until a TREE_RAISE_RULES. */
 uint32_t tree_rules(const struct tree *t);
 
-/* Of the nodes, sessions, locks, reservations and settings. Costs nothing to ask. */
+/* A hash of the nodes, sessions, locks, reservations and settings. It is kept up to date, so asking
+ * costs nothing. */
 uint64_t tree_digest(const struct tree *t);
 
 /* The wall time from which a TREE_SWEEP has work to do, or INT64_MAX. */
 int64_t tree_sweep_due_ns(const struct tree *t);
 
-/* What the ZooKeeper port's clients have. The bytes are those of names and data. */
+/* What is in the ZooKeeper subtree, and that port's sessions. `bytes` counts names and data. */
 struct tree_zk_usage {
     uint64_t nodes, ephemerals, sessions, bytes;
 };
@@ -135,7 +138,7 @@ int tree_resolve(const struct tree *t, uint64_t at, struct bytes path, struct no
 bool tree_next_child(const struct tree *t, uint64_t parent, struct bytes after,
                      struct node_record *child);
 
-/* All the names of its children, in that order and at a fraction of the cost. */
+/* Visits the names of all the children in byte order, much faster than tree_next_child(). */
 void tree_each_child_name(const struct tree *t, uint64_t parent,
                           void (*visit)(void *context, struct bytes name), void *context);
 
@@ -153,11 +156,11 @@ void tree_path(const struct tree *t, const struct node_record *node, uint64_t to
 void tree_put_path_below_root(const struct tree *t, uint64_t at, struct bytes path,
                               struct buffer *out);
 
-/* NULL unless it is live. */
+/* Returns NULL unless the session is live. */
 const struct session_record *tree_session(const struct tree *t, uint64_t id);
 
-/* These walk in the order of their keys: start with 0, then pass the last one's id or serial.
- * They give NULL or false at the end. */
+/* Iterators: pass 0 as `after` for the first item, then the previous item's id or serial. They give
+ * NULL or false at the end. */
 const struct session_record *tree_next_session(const struct tree *t, uint64_t after);
 bool tree_next_ephemeral(const struct tree *t, uint64_t session, uint64_t after,
                          struct node_record *node);

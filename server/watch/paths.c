@@ -1,4 +1,4 @@
-/* ZooKeeper's watches, which belong to a path whether or not a node has it. */
+/* paths.c: ZooKeeper's watches, which belong to a path whether or not a node has it. */
 #include "server/watch/table.h"
 
 #include "lib/base.h"
@@ -10,7 +10,7 @@
 enum { MODES = 4, ALL_MODES = (1 << MODES) - 1, ONE_SHOT = WATCH_DATA | WATCH_CHILDREN };
 
 struct watched_path {
-    struct watched_path *next; /* With the same hash. */
+    struct watched_path *next; /* The next path with the same hash. */
     struct set watchers[MODES];
     size_t watches, data_watches;
     size_t len;
@@ -71,7 +71,7 @@ struct path_watch_counts watch_table_path_counts(const struct watch_table *table
     return table->path_counts;
 }
 
-/* In these, `sign` is 1 for a watch that comes and -1 for one that goes. */
+/* In the functions below, `sign` is 1 for a watch that is added and -1 for one that is removed. */
 
 /* `nonzero` counts the counters that are not 0. */
 static void step_counter(size_t *counter, size_t *nonzero, int sign)

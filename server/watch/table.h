@@ -13,11 +13,12 @@ struct watcher {
     struct set nodes;
     struct map paths; /* Each struct watched_path that it watches, by its address. */
     size_t count, path_bytes, data_watches;
-    uint64_t last_notice; /* Keeps it from hearing one thing twice. */
+    uint64_t last_notice; /* The last notice that it was given, so that it hears of none twice. */
 };
 
 struct watch_table {
-    uint64_t last_number, last_notice;
+    uint64_t last_number; /* The number of the newest watcher. */
+    uint64_t last_notice; /* Rises with each thing that watchers are told of. */
     size_t count, path_bytes;
     struct map watchers;   /* By number. */
     struct pairs sessions; /* (session, watcher) */

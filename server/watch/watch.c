@@ -1,4 +1,4 @@
-/* The table, its watchers, and subscriptions by node. */
+/* watch.c: the table, its watchers, and subscriptions by node. */
 #include "server/watch/table.h"
 
 #include "lib/base.h"
@@ -79,7 +79,7 @@ static struct watcher *next_watcher(const struct watch_table *table, const struc
     return number ? map_get(&table->watchers, number) : NULL;
 }
 
-/* To those under the key who have not had this notice. */
+/* Tells the watchers that the index lists under `key`, except those that have had this notice. */
 static void deliver(const struct watch_table *table, const struct pairs *index, uint64_t key,
                     const struct tree_change *cause, const struct coord_event *event)
 {
@@ -90,7 +90,8 @@ static void deliver(const struct watch_table *table, const struct pairs *index, 
     }
 }
 
-/* The subscribers of its parent learn from the move itself that it is gone. */
+/* Tells the subscribers of a node that a move has replaced, and unsubscribes them. Those that also
+ * follow its parent learn of it from the move itself. */
 static void end_replaced(struct watch_table *table, const struct tree_change *change)
 {
     struct coord_event removed = {
@@ -118,7 +119,7 @@ static void nodes_notify(struct watch_table *table, const struct tree_change *ch
     }
     if (change->replaced)
         end_replaced(table, change);
-    /* Its own subscribers have a large value already, and each new child would send it again. */
+    /* These events leave the data as it was, so a large value is not sent again. */
     bool keeps_data = event->kind == COORD_TOUCHED || event->kind == COORD_ATTRIBUTED;
     deliver(table, &table->nodes, stat->id, change, keeps_data ? brief : event);
     if (event->kind != COORD_TOUCHED)

@@ -8,7 +8,8 @@
 enum {
     WATCHES_PER_WATCHER_MAX = 1 << 21,
     WATCHES_MAX = 1 << 25,
-    WATCH_PATH_COST_BYTES = 128, /* What a path watch counts for below, besides its path. */
+    /* What a path watch counts for in the next two limits, besides its path. */
+    WATCH_PATH_COST_BYTES = 128,
     WATCH_PATH_BYTES_PER_WATCHER_MAX = 128 << 20,
     WATCH_PATH_BYTES_MAX = 512 << 20,
 };
@@ -23,9 +24,9 @@ enum watch_event { WATCH_CREATED = 1, WATCH_DELETED, WATCH_WRITTEN, WATCH_CHILDR
 struct path_notice {
     enum watch_event event;
     struct bytes path;
-    const struct node_record *node;  /* The one at path. */
+    const struct node_record *node;  /* The node at `path`. */
     const struct node_record *child; /* WATCH_CHILDREN_CHANGED: the one that came or went. */
-    int levels;                      /* How far that is below the path that is watched. */
+    int levels;                      /* How far `path` is below the watched path. */
     bool once;                       /* The watch is a one-shot one. */
 };
 
@@ -44,7 +45,7 @@ struct watch_table *watch_table_new(void);
 void watch_table_free(struct watch_table *table);
 size_t watch_table_count(const struct watch_table *table);
 
-/* Of the watches on paths. To ZooKeeper, all but WATCH_CHILDREN are watches on data. */
+/* Counts of the watches on paths. To ZooKeeper, all but WATCH_CHILDREN are watches on data. */
 struct path_watch_counts {
     size_t watches;
     size_t data_watches, data_paths, data_watchers;
@@ -68,6 +69,6 @@ void unwatch_node(struct watcher *w, uint64_t node);
 
 /* Paths are ZooKeeper's, and need not exist. Returns 0, or -ENOSPC past a limit. */
 int watch_path(struct watcher *w, struct bytes path, enum watch_mode mode);
-/* Both return those of `modes` that it had. */
+/* Both return those of `modes` in which the watcher was watching the path. */
 unsigned watched_path(const struct watcher *w, struct bytes path, unsigned modes);
 unsigned unwatch_path(struct watcher *w, struct bytes path, unsigned modes);

@@ -12,7 +12,7 @@ struct batch *batch_new(const struct batch_header *header, struct bytes body)
     size_t len = HEADER_BYTES + body.len;
     struct batch *b = allocated(malloc(sizeof *b + len));
 
-    *b = (struct batch){.header = *header, .holders = 1, .len = (uint32_t)len};
+    *b = (struct batch){.header = *header, .refs = 1, .len = (uint32_t)len};
     struct buffer out = {.at = b->encoded, .capacity = len}; /* It fits, so it never grows. */
     buffer_u8(&out, header->kind);
     buffer_u64(&out, header->previous);
@@ -61,15 +61,15 @@ struct batch *batch_decode(struct bytes encoded)
     return !r.failed && is_well_formed(&header, r.rest) ? batch_new(&header, r.rest) : NULL;
 }
 
-struct batch *batch_hold(struct batch *b)
+struct batch *batch_ref(struct batch *b)
 {
-    b->holders++;
+    b->refs++;
     return b;
 }
 
 void batch_release(struct batch *b)
 {
-    if (--b->holders == 0)
+    if (--b->refs == 0)
         free(b);
 }
 

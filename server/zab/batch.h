@@ -2,7 +2,7 @@
  *   B1  A batch never changes, and has the same bytes on every server, on the wire and on disk.
  *   B2  It names the batch before it, so logs that share a batch share all that precedes it.
  *   B3  An epoch opens with a BATCH_MEMBERS whose counter is 0: ZAB's NEWLEADER. A server's current
- *       epoch is thus that of its last batch, and cannot reach the disk ahead of its history. */
+ *       epoch is thus that of its last batch, and cannot reach the disk ahead of its log. */
 #pragma once
 
 #include <coord/bytes.h>
@@ -39,17 +39,17 @@ struct batch_header {
 
 struct batch {
     struct batch_header header;
-    uint64_t end_offset; /* Bytes of history up to its end, from an arbitrary origin. */
-    uint32_t holders;
+    uint64_t end_offset; /* Bytes of log up to its end, from an arbitrary origin. */
+    uint32_t refs;
     uint32_t len;
     uint8_t encoded[];
 };
 
-/* These two return a batch with one holder. Decoding checks all of it, and may return NULL. */
+/* These two return a batch with one reference. Decoding checks all of it, and may return NULL. */
 struct batch *batch_new(const struct batch_header *header, struct bytes body);
 struct batch *batch_decode(struct bytes encoded);
 
-struct batch *batch_hold(struct batch *b);
+struct batch *batch_ref(struct batch *b);
 void batch_release(struct batch *b);
 
 struct bytes batch_bytes(const struct batch *b);

@@ -26,11 +26,11 @@ struct zab_tuning {
     uint32_t counter_max;    /* An epoch that has used this many zxids gives way to the next. */
     size_t batch_bytes;      /* A batch is closed once it is this large. */
     size_t window_bytes;     /* Sent to one follower and not yet on its disk. */
-    size_t chunk_bytes;      /* Of a snapshot, and of a checkpoint's part. */
-    size_t checkpoint_bytes; /* Of log between checkpoints. */
-    size_t retain_bytes;     /* Of log kept behind the checkpoint, to spare followers a snapshot. */
-    size_t trim_bytes;       /* Of log deleted by a write that adds little. */
-    size_t backlog_bytes;    /* Of log kept for a follower that is catching up. */
+    size_t chunk_bytes;      /* One chunk of a snapshot, or one part of a checkpoint. */
+    size_t checkpoint_bytes; /* How much log is applied between checkpoints. */
+    size_t retain_bytes;     /* Log kept behind the checkpoint, to spare followers a snapshot. */
+    size_t trim_bytes;       /* Log deleted by one write that adds little. */
+    size_t backlog_bytes;    /* Log kept for a follower that is catching up. */
 };
 
 extern const struct zab_tuning zab_default_tuning;
@@ -49,7 +49,7 @@ struct zab_status {
     uint8_t role; /* ZAB_ELECTING until it has caught up, serves, and has any vote it is due. */
     uint8_t failure;
     bool retired;
-    int disk_error; /* Why it stands aside, or 0. */
+    int disk_error; /* The disk error for which it takes no part, or 0. */
     uint32_t id, leader, epoch;
     uint32_t speaks; /* The newest rules that it knows. */
     uint64_t cluster;

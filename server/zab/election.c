@@ -15,13 +15,13 @@ enum {
 
 static bool is_eligible(const struct zab *z)
 {
-    return z->roster.may_stand && (z->history.promise.has_vote || z->roster.founding) &&
-           !z->retiring && !z->checkpoint.replacing && !storage_is_stalled(z);
+    return z->roster.may_stand && (z->log.promise.has_vote || z->roster.founding) && !z->retiring &&
+           !z->checkpoint.replacing && !storage_is_stalled(z);
 }
 
 static struct state own_state(const struct zab *z)
 {
-    const struct disk_promise *stored = &z->history.stored_promise;
+    const struct disk_promise *stored = &z->log.stored_promise;
     struct state state = {
         .mode = z->mode,
         .epoch = stored->epoch,
@@ -30,12 +30,12 @@ static struct state own_state(const struct zab *z)
         .cluster = z->roster.latest.cluster,
     };
 
-    if (z->mode == MODE_CANDIDATE && stored->epoch != z->history.promise.epoch)
+    if (z->mode == MODE_CANDIDATE && stored->epoch != z->log.promise.epoch)
         state.mode = MODE_LOOKING;
     if (z->mode == MODE_FOLLOWING)
         state.leader = z->follower.link->id;
     if (z->mode == MODE_LOOKING || z->mode == MODE_CANDIDATE) {
-        state.last_zxid = z->history.last;
+        state.last_zxid = z->log.last;
         state.eligible = is_eligible(z);
         state.founding = z->roster.founding;
     }
@@ -47,7 +47,7 @@ void election_flush(struct zab *z)
     struct state state = own_state(z);
 
     FOR_EACH_PEER (z, peer) {
-        bool is_settled = z->mode == MODE_FOLLOWING || peer->feed.stage >= STAGE_SNAPSHOT;
+        bool is_settled = z->mode == MODE_FOLLOWING || peer->feed.phase >= PHASE_SNAPSHOT;
         bool pings = z->ticking && (!is_settled || z->ticks % TICKS_PER_PING == 0);
 
         state.unlisted_at = 0;
@@ -62,7 +62,7 @@ void election_flush(struct zab *z)
 static bool is_freshly_restored(const struct zab *z)
 {
     return z->roster.applied.count == 0 && z->checkpoint.zxid != 0 &&
-           z->history.promise.epoch == zxid_epoch(z->checkpoint.zxid);
+           z->log.promise.epoch == zxid_epoch(z->checkpoint.zxid);
 }
 
 /* Restores of one backup share an identity. But founding takes every member's vote, so a cluster
@@ -89,8 +89,8 @@ int election_on_state(struct zab *z, struct zab_link *from, const struct state *
     from->state = *state;
     if (state->leader != z->id)
         feed_end(z, from);
-    if (from == z->follower.link && (state->mode != MODE_LEADING || state->unlisted_at ||
-                                     state->epoch != z->history.promise.epoch))
+    if (from == z->follower.link &&
+        (state->mode != MODE_LEADING || state->unlisted_at || state->epoch != z->log.promise.epoch))
         zab_look(z, state->unlisted_at ? "it no longer lists this server" : "it stepped down");
     if (z->roster.was_listed && state->unlisted_at >= MAX(z->roster.latest_zxid, 2))
         zab_fail(z, ZAB_REMOVED);
@@ -102,7 +102,7 @@ static bool is_heard(const struct zab *z, const struct zab_link *peer)
     return link_is_fresh(z, peer, z->tuning.silence_ms) && !is_foreign(z, &peer->state);
 }
 
-/* Longer after each failure, so that slow disks and links still elect. */
+/* A random wait, longer after each failure, so that slow disks and links still elect. */
 static int64_t draw_patience_ms(struct zab *z)
 {
     uint64_t least = (uint64_t)z->tuning.heartbeat_ms
@@ -119,18 +119,19 @@ void election_reset(struct zab *z)
 
 static void promise(struct zab *z, uint64_t epoch, uint32_t voted_for)
 {
-    z->history.promise.epoch = (uint32_t)epoch;
-    z->history.promise.voted_for = voted_for;
+    z->log.promise.epoch = (uint32_t)epoch;
+    z->log.promise.voted_for = voted_for;
 }
 
 static void follow_any_leader(struct zab *z)
 {
-    /* Each new start brings a window of batches, which must not pile up before a stuck disk. */
+    /* Each time that it starts to follow, a server gets a window of batches. Those must not pile up
+     * before a stuck disk. */
     if (z->mode == MODE_LOOKING &&
-        history_bytes_after(&z->history, z->history.durable) >= z->tuning.window_bytes)
+        log_bytes_after(&z->log, z->log.durable) >= z->tuning.window_bytes)
         return;
     FOR_EACH_PEER (z, peer) {
-        const struct disk_promise *own = &z->history.promise;
+        const struct disk_promise *own = &z->log.promise;
         bool has_leader = z->mode >= MODE_FOLLOWING;
 
         if (peer->state.mode != MODE_LEADING || peer->state.epoch < own->epoch + has_leader ||
@@ -146,13 +147,13 @@ static void follow_any_leader(struct zab *z)
 
 static bool deserves_vote(const struct zab *z, const struct state *candidate)
 {
-    const struct disk_promise *own = &z->history.promise;
+    const struct disk_promise *own = &z->log.promise;
     bool is_free =
         candidate->epoch > own->epoch || (candidate->epoch == own->epoch && own->voted_for == 0);
     bool may_vote =
         own->has_vote || (candidate->founding && candidate->founding == z->roster.founding);
 
-    return is_free && may_vote && candidate->last_zxid >= z->history.last;
+    return is_free && may_vote && candidate->last_zxid >= z->log.last;
 }
 
 static void vote_for_any_candidate(struct zab *z)
@@ -168,8 +169,8 @@ static void vote_for_any_candidate(struct zab *z)
 }
 
 struct tally {
-    uint32_t votes;    /* Of servers that have one. */
-    uint32_t founders; /* Of any that would found the same cluster. */
+    uint32_t votes;    /* Supporters that have a vote. */
+    uint32_t founders; /* Supporters that would found the same cluster. */
 };
 
 static void count(const struct zab *z, struct tally *tally, uint32_t id, bool has_vote,
@@ -185,7 +186,7 @@ static struct tally own_tally(const struct zab *z)
 {
     struct tally tally = {0};
 
-    count(z, &tally, z->id, z->history.promise.has_vote, z->roster.founding);
+    count(z, &tally, z->id, z->log.promise.has_vote, z->roster.founding);
     return tally;
 }
 
@@ -197,14 +198,14 @@ static bool is_unanimous(const struct zab *z, struct tally tally)
 static bool wins(const struct zab *z, struct tally tally)
 {
     return is_unanimous(z, tally) ||
-           (z->history.promise.has_vote && tally.votes >= members_quorum(&z->roster.latest));
+           (z->log.promise.has_vote && tally.votes >= members_quorum(&z->roster.latest));
 }
 
 static bool is_better_candidate(const struct zab *z, const struct zab_link *peer)
 {
     return peer->state.eligible &&
-           (peer->state.mode == MODE_CANDIDATE || peer->state.last_zxid > z->history.last ||
-            (peer->state.last_zxid == z->history.last && peer->id > z->id));
+           (peer->state.mode == MODE_CANDIDATE || peer->state.last_zxid > z->log.last ||
+            (peer->state.last_zxid == z->log.last && peer->id > z->id));
 }
 
 /* The best server stands at once. Another waits, in case the best cannot reach a quorum. */
@@ -212,8 +213,8 @@ static void consider_standing(struct zab *z)
 {
     struct election *e = &z->election;
     struct tally support = own_tally(z);
-    uint64_t epoch = z->history.promise.epoch;
-    bool defers = z->history.promise.voted_for != 0 && e->failures > 0;
+    uint64_t epoch = z->log.promise.epoch;
+    bool defers = z->log.promise.voted_for != 0 && e->failures > 0;
     int64_t wait_ms = 0;
 
     FOR_EACH_PEER (z, peer) {
@@ -225,7 +226,7 @@ static void consider_standing(struct zab *z)
             continue;
         epoch = MAX(epoch, state->epoch);
         defers |= roster_is_voter(z, peer->id) && is_better_candidate(z, peer);
-        if (state->last_zxid <= z->history.last)
+        if (state->last_zxid <= z->log.last)
             count(z, &support, peer->id, state->has_vote, state->founding);
     }
     if (!is_eligible(z) || !wins(z, support)) {
@@ -243,10 +244,10 @@ static void consider_standing(struct zab *z)
 static void count_votes(struct zab *z)
 {
     struct election *e = &z->election;
-    uint32_t epoch = z->history.promise.epoch;
+    uint32_t epoch = z->log.promise.epoch;
     struct tally tally = own_tally(z);
 
-    if (z->history.stored_promise.epoch != epoch)
+    if (z->log.stored_promise.epoch != epoch)
         return;
     if (e->give_up_ms < 0)
         e->give_up_ms = z->awake_ms + e->patience_ms;

@@ -34,8 +34,7 @@ static uint64_t needed_after(const struct feed *feed)
 
 static size_t bytes_in_flight(const struct zab *z, const struct feed *feed)
 {
-    return history_bytes_after(&z->history, needed_after(feed)) -
-           history_bytes_after(&z->history, feed->sent);
+    return log_bytes_after(&z->log, needed_after(feed)) - log_bytes_after(&z->log, feed->sent);
 }
 
 bool feed_is_in_step(const struct zab *z, const struct zab_link *link)
@@ -43,7 +42,7 @@ bool feed_is_in_step(const struct zab *z, const struct zab_link *link)
     const struct feed *feed = &link->feed;
 
     return feed->acked.has_vote && feed->acked.durable >= feed->sync.ready &&
-           history_bytes_after(&z->history, feed->sent) <= z->tuning.window_bytes &&
+           log_bytes_after(&z->log, feed->sent) <= z->tuning.window_bytes &&
            link_is_fresh(z, link, z->tuning.silence_ms);
 }
 
@@ -56,8 +55,8 @@ uint64_t feeds_trim_limit(const struct zab *z)
         uint64_t needed = needed_after(feed);
 
         /* A larger snapshot takes longer to store, and so is allowed a longer backlog. */
-        if (feed->stage >= STAGE_SNAPSHOT && history_bytes_after(&z->history, needed) <=
-                                                 z->tuning.backlog_bytes + feed->snapshot_bytes)
+        if (feed->phase >= PHASE_SNAPSHOT &&
+            log_bytes_after(&z->log, needed) <= z->tuning.backlog_bytes + feed->snapshot_bytes)
             limit = MIN(limit, needed);
     }
     return limit;
@@ -70,8 +69,8 @@ static void begin(struct zab *z, struct zab_link *link)
 
     *sync = (struct sync){
         .attempt = feed->asked.attempt,
-        .snapshot = feed->asked.last_zxid < z->history.base,
-        .ready = z->history.last,
+        .snapshot = feed->asked.last_zxid < z->log.base,
+        .ready = z->log.last,
         .founder = is_founder(z, feed),
     };
     z->scratch.len = 0;
@@ -82,9 +81,9 @@ static void begin(struct zab *z, struct zab_link *link)
         feed->snapshot = z->machine.begin_snapshot(z->machine.context);
         members_encode(&z->scratch, &z->roster.applied);
     } else {
-        sync->zxid = history_floor(&z->history, feed->asked.last_zxid);
+        sync->zxid = log_floor(&z->log, feed->asked.last_zxid);
     }
-    feed->stage = sync->snapshot ? STAGE_SNAPSHOT : STAGE_STREAM;
+    feed->phase = sync->snapshot ? PHASE_SNAPSHOT : PHASE_STREAM;
     feed->sent = sync->zxid;
     links_send(z, link,
                (struct message){MESSAGE_SYNC, .sync = *sync, .payload = buffer_bytes(&z->scratch)});
@@ -99,15 +98,17 @@ void feed_advance(struct zab *z, struct zab_link *link)
     } else if (roster_is_outdated(z, link)) {
         links_complain(z, link->id, "it is older than the cluster's rules: upgrade it");
         feed_end(z, link);
-    } else if (feed->stage == STAGE_ASKED && (feed->asked.has_vote || is_founder(z, feed))) {
-        leading_close_batch(z); /* All that it ever forwarded is within `ready`. */
+    } else if (feed->phase == PHASE_ASKED && (feed->asked.has_vote || is_founder(z, feed))) {
+        /* So that all that the follower ever forwarded is within `ready`. */
+        leading_close_batch(z);
         begin(z, link);
-    } else if (feed->stage == STAGE_ASKED && z->serving) {
-        /* It may have voted and acknowledged, and forgotten. A new batch, committed without it,
-         * outdates every candidate that it can have voted for. */
+    } else if (feed->phase == PHASE_ASKED && z->serving) {
+        /* A follower without a vote came from an empty disk, so it may have voted and acknowledged,
+         * and forgotten that. A new batch, committed without it, outdates every candidate that it
+         * can have voted for. */
         leading_propose_members(z, &z->roster.latest);
         begin(z, link);
-    } else if (feed->stage >= STAGE_SNAPSHOT && needed_after(feed) < z->history.base) {
+    } else if (feed->phase >= PHASE_SNAPSHOT && needed_after(feed) < z->log.base) {
         log_line("server %" PRIu32 " has fallen too far behind", link->id);
         links_drop(z, link, NULL);
     } else if (feed->has_failed) {
@@ -137,7 +138,7 @@ static void send_chunk(struct zab *z, struct zab_link *link)
     if (chunk.is_last) {
         z->machine.end_snapshot(feed->snapshot);
         feed->snapshot = NULL;
-        feed->stage = STAGE_STREAM;
+        feed->phase = PHASE_STREAM;
     } else {
         zab_want_turn(z);
     }
@@ -147,12 +148,11 @@ void feed_flush(struct zab *z, struct zab_link *link)
 {
     struct feed *feed = &link->feed;
 
-    if (feed->stage == STAGE_SNAPSHOT)
+    if (feed->phase == PHASE_SNAPSHOT)
         send_chunk(z, link);
-    while (feed->stage == STAGE_STREAM && feed->sent < z->history.last &&
-           needed_after(feed) >= z->history.base &&
-           bytes_in_flight(z, feed) < z->tuning.window_bytes) {
-        const struct batch *b = history_after(&z->history, feed->sent);
+    while (feed->phase == PHASE_STREAM && feed->sent < z->log.last &&
+           needed_after(feed) >= z->log.base && bytes_in_flight(z, feed) < z->tuning.window_bytes) {
+        const struct batch *b = log_after(&z->log, feed->sent);
 
         links_send(z, link, (struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});
         feed->sent = b->header.last;

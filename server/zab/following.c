@@ -2,7 +2,7 @@
  *   W1  It acknowledges only what is on its disk, once its log is a prefix of the leader's.
  *   W2  It serves only once it has applied all that the leader had when it began to follow.
  *   W3  After an empty disk it earns its vote by storing a batch that was proposed after it came,
- *       and committed without it. A founder need only store the history that it voted for. */
+ *       and committed without it. A founder need only store the log that it voted for. */
 #include "server/zab/internal.h"
 
 enum { LAG_MS_MAX = 1000 };
@@ -10,26 +10,25 @@ enum { LAG_MS_MAX = 1000 };
 static void ask_to_follow(struct zab *z)
 {
     struct follower *f = &z->follower;
-    const struct disk_promise *promise = &z->history.promise;
-    struct follow follow = {++f->attempt, z->history.last, promise->has_vote, promise->voted_for};
+    const struct disk_promise *promise = &z->log.promise;
+    struct follow follow = {++f->attempt, z->log.last, promise->has_vote, promise->voted_for};
 
-    f->stage = STAGE_ASKED;
+    f->phase = PHASE_ASKED;
     links_send(z, f->link, (struct message){MESSAGE_FOLLOW, .follow = follow});
 }
 
 void following_begin(struct zab *z, struct zab_link *leader)
 {
-    log_line("following server %" PRIu32 " in epoch %" PRIu32, leader->id,
-             z->history.promise.epoch);
+    log_line("following server %" PRIu32 " in epoch %" PRIu32, leader->id, z->log.promise.epoch);
     z->mode = MODE_FOLLOWING;
-    z->elections += zxid_epoch(z->history.last) != z->history.promise.epoch;
+    z->elections += zxid_epoch(z->log.last) != z->log.promise.epoch;
     z->follower.link = leader;
     ask_to_follow(z);
 }
 
 void following_end(struct zab *z)
 {
-    if (z->follower.stage == STAGE_SNAPSHOT)
+    if (z->follower.phase == PHASE_SNAPSHOT)
         z->machine.discard(z->machine.context);
     z->follower = (struct follower){.attempt = z->follower.attempt};
 }
@@ -47,22 +46,22 @@ void following_forward(struct zab *z)
 static int on_sync(struct zab *z, const struct message *m)
 {
     struct follower *f = &z->follower;
-    struct history *h = &z->history;
+    struct log *log = &z->log;
 
-    if (m->sync.zxid < z->committed || zxid_epoch(m->sync.zxid) > h->promise.epoch)
+    if (m->sync.zxid < z->committed || zxid_epoch(m->sync.zxid) > log->promise.epoch)
         return -EBADMSG;
     f->sync = m->sync;
     if (m->sync.snapshot) {
-        f->stage = STAGE_SNAPSHOT;
+        f->phase = PHASE_SNAPSHOT;
         return members_decode(m->payload, &f->snapshot_members);
     }
-    if (m->sync.zxid < h->last) {
+    if (m->sync.zxid < log->last) {
         log_line("dropping uncommitted entries past zxid %" PRIu64, m->sync.zxid);
-        history_truncate(h, m->sync.zxid);
+        log_truncate(log, m->sync.zxid);
         roster_update(z);
     }
-    if (h->last == m->sync.zxid)
-        f->stage = STAGE_STREAM;
+    if (log->last == m->sync.zxid)
+        f->phase = PHASE_STREAM;
     else /* The two logs part further back. */
         ask_to_follow(z);
     return 0;
@@ -72,7 +71,7 @@ static int on_chunk(struct zab *z, const struct message *m)
 {
     struct follower *f = &z->follower;
 
-    if (f->stage != STAGE_SNAPSHOT || z->machine.load(z->machine.context, m->payload) != 0)
+    if (f->phase != PHASE_SNAPSHOT || z->machine.load(z->machine.context, m->payload) != 0)
         return -EBADMSG;
     f->snapshot_bytes += m->payload.len;
     if (!m->chunk.is_last)
@@ -82,7 +81,7 @@ static int on_chunk(struct zab *z, const struct message *m)
         return -EBADMSG;
     log_line("installed a snapshot at zxid %" PRIu64, f->sync.zxid);
     z->snapshots_installed++;
-    f->stage = STAGE_STREAM;
+    f->phase = PHASE_STREAM;
     z->applied = z->committed = f->sync.zxid;
     storage_rebase(z, f->sync.zxid);
     roster_apply(z, &f->snapshot_members);
@@ -95,12 +94,12 @@ static int on_propose(struct zab *z, struct bytes encoded)
 
     if (!b)
         return -EBADMSG;
-    if (z->follower.stage != STAGE_STREAM || b->header.previous != z->history.last ||
-        zxid_epoch(b->header.last) > z->history.promise.epoch) {
+    if (z->follower.phase != PHASE_STREAM || b->header.previous != z->log.last ||
+        zxid_epoch(b->header.last) > z->log.promise.epoch) {
         batch_release(b);
         return -EBADMSG;
     }
-    history_append(&z->history, b);
+    log_append(&z->log, b);
     if (b->header.kind == BATCH_MEMBERS || z->roster.founding)
         roster_update(z);
     return 0;
@@ -123,7 +122,7 @@ static void on_commit(struct zab *z, const struct commit *commit)
     struct follower *f = &z->follower;
 
     f->heard = *commit;
-    if (f->stage == STAGE_STREAM && f->check_zxid <= z->applied) {
+    if (f->phase == PHASE_STREAM && f->check_zxid <= z->applied) {
         f->check_zxid = commit->applied;
         f->check_digest = commit->digest;
         following_check_digest(z);
@@ -134,7 +133,7 @@ int following_on_message(struct zab *z, const struct message *m)
 {
     struct follower *f = &z->follower;
 
-    if (f->stage == STAGE_ASKED) /* All else is left over from an earlier attempt. */
+    if (f->phase == PHASE_ASKED) /* All else is left over from an earlier attempt. */
         return m->kind == MESSAGE_SYNC && m->sync.attempt == f->attempt ? on_sync(z, m) : 0;
     switch (m->kind) {
     case MESSAGE_CHUNK:
@@ -156,14 +155,14 @@ int following_on_message(struct zab *z, const struct message *m)
 void following_commit(struct zab *z)
 {
     const struct follower *f = &z->follower;
-    uint64_t completed = MIN(f->heard.offered, z->history.durable);
+    uint64_t completed = MIN(f->heard.offered, z->log.durable);
 
-    if (f->stage != STAGE_STREAM)
+    if (f->phase != PHASE_STREAM)
         return;
     /* This is the count that the leader would make on hearing our acknowledgement. */
-    if (zxid_epoch(completed) != z->history.promise.epoch)
+    if (zxid_epoch(completed) != z->log.promise.epoch)
         completed = 0;
-    uint64_t committed = history_floor(&z->history, MAX(f->heard.committed, completed));
+    uint64_t committed = log_floor(&z->log, MAX(f->heard.committed, completed));
     z->committed = MAX(z->committed, committed);
 }
 
@@ -181,10 +180,10 @@ void following_advance(struct zab *z)
         zab_want_turn(z);
         return;
     }
-    if (f->stage != STAGE_STREAM)
+    if (f->phase != PHASE_STREAM)
         return;
-    if ((f->sync.founder || z->committed >= f->sync.ready) && z->history.durable >= f->sync.ready)
-        z->history.promise.has_vote = true;
+    if ((f->sync.founder || z->committed >= f->sync.ready) && z->log.durable >= f->sync.ready)
+        z->log.promise.has_vote = true;
     if (z->applied >= f->goal) {
         f->goal = f->heard.committed;
         f->goal_ms = z->awake_ms;
@@ -198,14 +197,14 @@ void following_flush(struct zab *z)
 {
     struct follower *f = &z->follower;
     struct ack ack = {
-        .durable = f->stage == STAGE_STREAM ? z->history.durable : 0,
-        .has_vote = z->history.stored_promise.has_vote,
+        .durable = f->phase == PHASE_STREAM ? z->log.durable : 0,
+        .has_vote = z->log.stored_promise.has_vote,
         .round = f->heard.round,
         .snapshot_bytes = f->snapshot_bytes -
                           MIN(f->snapshot_bytes, z->machine.unloaded_bytes(z->machine.context)),
     };
 
-    if (f->stage == STAGE_ASKED)
+    if (f->phase == PHASE_ASKED)
         return;
     if (z->ticking || memcmp(&ack, &f->told, sizeof ack) != 0)
         links_send(z, f->link, (struct message){MESSAGE_ACK, .ack = ack});

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "lib/base.h"
-#include "server/zab/history.h"
+#include "server/zab/log.h"
 #include "server/zab/message.h"
 #include "server/zab/zab.h"
 
@@ -11,44 +11,48 @@
 
 enum { LINKS_MAX = 4 * COORD_SERVERS_MAX, DIALS_MAX = 2 * COORD_SERVERS_MAX, COMPLAINTS_MAX = 16 };
 
-enum stage {
-    STAGE_NONE,
-    STAGE_ASKED,    /* FOLLOW has been said, and SYNC has not. */
-    STAGE_SNAPSHOT, /* Its chunks are on their way. */
-    STAGE_STREAM,   /* The follower's log is a prefix of the leader's. */
+/* How far a follower has come in joining its leader. Both ends keep track. */
+enum phase {
+    PHASE_NONE,
+    PHASE_ASKED,    /* FOLLOW has been sent, and SYNC has not. */
+    PHASE_SNAPSHOT, /* A snapshot's chunks are on their way. */
+    PHASE_STREAM,   /* The follower's log is a prefix of the leader's. */
 };
 
 /* What a leader knows of one follower. */
 struct feed {
-    enum stage stage;
-    struct follow asked;
-    struct sync sync;
-    void *snapshot;
-    bool has_failed; /* The snapshot cannot be completed. */
+    enum phase phase;
+    struct follow asked; /* The follower's FOLLOW. */
+    struct sync sync;    /* The leader's answer to it. */
+    void *snapshot;      /* The machine's snapshot, while it is being sent. */
+    bool has_failed;     /* The snapshot cannot be completed. */
     uint64_t snapshot_bytes;
-    uint64_t sent; /* The last zxid. */
+    uint64_t sent; /* The last zxid that was sent. */
     uint64_t forwarded_bytes;
-    struct ack acked;
-    struct commit told;
+    struct ack acked;   /* The last ACK from the follower. */
+    struct commit told; /* The last COMMIT that it was sent. */
 };
 
 struct zab_link {
-    void *handle; /* NULL before it is dialled, and once the driver has closed it. */
-    uint32_t id;  /* Of the other end, if it was dialled or has greeted. */
-    uint64_t boot;
-    uint32_t speaks; /* Once it has greeted. */
+    void *handle;    /* NULL before it is dialled, and once the driver has closed it. */
+    uint32_t id;     /* The peer's id, if the link was dialled or has greeted. */
+    uint64_t boot;   /* From the peer's HELLO: new at each of its starts. */
+    uint32_t speaks; /* From the peer's HELLO: the newest rules that it knows. */
     bool dialled, greeted, dropped;
     int64_t heard_ms;
     struct buffer in, out;
-    struct state state, told;
+    struct state state; /* The peer's last STATE. */
+    struct state told;  /* The last STATE that it was sent. */
     struct feed feed;
 };
 
+/* When to dial a member next, and the back-off. */
 struct dial {
     uint32_t id;
     int64_t due_ms, pause_ms;
 };
 
+/* A refusal that has been logged, and is not logged again before until_ms. */
 struct complaint {
     uint32_t id;
     const char *what;
@@ -71,18 +75,19 @@ struct roster {
     struct members latest;  /* In force: the log's last, or else the seeds. */
     uint64_t latest_zxid;
     uint64_t founding; /* As in struct state. */
-    bool joins_only;   /* It founds no cluster. */
-    bool may_stand;    /* It is a voter in the applied list, or in a later one. */
-    bool was_listed;   /* It has been a member, so a list without it means its removal. */
+    bool joins_only;   /* This server founds no cluster. */
+    bool may_stand;    /* This server is a voter in the applied list, or a later one. */
+    bool was_listed;   /* This server has been a member, so a list without it removes it. */
 };
 
 struct election {
     int64_t supported_ms; /* Since when a quorum would have voted for this server, or -1. */
-    int64_t patience_ms;
-    int64_t give_up_ms; /* A candidacy's end, once its promise is stored. Otherwise -1. */
-    uint32_t failures;
+    int64_t patience_ms;  /* How long to wait for a better candidate, or for votes. Random. */
+    int64_t give_up_ms;   /* A candidacy's end, once its promise is stored. Otherwise -1. */
+    uint32_t failures;    /* Elections in a row that gave no leader, for the back-off. */
 };
 
+/* Before a member is removed, a quorum round shows which of the remaining voters are up. */
 struct roll_call {
     uint64_t round; /* 0 unless a removal waits for it. */
     int64_t began_ms;
@@ -95,21 +100,22 @@ struct leader {
     bool round_wanted;
     uint64_t round, confirmed_round;
     struct roll_call roll_call;
-    struct buffer own_messages; /* To itself: a message kind and sized bytes, each. */
+    struct buffer own_messages; /* Messages to itself: a kind and sized bytes, each. */
 };
 
 struct follower {
     struct zab_link *link;
-    enum stage stage;
-    uint64_t attempt;
+    enum phase phase;
+    uint64_t attempt; /* Numbers its FOLLOWs, to tell which one a SYNC answers. */
     struct sync sync;
     struct members snapshot_members;
     uint64_t snapshot_bytes;
     uint64_t forwarded_bytes;
-    struct commit heard;
-    struct ack told;
+    struct commit heard;               /* The leader's last COMMIT. */
+    struct ack told;                   /* The last ACK that was sent. */
     uint64_t check_zxid, check_digest; /* The leader's digest at a zxid that is yet to apply. */
-    uint64_t goal;                     /* What the leader had committed at goal_ms. */
+    /* What the leader had committed at goal_ms. It lags if applying that takes long. */
+    uint64_t goal;
     int64_t goal_ms;
 };
 
@@ -120,16 +126,16 @@ struct lane {
 };
 
 struct checkpoint {
-    uint64_t zxid; /* The stored one. */
-    uint64_t trim_through;
-    uint64_t unwanted_zxid; /* No batch up to here is to be kept. */
+    uint64_t zxid;          /* The zxid of the checkpoint on disk. */
+    uint64_t trim_through;  /* The log may be trimmed up to here. */
+    uint64_t unwanted_zxid; /* From zab_trim_log(): keep no batch up to here. */
     bool wanted;
     bool is_staggered;    /* See head_start(). */
-    bool replacing;       /* Memory holds a snapshot that the disk does not. */
-    size_t applied_bytes; /* Since the last one began. */
-    void *cut;
+    bool replacing;       /* An installed snapshot has yet to reach the disk. */
+    size_t applied_bytes; /* Bytes of log applied since the last checkpoint began. */
+    void *cut;            /* The machine's cut, while a checkpoint is being written. */
     uint64_t cut_zxid;
-    bool running;
+    bool running; /* The driver has `job`. */
     struct disk_tree_job job;
     struct buffer run, meta;
 };
@@ -144,7 +150,7 @@ struct zab {
 
     bool started;
     int64_t now_ms, wall_ns, awake_ms;
-    int64_t due_ms; /* Of the next turn. */
+    int64_t due_ms; /* When the next turn is due. */
     int64_t tick_ms;
     uint64_t ticks;
     bool ticking; /* Heartbeats go out in this turn. */
@@ -155,7 +161,7 @@ struct zab {
     bool retiring;
     int64_t retired_ms;
 
-    struct history history;
+    struct log log;
     uint64_t committed, applied;
     struct buffer submitted; /* Sized entries for the next batch, or the next FORWARD. */
     struct buffer scratch;
@@ -179,7 +185,7 @@ struct zab {
 
 /* zab.c */
 uint64_t zab_random(struct zab *z);
-/* Whether the time has come. If not, it asks for a turn then. */
+/* Whether the awake clock has reached that time. If not, it asks for a turn then. */
 bool zab_is_due(struct zab *z, int64_t awake_ms);
 void zab_want_turn(struct zab *z);
 void zab_set_serving(struct zab *z, bool serving);
@@ -201,7 +207,7 @@ void links_flush(struct zab *z);
 void links_free(struct zab *z);
 
 /* roster.c */
-/* After any change to the log other than new entries. */
+/* Finds the list that is in force. Call it after any change to the log other than new entries. */
 void roster_update(struct zab *z);
 void roster_apply(struct zab *z, const struct members *members);
 bool roster_is_voter(const struct zab *z, uint32_t id);
@@ -232,7 +238,7 @@ void leading_flush(struct zab *z);
 
 /* feed.c */
 void feed_end(struct zab *z, struct zab_link *link);
-/* Whether it follows, has been heard lately, and has or is about to have its vote. */
+/* Whether the peer follows, has been heard lately, and has or is about to have its vote. */
 bool feed_is_live_vote(const struct zab *z, const struct zab_link *link);
 bool feed_is_in_step(const struct zab *z, const struct zab_link *link);
 /* The last zxid that no follower within the backlog still needs. */
@@ -246,13 +252,15 @@ void following_end(struct zab *z);
 void following_forward(struct zab *z);
 int following_on_message(struct zab *z, const struct message *m);
 void following_commit(struct zab *z);
-/* After each batch that is applied. */
+/* Compares the state with the leader's digest. Call it after each batch that is applied. */
 void following_check_digest(struct zab *z);
 bool following_lags(const struct zab *z);
 void following_advance(struct zab *z);
 void following_flush(struct zab *z);
 
 /* storage.c */
+/* Replaces `meta` by what a checkpoint stores beside its records: the member list. */
+void storage_encode_meta(struct buffer *meta, const struct members *members);
 int storage_error(const struct zab *z);
 bool storage_is_stalled(const struct zab *z);
 /* Gives up a checkpoint under way, as must be done before its state is replaced. */

@@ -1,6 +1,6 @@
 /* leading.c: proposing, committing and quorum rounds.
  *   P1  Nothing commits until the epoch's own first batch is on a quorum's disks. That commits the
- *       whole inherited history; counting copies of older batches would not be safe.
+ *       whole inherited log; counting copies of older batches would not be safe.
  *   P2  Only voters of the latest member list count, and only while they have their vote. */
 #include "server/zab/internal.h"
 
@@ -9,9 +9,9 @@ enum { SILENCES_TO_GATHER = 2 };
 
 static void propose(struct zab *z, enum batch_kind kind, uint64_t first, struct bytes body)
 {
-    struct batch_header header = {kind, z->history.last, first, z->leader.assigned, z->wall_ns};
+    struct batch_header header = {kind, z->log.last, first, z->leader.assigned, z->wall_ns};
 
-    history_append(&z->history, batch_new(&header, body));
+    log_append(&z->log, batch_new(&header, body));
 }
 
 static void append_members(struct zab *z, const struct members *members)
@@ -25,12 +25,12 @@ static void append_members(struct zab *z, const struct members *members)
 void leading_begin(struct zab *z, bool unanimous)
 {
     struct members members = z->roster.latest;
-    uint32_t epoch = z->history.promise.epoch;
+    uint32_t epoch = z->log.promise.epoch;
 
-    log_line("elected leader of epoch %" PRIu32 " at zxid %" PRIu64, epoch, z->history.last);
+    log_line("elected leader of epoch %" PRIu32 " at zxid %" PRIu64, epoch, z->log.last);
     z->mode = MODE_LEADING;
     z->elections++;
-    z->history.promise.has_vote = true;
+    z->log.promise.has_vote = true;
     z->leader.unanimous = unanimous;
     z->leader.elected_ms = z->awake_ms;
     z->leader.assigned = zxid_of(epoch, 0);
@@ -56,7 +56,7 @@ void leading_close_batch(struct zab *z)
 {
     if (z->submitted.len == 0)
         return;
-    propose(z, BATCH_ENTRIES, z->history.last + 1, buffer_bytes(&z->submitted));
+    propose(z, BATCH_ENTRIES, z->log.last + 1, buffer_bytes(&z->submitted));
     z->submitted.len = 0;
     if (z->roster.founding)
         roster_update(z);
@@ -69,7 +69,7 @@ static bool is_epoch_spent(const struct zab *z)
 
 void leading_submit(struct zab *z, struct bytes entry)
 {
-    if (is_epoch_spent(z)) /* It is about to step down, and submitters will try again. */
+    if (is_epoch_spent(z)) /* The leader is about to step down; submitters will retry. */
         return;
     buffer_sized(&z->submitted, entry);
     z->leader.assigned++;
@@ -92,8 +92,8 @@ void leading_tell_self(struct zab *z, enum message_kind kind, struct bytes messa
 
 bool leading_is_congested(const struct zab *z)
 {
-    return history_bytes_after(&z->history, z->applied) > z->tuning.window_bytes ||
-           history_bytes_after(&z->history, z->history.durable) > z->tuning.backlog_bytes;
+    return log_bytes_after(&z->log, z->applied) > z->tuning.window_bytes ||
+           log_bytes_after(&z->log, z->log.durable) > z->tuning.backlog_bytes;
 }
 
 static int on_ack(struct zab *z, struct feed *feed, const struct ack *ack)
@@ -119,10 +119,10 @@ int leading_on_message(struct zab *z, struct zab_link *from, const struct messag
 {
     if (m->kind == MESSAGE_FOLLOW) {
         feed_end(z, from);
-        from->feed = (struct feed){.stage = STAGE_ASKED, .asked = m->follow};
+        from->feed = (struct feed){.phase = PHASE_ASKED, .asked = m->follow};
         return 0;
     }
-    if (from->feed.stage < STAGE_SNAPSHOT)
+    if (from->feed.phase < PHASE_SNAPSHOT)
         return 0;
     if (m->kind == MESSAGE_ACK)
         return on_ack(z, &from->feed, &m->ack);
@@ -168,13 +168,13 @@ static uint64_t commit_point(const struct zab *z, const struct zab_link *hoped)
 
     durable.count = 0;
     if (roster_is_voter(z, z->id))
-        rank(&durable, z->history.durable);
+        rank(&durable, z->log.durable);
     FOR_EACH_PEER (z, peer)
         if (counts(z, peer))
             rank(&durable, peer == hoped ? peer->feed.sent : peer->feed.acked.durable);
 
     uint64_t zxid = reached_by_quorum(z, &durable);
-    return zxid_epoch(zxid) == z->history.promise.epoch ? zxid : 0;
+    return zxid_epoch(zxid) == z->log.promise.epoch ? zxid : 0;
 }
 
 void leading_commit(struct zab *z)
@@ -230,7 +230,7 @@ static const char *reason_to_step_down(const struct zab *z)
     FOR_EACH_PEER (z, peer) {
         votes += roster_is_voter(z, peer->id) && feed_is_live_vote(z, peer);
         /* Its promise bars it from this epoch, and only an election opens a later one. */
-        if (peer->state.mode == MODE_LOOKING && peer->state.epoch > z->history.promise.epoch &&
+        if (peer->state.mode == MODE_LOOKING && peer->state.epoch > z->log.promise.epoch &&
             roster_lists(z, peer->id))
             return "a member has promised a later epoch";
     }
@@ -249,7 +249,7 @@ static const char *reason_to_step_down(const struct zab *z)
 
 void leading_advance(struct zab *z)
 {
-    if (z->applied >= zxid_of(z->history.promise.epoch, 0))
+    if (z->applied >= zxid_of(z->log.promise.epoch, 0))
         zab_set_serving(z, true);
     FOR_EACH_PEER (z, peer)
         feed_advance(z, peer);
@@ -303,13 +303,13 @@ void leading_flush(struct zab *z)
     };
 
     /* While the disks are busy with the last batch, the next one may as well grow. */
-    if (!z->history.writing || z->committed == z->history.last)
+    if (!z->log.writing || z->committed == z->log.last)
         leading_close_batch(z);
     if (is_epoch_spent(z))
         zab_want_turn(z);
     FOR_EACH_PEER (z, peer) {
         feed_flush(z, peer);
-        if (peer->feed.stage >= STAGE_SNAPSHOT)
+        if (peer->feed.phase >= PHASE_SNAPSHOT)
             tell_commit(z, peer, commit);
     }
 }

@@ -29,7 +29,7 @@ bool link_is_fresh(const struct zab *z, const struct zab_link *link, int64_t wit
 
 void links_send(struct zab *z, struct zab_link *link, struct message m)
 {
-    m.epoch = z->history.promise.epoch;
+    m.epoch = z->log.promise.epoch;
     message_encode(&link->out, &m);
 }
 
@@ -208,7 +208,7 @@ static struct dial *dial_of(struct links *links, uint32_t id)
     for (size_t i = 0; i < links->dial_count; i++)
         if (links->dials[i].id == id)
             return &links->dials[i];
-    if (links->dial_count == DIALS_MAX) /* Most are of former members. */
+    if (links->dial_count == DIALS_MAX) /* The table is full of former members: start it afresh. */
         links->dial_count = 0;
     links->dials[links->dial_count] = (struct dial){.id = id};
     return &links->dials[links->dial_count++];

@@ -1,5 +1,5 @@
 /* members.h: who is in a cluster. The list is replicated state: it travels in the log, and the
- * newest one that a server holds is in force there, committed or not. */
+ * newest one that a server has is in force there, committed or not. */
 #pragma once
 
 #include <coord/bytes.h>
@@ -21,7 +21,7 @@ struct member {
 };
 
 struct members {
-    uint64_t cluster; /* Its identity; 0 until it has formed. */
+    uint64_t cluster; /* The cluster's identity; 0 until it has formed. */
     uint32_t count;
     struct member at[COORD_SERVERS_MAX];
 };

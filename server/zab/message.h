@@ -16,7 +16,7 @@ enum {
 /* The numbers are sent, as are the fields below in their order: see docs/formats.md. */
 enum message_kind {
     /* First, from both ends. Its layout is the same in every version. Payload: the newest rules
-     * that the sender speaks, in 32 bits, or nothing for the first. */
+     * that the sender speaks, in 32 bits, or nothing for the first rules. */
     MESSAGE_HELLO,
     MESSAGE_STATE,
 
@@ -57,8 +57,8 @@ struct state {
     uint64_t epoch, voted_for, has_vote; /* Its promise, as far as that is on its disk. */
     uint64_t leader;
     uint64_t cluster;
-    uint64_t last_zxid; /* While it has no leader. */
-    uint64_t eligible;  /* It would stand. */
+    uint64_t last_zxid; /* The end of its log; 0 while it has a leader. */
+    uint64_t eligible;  /* The sender would stand for election. */
     uint64_t founding;  /* If it may found a cluster, a hash of the founders' ids. Otherwise 0. */
     /* From a leader: 0 to its members. To another server, a committed zxid as of which that one is
      * not a member, or 1. */
@@ -76,8 +76,8 @@ struct sync {
     uint64_t attempt;
     uint64_t zxid;     /* The follower drops what it has past this. */
     uint64_t snapshot; /* The state at `zxid` comes first, in chunks. */
-    uint64_t ready;    /* It has caught up once it has applied this. */
-    uint64_t founder;  /* It has its vote once it has stored `ready`. */
+    uint64_t ready;    /* The follower has caught up once it has applied this. */
+    uint64_t founder;  /* If not 0, the follower has its vote once it has stored `ready`. */
 };
 
 struct chunk {
@@ -85,10 +85,10 @@ struct chunk {
 };
 
 struct ack {
-    uint64_t durable; /* Its disk has the leader's history up to here. */
+    uint64_t durable; /* The follower's disk has the leader's log up to here. */
     uint64_t has_vote;
-    uint64_t round;
-    uint64_t snapshot_bytes;
+    uint64_t round;          /* The last quorum round that it has heard of. */
+    uint64_t snapshot_bytes; /* How much of the snapshot it has loaded. */
 };
 
 /* Also the leader's heartbeat. */
@@ -97,8 +97,8 @@ struct commit {
     uint64_t offered; /* Up to here, this follower's own disk completes a quorum. */
     uint64_t round;
     uint64_t serving, congested;
-    uint64_t forwarded_bytes;
-    uint64_t applied, digest;
+    uint64_t forwarded_bytes; /* How much that this follower forwarded has arrived. */
+    uint64_t applied, digest; /* The leader's digest at its applied zxid. */
 };
 
 struct message {

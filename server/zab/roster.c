@@ -30,8 +30,8 @@ void roster_update(struct zab *z)
     r->latest_zxid = z->applied;
     /* Until its removal commits, a server's log may be the only one that can win. */
     r->may_stand = members_has_voter(&r->applied, z->id);
-    for (const struct batch *b = history_after(&z->history, z->applied); b;
-         b = history_after(&z->history, b->header.last)) {
+    for (const struct batch *b = log_after(&z->log, z->applied); b;
+         b = log_after(&z->log, b->header.last)) {
         is_new &= zxid_counter(b->header.last) == 0;
         if (b->header.kind != BATCH_MEMBERS)
             continue;
@@ -42,7 +42,7 @@ void roster_update(struct zab *z)
     }
     r->may_stand |= roster_is_voter(z, z->id); /* By the seeds, if the log has no list. */
     r->was_listed |= members_find(&r->applied, z->id) != NULL;
-    /* A joiner's log may have got no further than the founders of long ago. */
+    /* A new member that is still catching up may have only the founders' old list in its log. */
     is_new = is_new && !r->joins_only && hash_of_ids(&r->latest) == hash_of_ids(&r->seeds);
     r->founding = is_new ? hash_of_ids(&r->seeds) : 0;
 }
@@ -153,7 +153,7 @@ static int answer(int error, const char *reason, const char **why)
     return error;
 }
 
-static int check_turn(const struct zab *z, const char **why)
+static int check_may_change(const struct zab *z, const char **why)
 {
     if (z->mode != MODE_LEADING)
         return answer(-EREMOTE, "this server is not the leader", why);
@@ -174,7 +174,7 @@ int zab_add_member(struct zab *z, const struct member *member, const char **why)
     const struct member *old = members_find(&members, member->id);
     const struct zab_link *peer = links_find(z, member->id);
     bool observes = member->kind == MEMBER_OBSERVER;
-    int error = check_turn(z, why);
+    int error = check_may_change(z, why);
 
     if (error != 0)
         return error;
@@ -222,7 +222,7 @@ int zab_remove_member(struct zab *z, uint32_t id, const char **why)
 {
     struct roll_call *call = &z->leader.roll_call;
     struct members members = z->roster.latest;
-    int error = check_turn(z, why);
+    int error = check_may_change(z, why);
 
     if (error != 0 || !members_find(&members, id))
         return error;

@@ -6,20 +6,14 @@
  *       votes. */
 #include "server/zab/internal.h"
 
-#include <xxhash.h>
-
-#define RESTORE_ORIGIN_NS INT64_C(1735689600000000000) /* The start of 2025. */
-
 enum {
     META_VERSION = 1,
     RETRY_MS = 250,
     BACKLOGS_PER_CHECKPOINT_MAX = 4,
     CHECKPOINT_PAUSE_MS_MAX = 60000, /* Bounds the replay after a restart of a quiet server. */
-    RESTORE_EPOCH_JUMP = 2048,
-    ZXIDS_PER_NS = 4, /* Of the clock that restores go by, which lasts for 73 years. */
 };
 
-static void encode_meta(struct buffer *meta, const struct members *members)
+void storage_encode_meta(struct buffer *meta, const struct members *members)
 {
     meta->len = 0;
     buffer_u8(meta, META_VERSION);
@@ -39,31 +33,6 @@ int zab_load_checkpoint(struct zab *z, uint64_t zxid, struct bytes meta)
     return zxid_epoch(zxid) < ZXID_EPOCH_MAX ? decode_meta(meta, &z->roster.applied) : -EBADMSG;
 }
 
-static uint64_t epoch_of_clock(int64_t wall_ns)
-{
-    return zxid_epoch((uint64_t)(MAX(wall_ns, RESTORE_ORIGIN_NS) - RESTORE_ORIGIN_NS) *
-                      ZXIDS_PER_NS);
-}
-
-/* The new zxids must pass those of the old cluster, which went on after the backup, and of any that
- * was restored from it earlier. So the epoch comes from the wall clock, at about one a second,
- * which outruns both. A backup of a recent restore has an epoch near the clock's or past it: then
- * the epoch starts a jump ahead of that, and gains with the backup's age at half the clock's pace.
- * The counter sets apart the restores of one backup on several servers, so that all but one of them
- * take a snapshot. */
-int zab_restore_position(uint64_t *zxid, struct buffer *meta, int64_t taken_ns, int64_t wall_ns)
-{
-    uint64_t clock = epoch_of_clock(wall_ns), age = clock - epoch_of_clock(MIN(taken_ns, wall_ns));
-    uint64_t epoch = MAX(clock, zxid_epoch(*zxid) + RESTORE_EPOCH_JUMP + age / 2);
-    struct members none = {.cluster = XXH3_64bits_withSeed(meta->at, meta->len, *zxid) | 1};
-
-    if (epoch >= ZXID_EPOCH_MAX)
-        return -EBADMSG;
-    encode_meta(meta, &none);
-    *zxid = zxid_of((uint32_t)epoch, (uint32_t)wall_ns);
-    return 0;
-}
-
 int storage_error(const struct zab *z)
 {
     return z->log_lane.error ? z->log_lane.error : z->tree_lane.error;
@@ -71,7 +40,7 @@ int storage_error(const struct zab *z)
 
 bool storage_is_stalled(const struct zab *z)
 {
-    return z->history.writing && z->awake_ms - z->log_lane.began_ms >= z->tuning.disk_stall_ms;
+    return z->log.writing && z->awake_ms - z->log_lane.began_ms >= z->tuning.disk_stall_ms;
 }
 
 static void set_lane_error(struct zab *z, struct lane *lane, int error)
@@ -93,7 +62,7 @@ static void set_lane_error(struct zab *z, struct lane *lane, int error)
 
 void zab_log_done(struct zab *z, int error)
 {
-    history_end_write(&z->history, error == 0);
+    log_end_write(&z->log, error == 0);
     set_lane_error(z, &z->log_lane, error);
 }
 
@@ -113,7 +82,7 @@ void storage_abandon_checkpoint(struct zab *z)
 
 void storage_rebase(struct zab *z, uint64_t zxid)
 {
-    history_rebase(&z->history, zxid);
+    log_rebase(&z->log, zxid);
     z->checkpoint.replacing = true;
 }
 
@@ -130,9 +99,9 @@ void zab_tree_done(struct zab *z, int error)
         end_cut(z, true);
         c->zxid = c->job.zxid;
         if (c->replacing)
-            history_rebased(&z->history);
+            log_rebased(&z->log);
         c->replacing = false;
-        c->trim_through = history_back_from(&z->history, c->zxid, z->tuning.retain_bytes);
+        c->trim_through = log_back_from(&z->log, c->zxid, z->tuning.retain_bytes);
         set_lane_error(z, &z->tree_lane, 0);
     }
 }
@@ -151,9 +120,9 @@ void zab_trim_log(struct zab *z, uint64_t zxid)
  * with its checkpoint, the others make the quorum. */
 static size_t head_start(const struct zab *z)
 {
-    enum { PHASES = 3 };
+    enum { GROUPS = 3 };
 
-    return z->checkpoint.is_staggered ? 0 : z->tuning.checkpoint_bytes / PHASES * (z->id % PHASES);
+    return z->checkpoint.is_staggered ? 0 : z->tuning.checkpoint_bytes / GROUPS * (z->id % GROUPS);
 }
 
 static bool needs_checkpoint(const struct zab *z)
@@ -179,7 +148,7 @@ static void write_checkpoint(struct zab *z)
         c->wanted = false;
         c->is_staggered = c->applied_bytes + head_start(z) >= z->tuning.checkpoint_bytes;
         c->applied_bytes = 0;
-        encode_meta(&c->meta, &z->roster.applied);
+        storage_encode_meta(&c->meta, &z->roster.applied);
         z->tree_lane.began_ms = z->awake_ms;
     }
     c->run.len = 0;
@@ -196,7 +165,8 @@ static void write_checkpoint(struct zab *z)
     z->driver.run_tree_job(z->driver.context, &c->job);
 }
 
-/* Holding the log back slows whoever feeds it, which bounds its size. */
+/* Whether to pause the log's writes for a checkpoint that lags. That slows whoever feeds the log,
+ * which bounds its size. */
 static bool outruns_checkpoint(const struct zab *z)
 {
     return z->checkpoint.cut &&
@@ -205,17 +175,18 @@ static bool outruns_checkpoint(const struct zab *z)
 
 static void write_log(struct zab *z)
 {
-    struct history *h = &z->history;
+    struct log *log = &z->log;
 
-    if (h->writing || z->checkpoint.replacing || outruns_checkpoint(z) ||
+    if (log->writing || z->checkpoint.replacing || outruns_checkpoint(z) ||
         !zab_is_due(z, z->log_lane.retry_ms))
         return;
-    if (h->base < z->checkpoint.unwanted_zxid && z->checkpoint.unwanted_zxid <= z->checkpoint.zxid)
+    if (log->base < z->checkpoint.unwanted_zxid &&
+        z->checkpoint.unwanted_zxid <= z->checkpoint.zxid)
         z->checkpoint.trim_through = z->checkpoint.zxid;
-    if (h->base < z->checkpoint.trim_through)
-        history_trim(h, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)), z->tuning.trim_bytes);
+    if (log->base < z->checkpoint.trim_through)
+        log_trim(log, MIN(z->checkpoint.trim_through, feeds_trim_limit(z)), z->tuning.trim_bytes);
 
-    const struct disk_log_write *write = history_begin_write(h);
+    const struct disk_log_write *write = log_begin_write(log);
     if (write) {
         z->log_lane.began_ms = z->awake_ms;
         z->driver.write_log(z->driver.context, write);

@@ -35,7 +35,7 @@ struct zab *zab_new(const struct zab_options *options)
     z->roster.seeds = *options->members;
     z->roster.joins_only = options->joins_only;
     z->links.refused = g_ptr_array_new();
-    history_init(&z->history);
+    log_init(&z->log);
     return z;
 }
 
@@ -49,7 +49,7 @@ void zab_free(struct zab *z)
     following_end(z);
     links_free(z);
     storage_free(z);
-    history_free(&z->history);
+    log_free(&z->log);
     buffer_free(&z->leader.own_messages);
     buffer_free(&z->submitted);
     buffer_free(&z->scratch);
@@ -60,13 +60,13 @@ int zab_load_batch(struct zab *z, struct bytes batch)
 {
     struct batch *b = batch_decode(batch);
 
-    return b ? history_load(&z->history, b) : -EBADMSG;
+    return b ? log_load(&z->log, b) : -EBADMSG;
 }
 
 int zab_start(struct zab *z, struct disk_promise promise)
 {
     if (promise.epoch >= ZXID_EPOCH_MAX ||
-        history_finish_load(&z->history, z->checkpoint.zxid, promise) != 0)
+        log_finish_load(&z->log, z->checkpoint.zxid, promise) != 0)
         return -EBADMSG;
     z->started = true;
     roster_update(z);
@@ -161,7 +161,7 @@ int zab_on_message(struct zab *z, struct zab_link *from, const struct message *m
         return -EBADMSG;
     if (m->kind == MESSAGE_STATE)
         return election_on_state(z, from, &m->state);
-    if (m->epoch != z->history.promise.epoch)
+    if (m->epoch != z->log.promise.epoch)
         return 0;
     if (m->kind < MESSAGE_SYNC)
         return z->mode == MODE_LEADING ? leading_on_message(z, from, m) : 0;
@@ -188,17 +188,16 @@ static void apply_batch(struct zab *z, const struct batch *b)
 
 static size_t unapplied_bytes(const struct zab *z)
 {
-    return history_bytes_after(&z->history, z->applied) -
-           history_bytes_after(&z->history, z->committed);
+    return log_bytes_after(&z->log, z->applied) - log_bytes_after(&z->log, z->committed);
 }
 
-/* In slices, so that input is served in between; but input must not outrun it without bound. */
+/* Applies a slice at a time, so that input is served in between, unless too much has piled up. */
 static void apply_committed(struct zab *z)
 {
     size_t bytes = 0;
 
     while (z->applied < z->committed && z->failure == ZAB_SOUND) {
-        const struct batch *b = history_after(&z->history, z->applied);
+        const struct batch *b = log_after(&z->log, z->applied);
 
         if (bytes >= 2 * z->tuning.batch_bytes &&
             unapplied_bytes(z) <= 2 * z->tuning.window_bytes) {
@@ -214,11 +213,11 @@ static void apply_committed(struct zab *z)
 
 static void check(const struct zab *z)
 {
-    const struct history *h = &z->history;
+    const struct log *log = &z->log;
 
-    INVARIANT(h->base <= z->applied && z->applied <= z->committed && z->committed <= h->last);
-    INVARIANT(h->durable <= h->last && zxid_epoch(h->last) <= h->promise.epoch);
-    INVARIANT(h->stored_promise.epoch <= h->promise.epoch);
+    INVARIANT(log->base <= z->applied && z->applied <= z->committed && z->committed <= log->last);
+    INVARIANT(log->durable <= log->last && zxid_epoch(log->last) <= log->promise.epoch);
+    INVARIANT(log->stored_promise.epoch <= log->promise.epoch);
     INVARIANT(!z->serving || z->mode >= MODE_FOLLOWING);
 }
 
@@ -324,7 +323,7 @@ void zab_tell_server(struct zab *z, uint32_t id, struct bytes message)
     INVARIANT(message.len <= ZAB_TOLD_BYTES_MAX);
     if (zab_is_leader(z) && id == z->id)
         leading_tell_self(z, MESSAGE_TO_SERVER, message);
-    else if (link && link->feed.stage == STAGE_STREAM)
+    else if (link && link->feed.phase == PHASE_STREAM)
         links_send(z, link, (struct message){MESSAGE_TO_SERVER, .payload = message});
 }
 
@@ -350,7 +349,7 @@ void zab_retire(struct zab *z)
 
 static enum zab_role role(const struct zab *z)
 {
-    if (!z->serving || !z->history.stored_promise.has_vote)
+    if (!z->serving || !z->log.stored_promise.has_vote)
         return ZAB_ELECTING;
     if (z->mode == MODE_LEADING)
         return ZAB_LEADER;
@@ -376,15 +375,15 @@ struct zab_status zab_status(const struct zab *z)
         .id = z->id,
         .speaks = z->speaks,
         .leader = follows ? z->follower.link->id : 0,
-        .epoch = z->history.promise.epoch,
+        .epoch = z->log.promise.epoch,
         .cluster = z->roster.latest.cluster,
-        .last_zxid = z->history.last,
-        .durable_zxid = z->history.durable,
+        .last_zxid = z->log.last,
+        .durable_zxid = z->log.durable,
         .applied_zxid = z->applied,
         .checkpoint_zxid = z->checkpoint.zxid,
-        .trimmed_zxid = history_trimmed_through(&z->history),
+        .trimmed_zxid = log_trimmed_through(&z->log),
         .lag = lag(z),
-        .log_bytes = history_bytes_after(&z->history, 0),
+        .log_bytes = log_bytes_after(&z->log, 0),
         .elections = z->elections,
         .snapshots_sent = z->snapshots_sent,
         .snapshots_installed = z->snapshots_installed,

@@ -1,4 +1,4 @@
-/* A connection's identities, and ACLs on their way in and out. */
+/* auth.c: a connection's identities, and ACLs on their way in and out. */
 #include "server/zk/link.h"
 
 #include "lib/base.h"

@@ -59,12 +59,12 @@ struct zk_link {
     size_t queue_start;
     uint32_t queued, queued_reads;
     bool awaits_results; /* Input has stopped until the queue is shorter. */
-    uint64_t syncs;
+    uint64_t syncs;      /* How many it has asked for: the token of the last. */
 
     struct buffer ops, acls, txn; /* Scratch for one write. */
 
     int64_t connected_ns; /* On the wall clock. */
-    int64_t greeted_ms;   /* When it asked for its session. */
+    int64_t greeted_ms;   /* When the client asked for its session. */
     struct zk_traffic traffic;
     struct zk_last_reply last_reply;
 };
@@ -85,7 +85,7 @@ struct zk_reply {
 /* replies.c */
 
 void zk_count_received(struct zk_link *l);
-/* Only for a frame that has no zk_reply. */
+/* zk_reply_begin() calls this, so call it only for a frame that is written without a zk_reply. */
 void zk_count_answered(struct zk_link *l, const struct zk_request *request);
 
 /* Begins an event if `request` is NULL. */
@@ -120,7 +120,7 @@ void zk_answer(struct zk_link *l, struct zk_request *request);
 /* writes.c */
 
 bool zk_is_write(int32_t opcode);
-/* Leaves its transaction in l->txn. Returns false if it is malformed. */
+/* Encodes the request's transaction in l->txn. Returns false if the request is malformed. */
 bool zk_write_encode(struct zk_link *l, struct zk_request request);
 /* Whether zk_write_reply() needs the request's body. */
 bool zk_write_reply_needs_body(int32_t opcode);

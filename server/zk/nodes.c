@@ -1,5 +1,6 @@
-/* The nodes that clients see: those of the subtree, and /zookeeper, which is made up here. Its
- * config is empty, as a single ZooKeeper's is, so that clients keep the servers they were given. */
+/* nodes.c: the nodes that clients see: those of the subtree, and /zookeeper, which is made up here.
+ * Its config is empty, as a single ZooKeeper's is, so that clients keep the servers they were
+ * given. */
 #include "server/zk/link.h"
 
 #include "lib/base.h"

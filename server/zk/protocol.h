@@ -45,7 +45,7 @@ enum zk_opcode {
 enum zk_error {
     ZK_OK = 0,
     ZK_SYSTEM_ERROR = -1,
-    ZK_NOT_ATTEMPTED = -2, /* Its RUNTIMEINCONSISTENCY. */
+    ZK_NOT_ATTEMPTED = -2, /* ZooKeeper calls it RUNTIMEINCONSISTENCY. */
     ZK_MARSHALLING_ERROR = -5,
     ZK_UNIMPLEMENTED = -6,
     ZK_BAD_ARGUMENTS = -8,
@@ -97,7 +97,7 @@ struct zk_connect {
     uint32_t timeout_ms;
     uint64_t session;
     struct bytes password;
-    bool has_read_only, read_only; /* Clients before 3.4 know nothing of it. */
+    bool has_read_only, read_only; /* Clients before 3.4 send no read-only flag. */
 };
 
 static inline void zk_put_int(struct buffer *out, int32_t value)
@@ -131,10 +131,10 @@ void zk_put_multi_end(struct buffer *out);
 /* Returns false at the end. */
 bool zk_take_multi_head(struct reader *r, int32_t *opcode);
 
-/* Whether it is /zookeeper or below, and whether it is one of the three nodes that ZooKeeper makes.
- */
+/* Whether the path is /zookeeper or below it. */
 bool zk_path_is_system(struct bytes path);
+/* Whether the path is one of the three nodes that ZooKeeper makes there. */
 bool zk_path_is_system_node(struct bytes path);
 
-/* For an errno value from the tree, in which -EBADE stands for an invalid ACL. */
+/* Translates an errno value from the tree. -EBADE stands for an invalid ACL. */
 enum zk_error zk_error_of(int error);

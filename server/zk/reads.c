@@ -1,4 +1,4 @@
-/* The requests that this server answers from its own tree. */
+/* reads.c: the requests that this server answers from its own tree. */
 #include "server/zk/link.h"
 
 #include "lib/base.h"

@@ -1,4 +1,4 @@
-/* The head of every reply, the stat that many end with, and the count of them all. */
+/* replies.c: writes a reply's head and a node's stat, and counts the traffic. */
 #include "server/zk/link.h"
 
 void zk_count_received(struct zk_link *l)

@@ -1,4 +1,4 @@
-/* The requests about watches, and the events that they send. */
+/* watches.c: the requests about watches, and the events that they send. */
 #include "server/zk/link.h"
 
 #include "lib/base.h"
@@ -13,7 +13,8 @@ static void send_event(struct zk_link *l, enum watch_event event, struct bytes p
     zk_reply_end(reply, ZK_OK);
 }
 
-/* Of a way, a key hears only that it comes or goes, and of the children that it may see. */
+/* Of a directory that only leads to its grants, a key hears that it comes or goes, and of the
+ * children that it may see. */
 static bool key_may_hear(const struct zk_link *l, const struct path_notice *n)
 {
     enum key_level level = zk_key_level(l, n->child ? n->child : n->node);
@@ -45,8 +46,9 @@ enum zk_error zk_watch(struct zk_link *l, struct bytes path, enum watch_mode mod
     return zk_error_of(watch_path(l->watcher, path, mode));
 }
 
-/* A path's data also changes by a rename, which leaves mzxid as it was. It marks both the node's
- * attributes and its parent's children. */
+/* When the data at the node's path last changed. A rename changes it too, but leaves mzxid as it
+ * was. A rename does mark both the node's attributes and its parent's children, so the earlier of
+ * those two zxids is used. */
 static uint64_t data_zxid(const struct tree *t, const struct node_record *node)
 {
     struct node_record parent;

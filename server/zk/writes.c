@@ -1,5 +1,5 @@
-/* The requests that become transactions. One that is at fault is submitted all the same, as an
- * operation that refuses, so that its error takes its turn among the others. */
+/* writes.c: the requests that become transactions. An invalid one is submitted all the same, as a
+ * ZK_OP_REFUSED operation, so that its error comes in order with the other results. */
 #include "server/zk/link.h"
 
 #include "lib/base.h"
@@ -32,7 +32,7 @@ bool zk_write_reply_needs_body(int32_t opcode)
     return is_create(opcode) || opcode == ZK_MULTI;
 }
 
-static struct reader pass_acl(struct reader *r)
+static struct reader skip_acl(struct reader *r)
 {
     struct reader start = *r;
 
@@ -49,7 +49,7 @@ static struct part take_part(struct reader *r, int32_t opcode)
     if (is_create(opcode) || opcode == ZK_SET_DATA)
         p.data = zk_take_bytes(r, &p.null_data);
     if (is_create(opcode) || opcode == ZK_SET_ACL)
-        p.acl = pass_acl(r);
+        p.acl = skip_acl(r);
     if (is_create(opcode))
         p.mode = zk_take_int(r);
     else

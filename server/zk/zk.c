@@ -1,4 +1,5 @@
-/* A connection's life and the order of its requests.
+/* zk.c: a ZooKeeper client's connection, from its greeting to its close, and the order of its
+ * requests.
  *   O1  Replies come in the order of the requests. Pings and credentials may overtake.
  *   O2  A read sees the connection's earlier writes and none of its later ones: it waits in the
  *       queue, and is answered as soon as the write before it has applied. Writes do not wait. */
@@ -15,7 +16,7 @@ enum {
     /* Clients expect to lose the connection over a request far past the size of a value. */
     REQUEST_BYTES_MAX = COORD_DATA_BYTES_MAX + (64 << 10),
     REQUEST_HEAD_BYTES = 8,
-    /* By O2 these are answered even if the client is not reading, so they must be few. */
+    /* By O2 a queued read is answered even if the client is not reading, so they must be few. */
     QUEUED_READS_MAX = 32,
     SCRATCH_KEPT_BYTES_MAX = 64 << 10,
 };
@@ -26,6 +27,8 @@ _Static_assert(REQUEST_BYTES_MAX / (9 + 4 + 4) < COORD_ZK_TXN_OPS_MAX, "only byt
 /* Marks the made-up session of a read-only client. No zxid is that high. */
 #define READ_ONLY_SESSION (UINT64_C(0x7f) << 56)
 
+/* A barrier is a sync or a close. It is queued only when the queue is empty, and nothing follows
+ * it. */
 enum queued_kind { QUEUED_READ, QUEUED_WRITE, QUEUED_BARRIER };
 
 static struct zk_request request_of(struct bytes frame, int64_t taken_ms)
@@ -230,7 +233,7 @@ static void take_connect(struct zk_link *l, struct bytes frame)
     l->client = service_attach(l->service, &how);
 }
 
-/* These return false if the request must wait. The connection is woken when it need not. */
+/* The take_ functions return false if the request must wait, and the connection is woken later. */
 
 static bool wait_for_results(struct zk_link *l)
 {

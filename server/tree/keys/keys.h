@@ -22,10 +22,10 @@ struct key_rights {
      * is not good is limited, and has no grants. */
     int error;
     bool is_limited; /* If not, it may do whatever a client can, and has no need of checks. */
-    bool is_bound;   /* It acts as the following user, whichever its host claims. */
+    bool is_bound;   /* The key acts as uid and gid below, whichever user its host claims. */
     uint32_t uid, gid;
     struct bytes grants;
-    uint64_t zxid; /* When they last changed, or 0. */
+    uint64_t zxid; /* When these rights last changed, or 0. */
 };
 
 /* keys.c */
@@ -48,7 +48,7 @@ bool key_reads_all(const struct key_rights *rights);
 bool key_may_use_session(const struct tree *t, struct key_id key,
                          const struct session_record *session);
 
-/* NULL if there is none. The second walks by serial number: start with 0. */
+/* Both return NULL if there is no such key. tree_next_key() iterates by serial: start with 0. */
 const struct host_key_record *tree_key(const struct tree *t, struct bytes name);
 const struct host_key_record *tree_next_key(const struct tree *t, uint64_t after);
 
@@ -59,14 +59,15 @@ static inline bool key_is_revoked(const struct host_key_record *key)
 
 /* sight.c */
 
-/* By the grants alone. The path need not exist. */
+/* The level at a path, by the grants alone. The path need not exist. */
 enum key_level key_level_of_path(const struct key_rights *rights, struct bytes path);
 /* The node may have been removed, but not its parent. */
 enum key_level key_level_of_node(const struct tree *t, const struct key_rights *rights,
                                  const struct node_record *node);
 
-/* Takes out of the node what the key may not know, and returns its level. Of a KEY_STAT node, the
- * caller must leave the data out: key_entry_of() does. */
+/* Removes from the record what the key may not know, and returns the node's level. The data of a
+ * KEY_STAT node stays in the record, so send it only through key_entry_of(), which leaves it
+ * out. */
 enum key_level key_mask_node(const struct tree *t, const struct key_rights *rights,
                              struct node_record *node);
 struct coord_entry key_entry_of(const struct node_record *masked, enum key_level level,
@@ -90,10 +91,12 @@ enum key_level key_next_child(const struct tree *t, const struct key_rights *rig
 bool key_sees_as_before(const struct tree *t, const struct key_rights *rights, uint64_t session,
                         const struct node_record *node, uint64_t zxid);
 
+/* What to tell a subscriber about one event. */
 enum key_news {
     KEY_NEWS_NONE,
     KEY_NEWS_EVENT,
-    /* The event, but only after one about a child of its node: else it betrays a hidden child. */
+    /* Send the event only if one about a child of its node was just sent. On its own it would
+     * betray a hidden child. */
     KEY_NEWS_SEQUEL,
     KEY_NEWS_ALL_ANEW, /* No event can tell it. The client must read again all that it follows. */
 };

@@ -21,8 +21,10 @@ struct key_rights key_rights_of_session(const struct tree *t, const struct sessi
  * lasts until the next call to this folder that takes a node or its id. */
 struct bytes key_spell_path(const struct tree *t, const struct key_rights *rights, uint64_t at,
                             struct bytes path);
-/* By the grants, and by the modes of the directories on the way. Never KEY_STAT. */
+/* The level at a path, by the grants and by the modes of the directories above it. Never
+ * KEY_STAT. */
 enum key_level key_reach(const struct tree *t, const struct key_rights *rights, struct bytes path);
+/* Whether the node's mode lets a bound key's user do `want`. True for a key that is not bound. */
 bool key_user_may(const struct key_rights *rights, const struct node_record *node, int want);
 
 enum key_level needed_to_lock(bool shared);

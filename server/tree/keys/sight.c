@@ -1,4 +1,5 @@
-/* What a key may learn of nodes, by reading them or by hearing of their changes. */
+/* sight.c: what a key may learn of nodes, by reading them or by hearing of their changes. A "way"
+ * is a directory that only leads to the key's grants (grants.h, G2). */
 #include <coord/permissions.h>
 
 #include "server/tree/keys/private.h"
@@ -62,7 +63,8 @@ static enum key_level level_at(const struct tree *t, const struct key_rights *ri
     return level >= KEY_READ && !is_open_to_user(rights, node, level) ? KEY_STAT : level;
 }
 
-/* The buffer is only a scratch, so a tree that is read can lend it. */
+/* Writes the node's absolute path into the tree's scratch buffer, which is no part of its state and
+ * so may change under a const tree. */
 static struct buffer *spell_node(const struct tree *t, const struct node_record *node)
 {
     struct buffer *path = (struct buffer *)&t->path_scratch;
@@ -119,7 +121,8 @@ static bool next_child_of_way(const struct tree *t, const struct key_rights *rig
     }
 }
 
-/* Its times, versions and counts would tell of hidden children, and its data is not granted. */
+/* A way's real times, versions and counts would tell of hidden children, and its data is not
+ * granted. */
 static void mask_way(const struct tree *t, const struct key_rights *rights, struct node_record *way)
 {
     struct node_record shown = {.id = way->id,
@@ -154,7 +157,7 @@ enum key_level key_mask_node(const struct tree *t, const struct key_rights *righ
     return level;
 }
 
-static void withhold_data(struct coord_entry *entry)
+static void drop_data(struct coord_entry *entry)
 {
     entry->data = (struct bytes){0};
     entry->has_data = false;
@@ -166,7 +169,7 @@ struct coord_entry key_entry_of(const struct node_record *masked, enum key_level
     struct coord_entry entry = tree_entry_of(masked, with_data);
 
     if (level == KEY_STAT)
-        withhold_data(&entry);
+        drop_data(&entry);
     return entry;
 }
 
@@ -284,7 +287,7 @@ enum key_news key_mask_event(const struct tree *t, const struct key_rights *righ
     if (level == KEY_WAY)
         event->entry = tree_entry_of(&now, true);
     if (level == KEY_STAT)
-        withhold_data(&event->entry);
+        drop_data(&event->entry);
     if (event->kind == COORD_MOVED)
         mask_move(event, level_before, level);
     /* An event that appends promises its tail. */

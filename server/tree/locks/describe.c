@@ -1,4 +1,4 @@
-/* What those who ask are told of a node's locks. */
+/* describe.c: lists a node's holders and waiters, as structs and as text. */
 #include "server/tree/locks/locks.h"
 
 #include <inttypes.h>
@@ -36,7 +36,7 @@ struct tour {
     void *context;
 };
 
-/* These three return whether the tour is over. */
+/* Each show_ function returns true once the visitor has asked to stop. */
 static bool show_row(void *tour, uint64_t serial)
 {
     const struct tour *to = tour;

@@ -1,4 +1,4 @@
-/* What the locks of whole files and of ranges have in common. */
+/* locks.c: what the locks of whole files and of ranges have in common. */
 #include "server/tree/locks/locks.h"
 
 struct lock_record lock_request(const struct tree *t, uint64_t session, uint64_t node,
@@ -39,9 +39,9 @@ void lock_put(struct tree *t, struct lock_record lock)
     journal_put(t, &(struct record){.table = RECORD_LOCK, .lock = lock});
 }
 
-/* A fence is never below its zxid. So it is above those of the first rules, which are zxids, and
- * after a restore, whose zxids are in a later epoch, above those that the backup does not know of.
- */
+/* A fence is never below the zxid of its grant. That keeps it above the fences of the first rules,
+ * which were zxids. A restore starts a later epoch, so it also keeps it above any fence that the
+ * old cluster gave out after the backup. */
 uint64_t lock_grant(struct tree *t, struct lock_record lock)
 {
     lock.fence = MAX(t->counters.zxid, t->counters.last_fence + 1);
@@ -77,7 +77,7 @@ int lock_leave(struct tree *t, uint64_t session, uint64_t node, const struct coo
     return 0;
 }
 
-/* All of its places go before any lock is passed on, so that none is passed to it. */
+/* All of the session's requests go before any lock is passed on, so that none is passed to it. */
 void locks_end_session(struct tree *t, uint64_t session)
 {
     struct set nodes = {0};

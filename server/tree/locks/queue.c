@@ -1,5 +1,5 @@
-/* The lock of a whole file is a queue in the order of serial numbers. Its holders are the front of
- * it: one exclusive, or a run of shared ones. */
+/* queue.c: the lock of a whole file is a queue in the order of serial numbers. Its holders are the
+ * front of it: one exclusive, or a run of shared ones. */
 #include "server/tree/locks/locks.h"
 
 static const struct lock_record *first_waiter(const struct tree *t, uint64_t node)
@@ -23,29 +23,29 @@ void queue_grant_waiters(struct tree *t, uint64_t node)
 
 void queue_leave(struct tree *t, const struct lock_record *request)
 {
-    const struct lock_record *place = lock_by_name(t, request);
+    const struct lock_record *queued = lock_by_name(t, request);
 
-    if (place) {
-        journal_remove(t, RECORD_LOCK, place->serial);
+    if (queued) {
+        journal_remove(t, RECORD_LOCK, queued->serial);
         queue_grant_waiters(t, request->node);
     }
 }
 
-static void show_pid(struct tree *t, struct lock_record place, uint64_t pid)
+static void update_pid(struct tree *t, struct lock_record queued, uint64_t pid)
 {
-    if (pid == 0 || pid == place.pid || tree_rules(t) < 2)
+    if (pid == 0 || pid == queued.pid || tree_rules(t) < 2)
         return;
-    place.pid = pid;
-    lock_put(t, place);
+    queued.pid = pid;
+    lock_put(t, queued);
 }
 
 int queue_join(struct tree *t, const struct lock_record *request, bool may_wait, uint64_t *fence)
 {
-    const struct lock_record *place = lock_by_name(t, request);
+    const struct lock_record *queued = lock_by_name(t, request);
 
-    if (place && place->shared == request->shared) {
-        *fence = place->fence;
-        show_pid(t, *place, request->pid);
+    if (queued && queued->shared == request->shared) {
+        *fence = queued->fence;
+        update_pid(t, *queued, request->pid);
         return 0;
     }
     queue_leave(t, request);

@@ -1,11 +1,10 @@
-/* Locks of byte ranges. Each row is a range that an owner holds, or a request that waits.
+/* ranges.c: locks of byte ranges. A row is a range that an owner holds, or a request that waits.
  *   G1  Held ranges overlap only if they are shared, and have different owners.
  *   G2  An owner's ranges of one mode do not touch.
  *   G3  Every waiter has a held range in its way. Waiters are in nobody's way. */
 #include "server/tree/locks/locks.h"
 
-/* Rows that the search for a deadlock may look at. It takes a larger tangle for none, as Linux
- * does. */
+/* How many rows the search for a deadlock may visit. Past that it reports none, as Linux does. */
 enum { DEADLOCK_STEPS_MAX = 10000 };
 
 static bool same_owner(const struct lock_record *a, const struct lock_record *b)
@@ -30,7 +29,8 @@ struct search {
     int steps;
 };
 
-/* Offers the held ranges whose mode and bytes clash with the request's, whoever owns them. */
+/* Calls `accept` for the held ranges whose mode and bytes clash with the request's, whoever owns
+ * them, until it returns true. Returns the serial of that range, or 0. */
 static uint64_t find_clash(struct search *s, bool (*accept)(void *search, uint64_t serial))
 {
     const struct lock_index *index = &s->t->locks;
@@ -110,7 +110,7 @@ static bool gather_own(void *search, uint64_t serial)
 }
 
 /* Leaves the parts of a held range that are outside `gap`. They keep its fence. */
-static void cut_out(struct tree *t, const struct lock_record *held, struct span gap)
+static void punch_hole(struct tree *t, const struct lock_record *held, struct span gap)
 {
     struct lock_record below = *held;
     struct lock_record above = *held;
@@ -136,8 +136,8 @@ static void note_freed(struct freed *freed, struct span span)
     *freed = (struct freed){true, freed->any ? hull(freed->span, span) : span};
 }
 
-/* Takes the request's bytes out of its owner's ranges. If it is to be granted, it also swallows the
- * ranges of its own mode that it touches. */
+/* Takes the request's bytes out of its owner's ranges. If the request is to be granted, it also
+ * grows to absorb the owner's ranges of the same mode that it touches. */
 static struct freed make_room(struct tree *t, struct lock_record *request, bool is_grant)
 {
     struct span span = lock_span(request);
@@ -157,7 +157,7 @@ static struct freed make_room(struct tree *t, struct lock_record *request, bool 
             if (!is_grant || request->shared)
                 note_freed(&freed, (struct span){MAX(span.start, held->range_start),
                                                  MIN(span.end, held->range_end)});
-            cut_out(t, held, span);
+            punch_hole(t, held, span);
         }
     }
     set_free(&own.found);
@@ -181,12 +181,13 @@ void range_grant_waiters(struct tree *t, uint64_t node, struct span freed)
             after = 0;
         } else if (!granted.shared && covers(lock_span(&granted), freed) &&
                    !next_wait(t, &granted, 0)) {
-            return; /* It is in the way of all the rest. */
+            return; /* The new holder blocks every remaining waiter. */
         }
     }
 }
 
-/* A change that adds no row is never refused. A waiter's grant may add one past the limits. */
+/* Checks the limits on rows, then grants what the change has freed. A change that adds no row is
+ * never refused, and a waiter's grant may add one past the limits. */
 static int finish(struct tree *t, const struct lock_record *request, uint64_t rows_before,
                   struct freed freed)
 {

@@ -1,4 +1,4 @@
-/* CREATE: a new node, or new data for the one that has the name. */
+/* create.c: CREATE: a new node, or new data for the one that has the name. */
 #include "server/tree/ops/heirs.h"
 #include "server/tree/ops/ops.h"
 
@@ -118,6 +118,7 @@ static int open_existing(struct op_context *c, struct node_record *node)
     return write_data(c, node, only_opens ? 0 : c->op->flags & SET_TIMES);
 }
 
+/* Gives an existing registration to this session, with new data. */
 static int take_over(struct op_context *c, struct place *p)
 {
     int err = check_may_add(c, p);
@@ -182,8 +183,8 @@ int op_create(struct op_context *c)
         return err;
     if (!p.taken)
         return add_node(c, &p);
-    /* Who reserved the name alone believes the file to be its own, and may have put a secret in it.
-     */
+    /* The user with an exclusive reservation believes the file to be theirs, and may have written a
+     * secret for it. That must not land in another user's file. */
     if (own && alone && p.node.uid != own->uid)
         return -EEXIST;
 

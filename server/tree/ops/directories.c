@@ -1,9 +1,10 @@
-/* The directories that the cluster makes by itself: the ZooKeeper port's root, and keys' subtrees.
- */
+/* directories.c: makes the directories that no client asks for: the ZooKeeper port's root, and the
+ * subtrees of keys. */
 #include "server/tree/ops/ops.h"
 #include "server/tree/zk/view.h"
 
-/* `model` is NULL for a directory on the way. */
+/* Moves *at to its child directory `name`, making that if need be. `model` is NULL for all but the
+ * last directory of a path. */
 static int descend_or_make(struct tree *t, struct node_record *at, struct bytes name,
                            const struct node_record *model)
 {

@@ -33,7 +33,7 @@ struct node_record edit_blank(const struct tree *t, const struct node_record *pa
     return n;
 }
 
-/* `added` and `removed` count children of the kind of `child`. */
+/* Updates a directory after children came or went. They are directories if `child` is one. */
 static void touch_parent(struct tree *t, uint64_t id, const struct node_record *child,
                          uint64_t added, uint64_t removed)
 {
@@ -80,7 +80,7 @@ void edit_move(struct tree *t, struct node_record *node, const struct node_recor
                struct bytes name, const struct node_record *replaced)
 {
     uint64_t from = node->parent;
-    uint64_t displaced = replaced != NULL; /* A directory if and only if the node is. */
+    uint64_t displaced = replaced != NULL; /* The replaced node is of the same kind. */
 
     if (replaced) {
         edit_lift_quota(t, replaced);

@@ -11,9 +11,10 @@ static inline bool life_is_ephemeral(uint64_t life)
     return life == COORD_REGISTRATION || life == COORD_CLAIM;
 }
 
-/* How far below the root it is. */
+/* How far below the root the node is. */
 int edit_depth(const struct tree *t, uint64_t id);
 bool edit_has_reservations(const struct tree *t, uint64_t id);
+/* The number that the directory's next sequential name gets. */
 uint64_t edit_next_sequence(const struct tree *t, const struct node_record *directory);
 
 /* A persistent file of root's that was made now, and has no id yet. */

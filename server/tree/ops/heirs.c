@@ -5,10 +5,11 @@
 
 enum { VACANCIES_MAX = 16, VACANCIES_BYTES_MAX = 256 << 10, ANY_PROCESS = 0 };
 
-/* A session's `vacancies` are these end to end, newest first. */
+/* A name that a session has taken from a ZooKeeper client's file. The session's `vacancies` are
+ * these, encoded end to end, newest first. */
 struct vacancy {
-    uint64_t pid;
-    struct record forebear; /* Without its data. */
+    uint64_t pid;           /* The process whose new file would be the heir, or ANY_PROCESS. */
+    struct record forebear; /* The node that had the name, without its data. */
 };
 
 static void put_vacancy(struct buffer *out, const struct vacancy *v)
@@ -23,7 +24,7 @@ static bool take_vacancy(struct reader *r, struct vacancy *v)
         return false;
     v->pid = reader_varint(r);
     return record_decode(r, &v->forebear) && v->forebear.table == RECORD_NODE &&
-           znode_can_hold(&v->forebear.node);
+           znode_fits(&v->forebear.node);
 }
 
 static bool is_at(const struct vacancy *v, uint64_t parent, struct bytes name)

@@ -1,5 +1,6 @@
-/* What a limited key needs for each operation, from either port. The checks come before the
- * operation's own and look at paths alone, so that no error tells what is outside the grants. */
+/* key_checks.c: what a limited key needs for each operation, from either port. The checks come
+ * before the operation's own and look at paths alone, so that no error tells what is outside the
+ * grants. */
 #include "server/tree/keys/private.h"
 #include "server/tree/locks/locks.h"
 #include "server/tree/ops/ops.h"
@@ -7,10 +8,10 @@
 
 #include <unistd.h>
 
-/* The conditions that say nothing of a way but where it leads. */
+/* The conditions that a key may test on a way (grants.h, G2), since they reveal nothing hidden. */
 enum { WAY_FLAGS = COORD_IF_ID | COORD_IF_ABSENT };
 
-/* What a key may do at a path. That lasts only as long as key_spell_path() says. */
+/* A path, and what a key may do there. `path` lasts only as long as key_spell_path() says. */
 struct reach {
     const struct tree *t;
     const struct key_rights *rights;
@@ -25,7 +26,7 @@ static struct reach reach_of(const struct tree *t, const struct key_rights *righ
     return (struct reach){t, rights, path, key_reach(t, rights, path)};
 }
 
-/* In the directory that holds the path's last name. */
+/* The key's level in the path's parent directory. */
 static enum key_level level_above(struct reach reach)
 {
     struct bytes parent = reach.path;
@@ -90,7 +91,8 @@ static int check_create(const struct op_context *c, uint64_t at, struct reach re
     return err == 0 && op->id != 0 && !client_has_taken_id(c->t, c->client, op->id) ? -EINVAL : err;
 }
 
-/* Where a removed node was is not known. A key may lock one that it made, or keep its place. */
+/* A removed node has no path to judge by. A key may lock one that its client made, or repeat a
+ * request that it already has in the queue. */
 static int check_lock(const struct op_context *c, struct reach reach)
 {
     const struct coord_op *op = c->op;
@@ -99,8 +101,8 @@ static int check_lock(const struct op_context *c, struct reach reach)
     if (op->path.len > 0 || node_by_id(c->t, op->at))
         return need(reach.node, needed_to_lock(shared));
     struct lock_record request = lock_request(c->t, c->session, op->at, op);
-    const struct lock_record *place = lock_by_name(c->t, &request);
-    return (place && (shared || !place->shared)) || client_has_taken_id(c->t, c->client, op->at)
+    const struct lock_record *queued = lock_by_name(c->t, &request);
+    return (queued && (shared || !queued->shared)) || client_has_taken_id(c->t, c->client, op->at)
                ? 0
                : -ENOENT;
 }

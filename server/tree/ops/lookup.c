@@ -1,4 +1,4 @@
-/* Finding nodes, with the errors that the kernel's own walk gives. */
+/* lookup.c: finding nodes, with the errors that the kernel's own walk gives. */
 #include "server/tree/ops/ops.h"
 #include "server/tree/zk/view.h"
 

@@ -30,15 +30,15 @@ static inline bool op_is_admitted(const struct coord_op *op)
 
 /* A name in a directory, which may be free. */
 struct place {
-    struct node_record parent; /* Its id is 0 for the root's place. */
+    struct node_record parent; /* Its id is 0 if the node is the root. */
     struct bytes name;
-    bool taken;
+    bool taken; /* A node has the name, and is in `node`. */
     struct node_record node;
 };
 
-/* Finds the directory that holds the path's last name. */
+/* Fills in the place's parent and name, without looking for a node there. */
 int path_find_parent(const struct op_context *c, uint64_t at, struct bytes path, struct place *p);
-/* Also looks for that name. An empty path is the place of `at`. */
+/* Fills in the whole place. An empty path stands for the place of node `at`. */
 int path_find_place(const struct op_context *c, uint64_t at, struct bytes path, struct place *p);
 /* Finds the operation's subject, and checks its conditions. */
 int path_find_subject(struct op_context *c, struct node_record *node);
@@ -51,13 +51,14 @@ int check_new_name_within(const struct tree *t, const struct node_record *parent
 
 enum { SEQUENTIAL_NAME_BYTES_MAX = COORD_NAME_BYTES_MAX + 24 };
 
-/* The prefix and the number, in `storage`. A prefix that is too long gives a name that is. */
+/* Writes the prefix and the number into `storage`. A prefix that is too long gives a name that is
+ * too long, for the caller's check to refuse. */
 struct bytes sequential_name(uint8_t storage[SEQUENTIAL_NAME_BYTES_MAX], struct bytes prefix,
                              uint64_t number);
 
 /* permissions.c */
 
-/* Whether the mount's kernel has left the checks to us. */
+/* Whether the server must check permissions, because no mount's kernel has. */
 static inline bool must_check(const struct op_context *c)
 {
     return c->caller->kind == COORD_CALLER_USER;
@@ -87,7 +88,7 @@ int op_create(struct op_context *c);
 
 int op_reserve(struct op_context *c);
 int op_unreserve(struct op_context *c);
-/* The kind that the operation's flags name. */
+/* The kind of reservation that the operation's flags name. */
 enum reservation_kind reservation_kind_of(const struct op_context *c);
 /* Removes one of the session's reservations of the place, of that kind.
  * Returns it, readable until the commit, or NULL if there is none. */
@@ -98,11 +99,18 @@ const struct reservation_record *use_reservation(struct op_context *c, const str
 int op_set(struct op_context *c);
 int op_set_attributes(struct op_context *c);
 int op_remove(struct op_context *c);
-int op_rename(struct op_context *c);
 int op_set_quota(struct op_context *c);
 /* Gives the node the operation's data, and the attributes that `flags` names. */
 int write_data(struct op_context *c, struct node_record *node, uint32_t flags);
 int remove_if_empty(struct tree *t, const struct node_record *node);
+/* Whether the node has neither children nor reserved names. */
+bool node_is_empty(const struct tree *t, const struct node_record *node);
+/* Checks that the place has a node that can leave it, and that meets the operation's conditions. */
+int check_source(const struct op_context *c, const struct place *p);
+
+/* rename.c */
+
+int op_rename(struct op_context *c);
 
 /* directories.c */
 
@@ -136,9 +144,9 @@ int key_check_op(struct op_context *c);
 
 /* zk.c */
 
-/* Any operation of a COORD_CALLER_ZK, and what differs in its result. */
+/* op_zk() runs any operation of a COORD_CALLER_ZK, and zk_report() adjusts its result. */
 int op_zk(struct op_context *c);
 void zk_report(const struct op_context *c, const struct node_record *node,
                struct coord_op_result *result);
-/* Adds a child, whose record has the client's name and is complete but for place, kind and mode. */
+/* Adds a child. Its record has the client's name, and lacks only its parent, kind and mode. */
 int zk_add_child(struct tree *t, struct node_record *parent, struct node_record *child);

@@ -1,4 +1,4 @@
-/* Owners and modes, by the rules of a local disk. */
+/* permissions.c: owners and modes, by the rules of a local disk. */
 #include <coord/permissions.h>
 
 #include "server/tree/ops/ops.h"
@@ -68,7 +68,7 @@ int apply_attributes(const struct op_context *c, struct node_record *node, uint3
         return -EOPNOTSUPP;
     if (must_check(c) && flags & COORD_SET_MODE && !caller_is_in_group(c->caller, gid))
         mode &= ~(uint64_t)S_ISGID;
-    /* Whoever sets a mode or an owner expects it to hold for ZooKeeper's clients as well. */
+    /* Whoever sets a mode or an owner expects it to apply to ZooKeeper's clients as well. */
     if (uid != node->uid || gid != node->gid || mode != node->mode)
         node->acl = (struct bytes){0};
     node->uid = uid;

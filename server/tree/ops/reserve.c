@@ -1,5 +1,6 @@
-/* RESERVE and UNRESERVE. A reservation lets open() report what would otherwise fail at close(),
- * where no shell would notice. Each is a row of its own, however many a session has of one name. */
+/* reserve.c: RESERVE and UNRESERVE. A reservation lets open() report what would otherwise fail at
+ * close(), where no shell would notice. Each is a row of its own, however many a session has of one
+ * name. */
 #include "server/tree/ops/heirs.h"
 #include "server/tree/ops/ops.h"
 #include "server/tree/quotas.h"

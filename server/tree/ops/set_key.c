@@ -11,7 +11,8 @@ static bool may_keep(const struct tree *t, const struct key_rights *rights, uint
     return !node_by_id(t, node) || key_level_below(t, rights, node, path) >= needed;
 }
 
-/* Returns whether it holds one that it may not. */
+/* Withdraws the session's waiting requests that its key no longer allows. Returns whether the
+ * session holds a lock that the key no longer allows. */
 static bool leave_queues(struct tree *t, uint64_t session, const struct key_rights *rights)
 {
     const struct lock_record *lock;
@@ -73,7 +74,8 @@ static bool has_session(const struct tree *t, struct bytes name)
     return false;
 }
 
-/* Those that are missing above a subtree are root's. A path that is taken is left as it is. */
+/* Makes the directory of each writable grant, and any missing ones above it, which are root's. A
+ * path that is taken is left as it is. */
 static void make_subtrees(struct tree *t, const struct host_key_record *key)
 {
     struct reader grants = reader_of(key->grants);

@@ -1,6 +1,6 @@
-/* A transaction that is too large for one entry comes in stages, which its session holds as rows
- * until it applies them or ends. So no entry is large, and only the applying is done in one step.
- */
+/* stage.c: a transaction that is too large for one log entry comes in stages, which are kept as
+ * rows until their session applies them or ends. So no entry is large, yet all of it commits at
+ * once. */
 #include "server/tree/ops/ops.h"
 
 static const struct stage_record *stage_by_serial(const struct tree *t, uint64_t serial)
@@ -27,7 +27,7 @@ static bool may_write_anywhere(const struct key_rights *rights)
     return !rights->is_limited;
 }
 
-/* These have no result that their maker needs, and change nothing outside the journal. */
+/* A staged operation gives no result, and must change nothing outside the journal. */
 static bool can_be_staged(const struct coord_op *op)
 {
     return op->kind <= COORD_OP_RENAME && !(op->flags & COORD_RESTORE);

@@ -1,4 +1,5 @@
-/* What takes in all that is below a node: REMOVE_TREE, PURGE, and COORD_IF_UNCHANGED. */
+/* subtree.c: the operations that cover what is below a node: REMOVE_TREE, PURGE, and the condition
+ * COORD_IF_UNCHANGED. */
 #include "server/tree/ops/ops.h"
 #include "server/tree/records/past_stream.h"
 
@@ -61,7 +62,8 @@ int op_remove_tree(struct op_context *c)
     return fits(c->t, &node, &room) ? remove_node(c, node.id) : -E2BIG;
 }
 
-/* The past cannot be asked here, so what is missing is judged by the last directory on its way. */
+/* Only root or the owner may purge. The tree cannot ask the history who owned a missing node, so
+ * the nearest ancestor that exists stands in for it. */
 static int check_may_purge(const struct op_context *c)
 {
     struct coord_op nearest = {.at = c->op->at, .path = c->op->path};

@@ -1,4 +1,4 @@
-/* A transaction: its operations in order, then a commit or an undo. */
+/* txn.c: runs a transaction's operations in order, and then commits or undoes them all. */
 #include "server/tree/keys/private.h"
 #include "server/tree/ops/ops.h"
 
@@ -125,7 +125,7 @@ static int run_ops(const struct op_context *common, const struct coord_txn *txn,
 {
     struct tree *t = common->t;
     uint64_t used_at_start = t->used_bytes;
-    uint64_t most = UINT64_MAX;
+    uint64_t ceiling = UINT64_MAX;
     uint32_t overran = UINT32_MAX;
 
     for (uint32_t i = 0; i < txn->op_count; i++) {
@@ -138,7 +138,8 @@ static int run_ops(const struct op_context *common, const struct coord_txn *txn,
         int err = run_op(&c);
         if (err != 0 || (t->used_bytes > used && c.op->kind != COORD_OP_RENAME)) {
             *failed = i;
-            most = MIN(most, t->quota_bytes + (op_is_admitted(c.op) ? TREE_ADMITTED_BYTES_MAX : 0));
+            ceiling =
+                MIN(ceiling, t->quota_bytes + (op_is_admitted(c.op) ? TREE_ADMITTED_BYTES_MAX : 0));
         }
         if (err != 0)
             return err;
@@ -151,7 +152,7 @@ static int run_ops(const struct op_context *common, const struct coord_txn *txn,
         *failed = overran;
         return -EDQUOT;
     }
-    return t->used_bytes > MAX(used_at_start, most) ? -ENOSPC : 0;
+    return t->used_bytes > MAX(used_at_start, ceiling) ? -ENOSPC : 0;
 }
 
 static bool is_about_stages(const struct coord_txn *txn)
@@ -179,7 +180,7 @@ static int run_stage_op(struct op_context *c, const struct tree_entry *entry,
     return err;
 }
 
-/* As the session's key lets it be judged. */
+/* Runs the transaction with the rights of its session's key, as that key's user if it has one. */
 static int run_txn(struct tree *t, const struct tree_entry *entry, const struct coord_txn *txn,
                    struct coord_op_result *results, uint32_t *failed)
 {
@@ -239,7 +240,7 @@ void txn_apply(struct tree *t, const struct tree_entry *entry)
     }
     result.op_count = result.error == 0 && !is_about_stages(&txn) ? txn.op_count : 0;
     result.failed_op = result.error == 0 ? 0 : failed;
-    /* Now, since the names in it belong to versions that a commit may free. */
+    /* Encode the result now: its names point into rows that the commit may free. */
     wire_result_put(&t->encoded_result, &result, version);
     if (result.error != 0) {
         journal_undo(t);

@@ -1,5 +1,5 @@
-/* The operations of ZooKeeper's clients. They make the same edits as the others, after ZooKeeper's
- * checks in ZooKeeper's order, which decides the error when there are two. */
+/* zk.c: the operations of ZooKeeper's clients. They make the same edits as the others, after
+ * ZooKeeper's checks in ZooKeeper's order, which decides the error when there are two. */
 #include <coord/permissions.h>
 
 #include "server/tree/ops/ops.h"
@@ -155,14 +155,15 @@ static int set_acl(struct op_context *c)
     return 0;
 }
 
-/* For a node without an ACL. Its parent's ACL grants nothing here, since mounts do not show it. */
+/* Whether "other" may remove a node that has no ACL. Its parent's ACL grants nothing here, since
+ * mounts do not show that ACL. */
 static bool other_may_remove(const struct node_record *parent, const struct node_record *node)
 {
-    bool holds_data = node->kind == COORD_DIRECTORY && node->data.len > 0;
+    bool has_data = node->kind == COORD_DIRECTORY && node->data.len > 0;
 
     return zk_view_perms_of_mode(parent) & ACL_DELETE &&
            coord_sticky_permits((uint32_t)parent->mode, 0, 0, COORD_UID_OTHER) &&
-           (!holds_data || zk_view_perms_of_mode(node) & ACL_WRITE);
+           (!has_data || zk_view_perms_of_mode(node) & ACL_WRITE);
 }
 
 static int delete_node(struct op_context *c)

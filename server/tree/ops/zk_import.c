@@ -1,4 +1,5 @@
-/* Copies of ZooKeeper's nodes, whose counters are given rather than counted. */
+/* zk_import.c: TREE_IMPORT stores copies of a ZooKeeper ensemble's nodes. Their versions and
+ * counters are taken as given, rather than counted here. */
 #include "server/tree/ops/ops.h"
 #include "server/tree/zk/view.h"
 

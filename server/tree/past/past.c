@@ -1,5 +1,5 @@
-/* Turns a commit's swaps of nodes into the stream. A node has one version for each zxid, however
- * many operations change it, and an ephemeral has none. */
+/* past.c: writes the node versions that a commit replaces to the history's stream. A node has one
+ * version for each zxid, however many operations change it, and an ephemeral has none. */
 #include "server/tree/past/past.h"
 
 #include "server/tree/path.h"
@@ -19,8 +19,8 @@ void past_read_settings(struct tree *t)
 {
     struct bytes age = tree_setting(t, TREE_HISTORY_AGE), size = tree_setting(t, TREE_HISTORY_SIZE);
 
-    t->past.limits.age_ms = age.len > 0 ? quota_from_text(age) : PAST_AGE_MS_DEFAULT;
-    t->past.limits.bytes = size.len > 0 ? quota_from_text(size) : PAST_BYTES_DEFAULT;
+    t->past.limits.age_ms = age.len > 0 ? number_from_text(age) : PAST_AGE_MS_DEFAULT;
+    t->past.limits.bytes = size.len > 0 ? number_from_text(size) : PAST_BYTES_DEFAULT;
 }
 
 void past_note_commit(struct tree *t)
@@ -52,7 +52,7 @@ static bool are_in_one_place(const struct znode *a, const struct znode *b)
     return znode_parent(a) == znode_parent(b) && bytes_equal(znode_name(a), znode_name(b));
 }
 
-/* The tree is as the whole commit leaves it. */
+/* Writes the version that has just ended. The tree already shows the result of the whole commit. */
 static void put_version(struct tree *t, const struct znode *before, const struct node_record *was)
 {
     const struct znode *successor = node_by_id(t, was->id);

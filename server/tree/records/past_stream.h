@@ -1,5 +1,5 @@
 /* past_stream.h: what a tree tells of its past, as it applies entries, for server/past to keep.
- * The tree holds the present, so the stream carries only what each commit has replaced.
+ * The tree has the present, so the stream carries only what each commit has replaced.
  *   P1  Equal entries give equal streams.
  *   P2  A stream stays within one process: it is neither stored nor sent. */
 #pragma once
@@ -18,7 +18,7 @@ struct past_place {
 enum past_flag {
     PAST_VACATED = 1 << 0, /* The commit left the place empty. */
     PAST_MOVED = 1 << 1,   /* The node lives on in another place. */
-    /* The version holds its data. Otherwise the data is the start of the value that (id,
+    /* The version contains its data. Otherwise the data is the start of the value that (id,
      * rewrite_zxid) names, so that an append, a chmod or a rename costs no copy. */
     PAST_INLINE = 1 << 2,
     PAST_OWNS_VALUE = 1 << 3, /* That value ended with this version, and is forgotten with it. */
@@ -34,12 +34,13 @@ struct past_version {
     union {
         uint64_t numbers[PAST_VERSION_NUMBERS]; /* Their order is stored. */
         struct {
+            /* The version lasted from commit `since` until commit `until`, at until_ns. */
             uint64_t until, until_ns, since, mzxid, rewrite_zxid, mtime_ns, ctime_ns;
             uint64_t version, size, flags, id, czxid, birth_ns, atime_ns;
             uint64_t uid, gid, mode, kind, life, ttl_ms, node_flags;
         };
     };
-    struct bytes author; /* Of `until`, as coord_author_put() gives. */
+    struct bytes author; /* Who made commit `until`, as coord_author_put() encodes it. */
     struct bytes data;   /* With PAST_INLINE. In a stream, also with PAST_OWNS_VALUE. */
 };
 

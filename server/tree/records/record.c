@@ -3,7 +3,8 @@
 #include "lib/base.h"
 #include "lib/codec/varint.h"
 
-/* A record starts with its table and these bits. With the second, its width follows. */
+/* A record's first byte is its table, shifted left by one, and these bits. With HEAD_WIDENED, the
+ * number of columns follows. */
 enum { HEAD_DELETED = 1 << 0, HEAD_WIDENED = 1 << 6 };
 
 _Static_assert(RECORD_TABLES << 1 <= HEAD_WIDENED, "a table's number fits the head");

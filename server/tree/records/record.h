@@ -28,7 +28,7 @@ enum record_table {
 
 enum node_flag {
     NODE_IN_ZK = 1 << 0,     /* The root of the ZooKeeper subtree, or below it. */
-    NODE_NULL_DATA = 1 << 1, /* ZooKeeper tells no data from empty data. */
+    NODE_NULL_DATA = 1 << 1, /* To ZooKeeper, null data differs from empty data. */
 };
 
 struct node_record {
@@ -49,16 +49,21 @@ struct node_record {
 
 struct session_record {
     uint64_t id, client, timeout_ms;
-    uint64_t moved_zxid; /* Its id, until TREE_MOVE_SESSION. */
+    uint64_t moved_zxid; /* The zxid that opened the session, or last moved it. */
     int64_t opened_ns;
     struct bytes host, password;
-    struct bytes key; /* With the lineage, whose it is. Empty without TLS, or until it is bound. */
+    /* With `lineage`, names the host's key that owns the session. Empty without TLS, or until
+     * TREE_BIND_SESSION. */
+    struct bytes key;
     uint64_t lineage;
-    uint64_t ousted; /* It holds a lock that its key may no longer hold, and is left to run out. */
-    struct bytes vacancies; /* See ops/heirs.h. */
+    /* Not 0 if the session holds a lock that its key no longer allows. It can then do nothing more,
+     * and is left to expire. */
+    uint64_t ousted;
+    /* The ZooKeeper clients' nodes that it lately removed or renamed: see ops/heirs.h. */
+    struct bytes vacancies;
 };
 
-/* The numbers of these two are stored: never change one. */
+/* The numbers of both enums are stored: never change one. */
 enum lock_kind { LOCK_OF_FILE, LOCK_OF_RANGE, LOCK_OF_OPEN_FILE_RANGE };
 enum reservation_kind { RESERVED_ALONE, RESERVED_SHARED, RESERVED_SEQUENTIAL };
 
@@ -87,23 +92,26 @@ struct setting_record {
 
 struct client_record {
     uint64_t id;
-    uint64_t session; /* The live one, or 0. */
-    uint64_t first_session, last_number, forgotten_number;
-    int64_t forget_ns; /* When it will be forgotten, if it has no session. */
+    uint64_t session;          /* Its live session, or 0. */
+    uint64_t first_session;    /* The session with which this record began. */
+    uint64_t last_number;      /* The number of its last transaction that was applied. */
+    uint64_t forgotten_number; /* Results up to this number are no longer kept. */
+    int64_t forget_ns;         /* When it will be forgotten, if it has no session. */
     struct bytes results;
-    struct bytes registrations; /* Those that it may restore. */
-    uint64_t digest;            /* Of the rest. */
+    struct bytes registrations; /* The expired registrations that it may restore. */
+    uint64_t digest;            /* A hash of the other fields. */
     struct bytes id_blocks;     /* The first ids of the last blocks that it took with a key. */
 };
 
 struct counters_record {
-    uint64_t one; /* The key. */
+    uint64_t one; /* Always 1: the row's key. */
     uint64_t zxid, digest;
     uint64_t next_id, next_serial;
-    uint64_t zk_root; /* A node, or 0. */
-    uint64_t clients; /* How many: their rows are not in the digest, so this shows a lost one. */
+    uint64_t zk_root; /* The root of the ZooKeeper subtree, or 0. */
+    /* The number of client rows. They are not in the digest, so this shows a lost one. */
+    uint64_t clients;
     uint64_t jump_zxid, jump; /* What restores added to the sequence counters of older nodes. */
-    uint64_t rules;           /* In force. 0 until the first raise. */
+    uint64_t rules;           /* The rules in force. 0 until the first raise. */
     uint64_t last_fence;
 };
 
@@ -123,9 +131,9 @@ struct quota_record {
 
 struct record {
     uint8_t table;
-    bool deleted; /* Then only the key counts. The store may not have such a row. */
+    bool deleted; /* A deletion, of which only the key counts. The store may not have that row. */
     union {
-        uint64_t key; /* The first field of each. */
+        uint64_t key; /* The first field of every kind of record. */
         struct node_record node;
         struct session_record session;
         struct lock_record lock;
@@ -153,7 +161,7 @@ struct record_column {
 struct record_schema {
     const char *name;
     size_t column_count;
-    size_t original_count; /* Those of the table's first release. The rest were added (R3). */
+    size_t original_count; /* How many columns the table was first released with (R3). */
     const struct record_column *columns; /* The first is the key. */
 };
 
@@ -164,7 +172,8 @@ struct bytes record_bytes(const struct record *r, const struct record_column *co
 void record_set_number(struct record *r, const struct record_column *column, uint64_t value);
 void record_set_bytes(struct record *r, const struct record_column *column, struct bytes value);
 
-/* How many of its table's columns it has: the original ones, and up to the last that is filled. */
+/* How many columns the row encodes: the original ones, and added ones up to the last that is
+ * filled. */
 size_t record_width(const struct record *r);
 
 /* A run is encoded records, end to end. Runs may be joined. */

@@ -1,10 +1,12 @@
-/* The swaps of rows that an entry has made and not yet committed. */
+/* journal.c: the changes that an entry has made and not yet committed. Each is a swap of one row
+ * for another, made at once. An undo swaps them back; a commit tells the observer, the history and
+ * the cuts, and frees the old rows. */
 #include "server/tree/rows/state.h"
 
 struct swap {
-    void *before, *after;
+    void *before, *after; /* The rows. NULL stands for none. */
     uint64_t key;
-    uint32_t op;
+    uint32_t op; /* The operation of the transaction that made it. */
     int table, tell;
 };
 

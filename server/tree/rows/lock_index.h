@@ -1,19 +1,19 @@
-/* lock_index.h: the ways to find a lock's rows. Each leads to serial numbers. */
+/* lock_index.h: the indexes of lock rows. Each leads from some key to rows' serial numbers. */
 #pragma once
 
 #include "server/tree/records/record.h"
 #include "server/tree/spans.h"
 
 struct lock_index {
-    struct pairs by_name; /* lock_name_hash() */
+    struct pairs by_name; /* By lock_name_hash(). */
     struct pairs by_session, by_fence;
-    struct pairs holders, waiters; /* Of whole files, by node. */
+    struct pairs holders, waiters; /* Whole-file locks, by node. */
 
-    struct spans exclusive_ranges, shared_ranges; /* Those held, by node. */
-    struct spans owned_ranges;                    /* The same, by lock_owned_hash(). */
-    struct pairs range_waiters;                   /* By node. */
-    struct pairs owner_waits;                     /* The same, by lock_owner_hash(). */
-    struct pairs session_ranges;                  /* Held or awaited. */
+    struct spans exclusive_ranges, shared_ranges; /* Held ranges, by node. */
+    struct spans owned_ranges;                    /* Held ranges, by lock_owned_hash(). */
+    struct pairs range_waiters;                   /* Awaited ranges, by node. */
+    struct pairs owner_waits;                     /* Awaited ranges, by lock_owner_hash(). */
+    struct pairs session_ranges;                  /* Held and awaited ranges, by session. */
 };
 
 static inline struct span lock_span(const struct lock_record *l)
@@ -22,9 +22,9 @@ static inline struct span lock_span(const struct lock_record *l)
 }
 
 /* Hashes can collide, so whoever looks one up must check the rows that it leads to. */
-uint64_t lock_name_hash(const struct lock_record *l);  /* Of its node, session and token. */
-uint64_t lock_owner_hash(const struct lock_record *l); /* Of its session and owner. */
-uint64_t lock_owned_hash(const struct lock_record *l); /* Of those two, and its node. */
+uint64_t lock_name_hash(const struct lock_record *l);  /* Hashes node, session and token. */
+uint64_t lock_owner_hash(const struct lock_record *l); /* Hashes session and owner. */
+uint64_t lock_owned_hash(const struct lock_record *l); /* Hashes session, owner and node. */
 
 /* `sign` is 1 for a row that comes and -1 for one that goes. */
 void lock_index_note(struct lock_index *index, const struct lock_record *l, int sign);

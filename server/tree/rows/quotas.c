@@ -1,5 +1,5 @@
-/* The use of each directory that has a quota. It follows from the rows, and is not stored.
- * A tree without quotas pays nothing; with them, a change looks at its node's ancestors. */
+/* quotas.c: counts the use of each directory that has a quota. It follows from the rows, and is not
+ * stored. A tree without quotas pays nothing; with them, a change visits its node's ancestors. */
 #include "server/tree/quotas.h"
 #include "server/tree/rows/state.h"
 
@@ -7,7 +7,8 @@
 
 struct quota_use {
     uint64_t directory, quota_bytes, used_bytes;
-    /* The last entry that changed the use, and what that was before. */
+    /* The last entry that changed used_bytes, and used_bytes before that entry. A directory that is
+     * over its quota already counts as overrun only if the entry makes it grow. */
     uint64_t zxid, used_before;
 };
 

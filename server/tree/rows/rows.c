@@ -1,5 +1,5 @@
-/* The tables, and the indexes and totals that follow from them. No index needs another row to
- * exist, so rows may come and go in any order. */
+/* rows.c: the tables, and the indexes and totals that follow from them. No index needs another row
+ * to exist, so rows may come and go in any order. */
 #include "server/tree/rows/state.h"
 
 #include <stdlib.h>
@@ -126,7 +126,7 @@ uint64_t row_hash(int table, const void *row)
     return znode_hash(row, &node);
 }
 
-static struct directory *directory_open(struct tree *t, uint64_t id)
+static struct directory *directory_get_or_make(struct tree *t, uint64_t id)
 {
     struct directory *d = map_get(&t->directories, id);
 
@@ -145,23 +145,23 @@ static void directory_free(void *directory)
     free(d);
 }
 
-static void directory_close(struct tree *t, uint64_t id, const struct directory *d)
+static void directory_free_if_unused(struct tree *t, uint64_t id, const struct directory *d)
 {
     if (names_are_empty(&d->children) && d->reservation_count == 0)
         directory_free(map_put(&t->directories, id, NULL));
 }
 
-/* In these, `sign` is 1 for a row that comes and -1 for one that goes. */
+/* In the functions below, `sign` is 1 for a row that is added and -1 for one that is removed. */
 
 static void index_name(struct tree *t, const struct znode *z, int sign)
 {
     if (!z || znode_parent(z) == 0)
         return;
-    struct directory *d = directory_open(t, znode_parent(z));
+    struct directory *d = directory_get_or_make(t, znode_parent(z));
     names_put(&d->children, znode_name(z), sign > 0 ? znode_id(z) : 0);
     d->child_count += (uint32_t)sign;
     d->subdirectory_count += znode_is_directory(z) ? (uint32_t)sign : 0;
-    directory_close(t, znode_parent(z), d);
+    directory_free_if_unused(t, znode_parent(z), d);
 }
 
 static void count_in_zk(struct tree_zk_usage *usage, const struct znode *z, int sign)
@@ -173,6 +173,7 @@ static void count_in_zk(struct tree_zk_usage *usage, const struct znode *z, int 
     usage->bytes += (uint64_t)sign * (name_len + z->size);
 }
 
+/* Counts the node in the totals, and indexes it by its session or by when it is due for removal. */
 static void index_life(struct tree *t, const struct znode *z, int sign)
 {
     struct node_record n;
@@ -220,10 +221,10 @@ static void index_node(struct tree *t, const struct znode *before, const struct 
 
 static void index_reservation(struct tree *t, const struct reservation_record *r, int sign)
 {
-    struct directory *d = directory_open(t, r->parent);
+    struct directory *d = directory_get_or_make(t, r->parent);
 
     d->reservation_count += (uint32_t)sign;
-    directory_close(t, r->parent, d);
+    directory_free_if_unused(t, r->parent, d);
     pairs_note(&t->reservation_names, reservation_hash(r, 0), r->serial, sign);
     pairs_note(&t->reservation_names, reservation_hash(r, r->session), r->serial, sign);
     pairs_note(&t->directory_reservations, r->parent, r->serial, sign);
@@ -254,7 +255,7 @@ static void index_record(struct tree *t, const struct record *r, int sign)
     else if (r->table == RECORD_QUOTA)
         quotas_index_quota(t, &r->quota, sign);
     else if (r->table == RECORD_SETTING && r->key == TREE_QUOTA)
-        t->quota_bytes = sign > 0 ? quota_from_text(r->setting.value) : TREE_QUOTA_BYTES_DEFAULT;
+        t->quota_bytes = sign > 0 ? number_from_text(r->setting.value) : TREE_QUOTA_BYTES_DEFAULT;
 }
 
 void *row_swap(struct tree *t, int table, uint64_t key, void *row)

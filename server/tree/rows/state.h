@@ -16,61 +16,64 @@ enum { NS_PER_MS = 1000000 };
 
 /* Exists while a node has children or reserved names. */
 struct directory {
-    struct names children; /* To ids. */
+    struct names children; /* From each child's name to its id. */
     uint32_t child_count, subdirectory_count, reservation_count;
     uint64_t changed_zxid; /* No child has changed since. */
 };
 
+/* What past/past.c needs to tell the history of each commit. */
 struct past_teller {
-    struct buffer *stream; /* Or NULL. */
+    struct buffer *stream; /* NULL if nobody keeps the history. */
     struct past_limits limits;
     /* Who made the entry that is being applied. */
     uint64_t session;
     bool has_uid;
     uint32_t uid;
-    uint64_t told_zxid;   /* Of the last PAST_COMMIT in the stream. */
-    struct set arrivals;  /* The directories that have had a PAST_ARRIVAL since. */
-    struct buffer purges; /* Sized paths, until the journal commits. */
+    uint64_t told_zxid;   /* The zxid of the last PAST_COMMIT in the stream. */
+    struct set arrivals;  /* The directories that have had a PAST_ARRIVAL in that commit. */
+    struct buffer purges; /* The paths to purge, each sized, until the journal commits. */
     struct buffer author;
 };
 
 struct tree {
     struct counters_record counters;
-    int64_t now_ns; /* Of the entry that is being applied. Its zxid is in the counters. */
+    int64_t now_ns; /* The time of the entry that is being applied. counters.zxid is its zxid. */
 
-    /* To a struct znode for nodes, a struct client for clients, and else a struct record. */
+    /* For each table, from key to row: a struct znode, a struct client, or else a struct record. */
     struct map rows[RECORD_TABLES];
     uint64_t row_count[RECORD_TABLES];
     uint64_t used_bytes, quota_bytes, ephemeral_count;
     struct tree_zk_usage zk_usage;
     uint64_t client_bytes; /* What TREE_CLIENT_BYTES_MAX bounds. */
 
-    struct map attributes;          /* The pool of znode.h. */
-    struct map directories;         /* By node. */
-    struct pairs ephemerals;        /* (session, node) */
-    struct pairs due_nodes;         /* (time, timed node) */
-    struct pairs empty_containers;  /* (since when, node) */
-    struct pairs due_clients;       /* (time, client) */
-    struct pairs reservation_names; /* (a hash, serial), once with its session and once without. */
+    struct map attributes;         /* The struct znode_attributes that nodes share, by hash. */
+    struct map directories;        /* From a node's id to its struct directory. */
+    struct pairs ephemerals;       /* (session, node) */
+    struct pairs due_nodes;        /* (time, timed node) */
+    struct pairs empty_containers; /* (since when, node) */
+    struct pairs due_clients;      /* (time, client) */
+    /* (hash of the place, serial). Each reservation is here twice: hashed with its session and
+     * without. */
+    struct pairs reservation_names;
     struct pairs directory_reservations; /* (node, serial) */
     struct pairs session_reservations;   /* (session, serial) */
     struct lock_index locks;
-    struct map key_names;  /* From a hash of the name to the struct host_key_record. */
-    struct map quota_uses; /* By directory. */
-    /* Of this entry: how many directories it has taken further past their quotas, and how often a
-     * change has added to one of those. */
-    uint64_t overrun_quotas, quota_overruns;
+    struct map key_names;    /* From a hash of the name to the struct host_key_record. */
+    struct map quota_uses;   /* By directory. */
+    uint64_t overrun_quotas; /* How many quotas the present entry has taken (further) over. */
+    uint64_t quota_overruns; /* Rises with each change that adds to a quota that is then over. */
     struct pairs session_stages; /* (session, serial) */
     uint64_t staged_bytes;
     struct past_teller past;
 
     struct buffer journal;
-    uint32_t journal_op; /* The operation that is being journalled. */
-    struct counters_record committed_counters;
+    uint32_t journal_op;                       /* The operation that is being journalled. */
+    struct counters_record committed_counters; /* What journal_undo() goes back to. */
 
     struct set changed[RECORD_TABLES]; /* The keys for the next tree_cut_changes(). */
     struct tree_cut *cuts;
-    bool loading;
+    bool loading;           /* From the first loaded row until tree_load_finish(). */
+    uint64_t stored_digest; /* While loading: the digest that the rows must add up to. */
 
     struct tree_observer observer;
     void *observer_context;
@@ -90,13 +93,13 @@ static inline const struct record *row_by_key(const struct tree *t, int table, u
 }
 
 const struct znode *node_by_name(const struct tree *t, uint64_t parent, struct bytes name);
-/* The oldest of those that keep the name. One that is not shared is always the oldest. */
+/* The oldest reservation of the name, or NULL. An exclusive one is always the oldest. */
 const struct reservation_record *reservation_by_name(const struct tree *t, uint64_t parent,
                                                      struct bytes name);
-/* One that has the parent, name, session and kind of `like`. */
+/* A reservation with the parent, name, session and kind of `like`; or NULL. */
 const struct reservation_record *reservation_like(const struct tree *t,
                                                   const struct reservation_record *like);
-/* No two keys have the same: the second would be refused. */
+/* No two keys have the same hash: a new key whose name collides is refused. */
 uint64_t key_name_hash(struct bytes name);
 /* The time that is after_ms past from_ns, kept within 0 to INT64_MAX so that it sorts as a key. */
 uint64_t due_key(int64_t from_ns, uint64_t after_ms);
@@ -107,7 +110,7 @@ void row_free(struct tree *t, int table, void *row);
 void row_read(int table, const void *row, struct record *r);
 uint64_t row_hash(int table, const void *row);
 uint64_t record_hash(const struct record *r);
-/* Puts `row`, or nothing, in the place of what has the key, and returns that. */
+/* Stores `row` under the key, or removes the key if `row` is NULL. Returns the old row, or NULL. */
 void *row_swap(struct tree *t, int table, uint64_t key, void *row);
 void rows_free(struct tree *t);
 
@@ -115,10 +118,11 @@ void rows_free(struct tree *t);
 
 /* What quotas count for the node itself. */
 uint64_t node_cost(const struct znode *z);
-/* A directory has its quota only while it exists, except during a load. */
+/* These two keep each quota's use up to date as rows come (sign 1) and go (sign -1). Except during
+ * a load, a quota's directory must exist. */
 void quotas_index_quota(struct tree *t, const struct quota_record *quota, int sign);
 void quotas_index_node(struct tree *t, const struct znode *before, const struct znode *after);
-/* For a tree whose directories are sound. False if a quota is not. */
+/* Counts each quota's use, once the directories have been checked. False if a quota is invalid. */
 bool quotas_finish_load(struct tree *t);
 
 /* rows/journal.c */
@@ -131,8 +135,9 @@ enum {
     TELL_REWRITTEN = 1 << 9,
 };
 
-/* What they replace stays readable until the commit. A COORD_MOVED node replaces the one that was
- * removed just before it with TELL_NOTHING. */
+/* A row that these calls replace stays readable until the commit. `tail` is appended to the node's
+ * data. If a node is removed with TELL_NOTHING just before a COORD_MOVED, the move has replaced
+ * it. */
 void journal_put_node(struct tree *t, const struct node_record *node, struct bytes tail, int tell);
 void journal_remove_node(struct tree *t, uint64_t id, int tell);
 void journal_put(struct tree *t, const struct record *r);
@@ -149,9 +154,9 @@ void cuts_note_change(struct tree *t, int table, uint64_t key, const void *befor
 /* past/past.c */
 
 void past_read_settings(struct tree *t);
-/* Tells of this entry's zxid and time, unless that has been done. */
+/* Writes this entry's PAST_COMMIT to the stream, unless that has been done. */
 void past_note_commit(struct tree *t);
-/* These two are for a journal that commits: each swap of a node, and then its purges. */
+/* journal_commit() calls the first for each swap of a node, and then the second. */
 void past_note_swap(struct tree *t, const struct znode *before, const struct znode *after);
 void past_note_purges(struct tree *t);
 
@@ -165,15 +170,14 @@ void client_begin_session(struct tree *t, uint64_t id, uint64_t session);
 /* For an expiry, call it while the session's ephemerals are still there. */
 void client_end_session(struct tree *t, uint64_t id, bool expired);
 void client_forget(struct tree *t, uint64_t id);
-/* Forgets clients without a session, while there are too many. */
+/* Forgets clients that have no session, while TREE_CLIENT_BYTES_MAX is exceeded. */
 void clients_keep_budget(struct tree *t);
 /* Returns 0 if the transaction is to be applied now, 1 if *earlier is its result, or an error. */
 int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *earlier);
 void client_remember(struct tree *t, const struct tree_entry *entry, struct bytes result);
 bool client_may_restore(const struct tree *t, uint64_t id, uint64_t node);
-/* After client_admit(). */
+/* Call these two only after client_admit(), which has let open cuts save the client's record. */
 void client_note_restored(struct tree *t, uint64_t id, uint64_t node);
-/* After client_admit(). */
 void client_note_ids(struct tree *t, uint64_t id, uint64_t first_node);
 bool client_has_taken_id(const struct tree *t, uint64_t id, uint64_t node);
 void client_read(const struct client *c, struct record *r);
@@ -201,7 +205,7 @@ bool lock_has_fence(const struct tree *t, uint64_t node, uint64_t fence);
 
 int setting_put(struct tree *t, uint8_t setting, struct bytes value);
 /* Returns 0 unless the text is a number above 0. */
-uint64_t quota_from_text(struct bytes text);
+uint64_t number_from_text(struct bytes text);
 uint64_t setting_container_patience_ms(const struct tree *t);
 
 /* sweep.c */

@@ -11,7 +11,8 @@ enum {
     UNUSUAL_FIELDS_MAX = 11,
 };
 
-/* Versions see as much of it as their size, so the latest may append in place. */
+/* Data that is too large to be inline. Versions of a node share it, and each sees only its own
+ * size, so the latest version can append without a copy. */
 struct large_value {
     uint32_t users, capacity;
     uint8_t bytes[];
@@ -29,7 +30,7 @@ static uint64_t hash_numbers(uint64_t *numbers, size_t count, uint64_t seed)
     return XXH3_64bits_withSeed(numbers, count * sizeof *numbers, seed);
 }
 
-/* The sum over the chunks from the one that holds byte `from`. */
+/* Sums the hashes of the data's chunks, from the chunk that contains byte `from`. */
 static uint64_t hash_data(struct bytes data, size_t from)
 {
     uint64_t sum = 0;
@@ -97,23 +98,23 @@ static void release_attributes(struct map *pool, struct znode_attributes *a)
     free(a);
 }
 
-static const uint8_t *data_place(const struct znode *z)
+static const uint8_t *data_field(const struct znode *z)
 {
     return z->rest + sizeof(uint64_t) * (size_t)__builtin_popcount(z->unusual);
 }
 
-static size_t data_place_len(size_t size)
+static size_t data_field_len(size_t size)
 {
     return size > INLINE_BYTES_MAX ? sizeof(struct large_reference) : size;
 }
 
-/* Its value is NULL if the data is inline. */
+/* The reference's `value` is NULL if the data is inline. */
 static struct large_reference large_of(const struct znode *z)
 {
     struct large_reference large = {0};
 
     if (z && z->size > INLINE_BYTES_MAX)
-        memcpy(&large, data_place(z), sizeof large);
+        memcpy(&large, data_field(z), sizeof large);
     return large;
 }
 
@@ -177,7 +178,7 @@ static void find_unusual(struct unusual_fields *u, const struct node_record *r)
     keep_if_unusual(u, VERSIONS_BIT, r->cversion << 32 | (uint32_t)r->acl_version, 0);
 }
 
-bool znode_can_hold(const struct node_record *r)
+bool znode_fits(const struct node_record *r)
 {
     uint64_t words = r->uid | r->gid | r->version | r->cversion | r->acl_version | r->children |
                      r->subdirectories | r->acl.len | r->long_name.len;
@@ -198,7 +199,7 @@ struct znode *znode_pack(struct map *pool, const struct node_record *r, struct b
     find_unusual(&unusual, r);
     struct bytes fields = bytes_of(unusual.values, unusual.count * sizeof(uint64_t));
     struct znode *z =
-        allocated(malloc(sizeof *z + fields.len + data_place_len(size) + r->name.len));
+        allocated(malloc(sizeof *z + fields.len + data_field_len(size) + r->name.len));
     bool same_attributes = previous && has_attributes(r, previous->attributes);
 
     *z = (struct znode){
@@ -237,7 +238,7 @@ void znode_free(struct map *pool, struct znode *z)
 
 struct bytes znode_name(const struct znode *z)
 {
-    return bytes_of(data_place(z) + data_place_len(z->size), z->name_len);
+    return bytes_of(data_field(z) + data_field_len(z->size), z->name_len);
 }
 
 static uint64_t take_field(const uint8_t **next)
@@ -257,7 +258,7 @@ void znode_unpack(const struct znode *z, struct node_record *r)
     r->id = znode_id(z);
     r->parent = znode_parent(z);
     r->name = znode_name(z);
-    r->data = bytes_of(large ? large->bytes : data_place(z), z->size);
+    r->data = bytes_of(large ? large->bytes : data_field(z), z->size);
     r->kind = z->attributes->kind;
     r->life = z->attributes->life;
     r->flags = z->attributes->flags;

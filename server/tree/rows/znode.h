@@ -10,13 +10,13 @@
 #include "server/tree/records/record.h"
 
 struct znode_attributes {
-    struct znode_attributes *next; /* With the same hash. */
+    struct znode_attributes *next; /* The next with the same hash in the pool. */
     uint64_t hash, users;
     uint64_t owner, ttl_ms;
     uint32_t uid, gid, mode, acl_len, long_name_len;
-    uint32_t id_high, parent_high; /* The upper halves, which billions of nodes agree on. */
+    uint32_t id_high, parent_high; /* The ids' upper 32 bits, which most nodes share. */
     uint8_t kind, life, flags;
-    uint8_t acl[]; /* Then the long name, which is thus not copied for each version. */
+    uint8_t acl[]; /* The ACL and then the long name, so that neither is copied for each version. */
 };
 
 struct __attribute__((packed)) znode {
@@ -25,13 +25,14 @@ struct __attribute__((packed)) znode {
     int64_t birth_ns;
     struct znode_attributes *attributes;
     uint32_t version;
-    uint32_t size : 21, unusual : 11; /* A bit for each field in `rest`. */
+    /* `unusual` has a bit for each field that is stored in `rest`. */
+    uint32_t size : 21, unusual : 11;
     uint8_t name_len;
     uint8_t rest[]; /* The unusual fields, the data, the name. */
 };
 
-/* Whether a record from outside fits the fields above. */
-bool znode_can_hold(const struct node_record *record);
+/* Whether a record from disk or from a peer fits a znode's narrower fields. */
+bool znode_fits(const struct node_record *record);
 
 /* The new version's data is the record's, then `tail`. If the record's data is that of `previous`,
  * which must be the latest version, the cost is that of the tail. `pool` has the attributes. */
@@ -43,7 +44,7 @@ void znode_free(struct map *pool, struct znode *z);
 void znode_unpack(const struct znode *z, struct node_record *record);
 struct bytes znode_name(const struct znode *z);
 
-/* Of all that its record holds, in a time that does not depend on a large value's size.
+/* Hashes every field of the node, in a time that does not depend on a large value's size.
  * Checkpoints store the sum of these, so the way it is computed must never change. */
 uint64_t znode_hash(const struct znode *z, const struct node_record *r);
 

@@ -1,5 +1,6 @@
-/* A cut walks the tables in the order of their keys. A row that is about to change before the walk
- * has reached it is written out first, and then passed over. */
+/* cut.c: reads out the tree as it was at one zxid, in steps, while commits go on. A cut walks the
+ * tables in the order of their keys. A row that is about to change before the walk has reached it
+ * is saved early, and the walk later skips it. */
 #include "server/tree/rows/state.h"
 
 #include <stdlib.h>
@@ -11,11 +12,11 @@ struct tree_cut {
     struct tree *tree;
     struct tree_cut *next;
     bool all;
-    struct set keys[RECORD_TABLES];  /* Unless all. */
-    struct set saved[RECORD_TABLES]; /* Ahead of the walk, and done with. */
-    struct buffer early;             /* Their records. */
-    size_t early_given;
-    int table; /* With key, the first row that the walk has not reached. */
+    struct set keys[RECORD_TABLES];  /* The rows to give, unless the cut is of `all`. */
+    struct set saved[RECORD_TABLES]; /* The rows ahead of the walk that were saved early. */
+    struct buffer early;             /* The records of those rows. */
+    size_t early_given;              /* How many bytes of `early` have been handed out. */
+    int table;                       /* With key, the first row that the walk has not reached. */
     uint64_t key;
 };
 

@@ -1,4 +1,5 @@
-/* Builds a tree from rows that may be damaged. Whatever passes is safe to apply entries to. */
+/* load.c: builds a tree from rows that may be damaged. A tree that passes these checks is safe to
+ * apply entries to. */
 #include "server/tree/keys/private.h"
 #include "server/tree/ops/edit.h"
 
@@ -12,7 +13,7 @@ static void begin(struct tree *t)
 
 static bool is_sound_node(const struct tree *t, const struct node_record *n)
 {
-    if (!znode_can_hold(n) || life_is_ephemeral(n->life) != (n->owner != 0))
+    if (!znode_fits(n) || life_is_ephemeral(n->life) != (n->owner != 0))
         return false;
     if (n->id == COORD_ROOT_ID)
         return n->parent == 0 && n->name.len == 0 && n->kind == COORD_DIRECTORY &&
@@ -42,7 +43,7 @@ static bool is_sound(const struct tree *t, const struct record *r)
     }
 }
 
-/* Until the load is finished, the committed counters hold the digest that the rows must reach. */
+/* The stored digest also covers the counters' own row, whose hash is taken out here. */
 static int load_counters(struct tree *t, const struct record *r)
 {
     struct record bare = *r;
@@ -51,7 +52,7 @@ static int load_counters(struct tree *t, const struct record *r)
     if (t->counters.one != 0 || r->key != 1)
         return -EBADMSG;
     bare.counters.digest = 0;
-    t->committed_counters.digest = r->counters.digest - record_hash(&bare);
+    t->stored_digest = r->counters.digest - record_hash(&bare);
     t->counters = r->counters;
     t->counters.digest = rows_so_far;
     return 0;
@@ -118,7 +119,7 @@ static bool has_sound_counters(const struct tree *t)
     const struct counters_record *c = &t->counters;
     const struct znode *zk_root = node_by_id(t, c->zk_root);
 
-    return c->one == 1 && c->digest == t->committed_counters.digest &&
+    return c->one == 1 && c->digest == t->stored_digest &&
            c->clients == t->row_count[RECORD_CLIENT] && c->zxid < UINT64_MAX &&
            c->next_id <= NODE_ID_END && c->next_serial > 0 && c->rules <= COORD_RULES_NEWEST &&
            has_keys_below(t, RECORD_NODE, c->next_id) &&

@@ -1,9 +1,10 @@
-/* names.h: ZooKeeper's clients may use names that no file can have. Such a node's `name` is a short
- * form, which is all that mounts and the rest of the tree know, and its `long_name` is the
- * client's. N1  The short form is the name's start, "~" and half of its SHA-256 in hexadecimal. It
- * is stored, so the way that it is made must never change. N2  A client's name that looks like a
- * short form gets a short form too, and a mount may not make up such a name in the subtree. So no
- * name takes another's place. */
+/* names.h: ZooKeeper's clients may use names that no file can have. Such a node's `long_name` is
+ * the client's name. Its `name` is a short form, which is all that mounts and the rest of the tree
+ * know.
+ *   N1  The short form is the name's start, "~" and half of its SHA-256 in hexadecimal. It is
+ *       stored, so the way that it is made must never change.
+ *   N2  A client's name that looks like a short form gets a short form too, and a mount may not
+ *       make up such a name in the subtree. So no two names collide. */
 #pragma once
 
 #include <coord/limits.h>

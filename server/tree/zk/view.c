@@ -21,7 +21,9 @@ static bool is_granted(const struct node_record *node, struct bytes identities, 
                              : (zk_view_perms_of_mode(node) & perms) != 0;
 }
 
-/* Mounts show a node that not everyone may read as closed, so their nodes below may rely on it. */
+/* Whether a client may pass all the directories from `parent` up. Mounts show a directory whose ACL
+ * does not let everyone read as closed to others, and a mount's node below it may rely on that. So
+ * the way to a node without an ACL also needs ACL_READ on each directory that has one. */
 static bool way_allows(const struct tree *t, uint64_t parent, bool to_mounts_node,
                        struct bytes identities)
 {

@@ -27,7 +27,7 @@ enum zk_op_flag {
     ZK_OP_FLAGS = COORD_OP_FLAGS | ZK_OP_NULL_DATA | ZK_OP_REFUSED,
 };
 
-/* 0 until it is set. */
+/* The id of the subtree's root, or 0 until it is set. */
 uint64_t zk_view_root(const struct tree *t);
 
 /* Whether only a client's long name may give a new node this name (names.h, N2). */
@@ -42,7 +42,8 @@ int zk_view_resolve(const struct tree *t, struct bytes path, struct node_record 
 /* Appends the path as mounts spell it, and keys' grants with them. It need not exist. */
 void zk_view_spell(const struct tree *t, struct bytes path, struct buffer *out);
 
-/* Also checks that any of `perms` is granted, unless that is 0. Returns 0, -ENOENT or -EACCES. */
+/* As zk_view_resolve(), but checks Z3 on the way, and that one of `perms` is granted unless that is
+ * 0. Returns 0, -ENOENT or -EACCES. */
 int zk_view_find(const struct tree *t, struct bytes path, struct bytes identities, uint32_t perms,
                  struct node_record *node);
 
@@ -60,6 +61,7 @@ void zk_view_path(const struct tree *t, const struct node_record *node, struct b
 /* What the mode of a node without an ACL grants. */
 uint32_t zk_view_perms_of_mode(const struct node_record *node);
 
-/* Of all the descendants, but for those in a directory without an ACL that may not be read. */
+/* Counts the node's descendants, except those in a directory without an ACL that may not be
+ * read. */
 uint64_t zk_view_count_below(const struct tree *t, const struct node_record *node,
                              struct bytes identities);

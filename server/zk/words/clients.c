@@ -1,11 +1,11 @@
-/* The words that list the port's connections and sessions. */
+/* clients.c: the words that list the port's connections and sessions. */
 #include "server/zk/words/words.h"
 
 #include "lib/base.h"
 
 #include <stdio.h>
 
-enum { DUMP_BYTES_MAX = 8 << 20 }; /* Of paths, so that one word cannot hold the server up. */
+enum { DUMP_BYTES_MAX = 8 << 20 }; /* Bounds the paths, so that one word cannot stall the server. */
 
 static const char *name_of_opcode(int32_t opcode)
 {

@@ -1,5 +1,5 @@
-/* The words that give the server's figures. They count the port's clients and its subtree, as the
- * ZooKeeper that it replaces would. */
+/* figures.c: the words that give the server's figures. They count the port's clients and its
+ * subtree, as the ZooKeeper that it replaces would. */
 #include "server/zk/words/words.h"
 
 #include "lib/base.h"
@@ -103,7 +103,7 @@ static void say_leader_figures(struct zk_link *l, struct link_counts links)
     struct series proposals = sizes_or_none(service_entry_sizes(l->service));
     const struct figure figures[] = {
         {"learners", status.followers},
-        {"followers", status.followers}, /* The name of the same before ZooKeeper 3.6. */
+        {"followers", status.followers}, /* ZooKeeper's name for `learners` before 3.6. */
         {"synced_followers", status.voting_followers},
         {"synced_non_voting_followers", 0},
         {"synced_observers", status.followers - status.voting_followers},
@@ -129,7 +129,7 @@ static void say_ensemble_figures(struct zk_link *l)
              members_voter_count(zab_members(zab)));
 }
 
-/* The first lines come in the order of ZooKeeper 3.4, the last to have one. */
+/* The first lines come in the order of ZooKeeper 3.4, the last release to have a fixed order. */
 void word_mntr(struct zk_link *l)
 {
     const struct zk_port *port = l->port;

@@ -1,4 +1,4 @@
-/* The words that tell how the server is set up. */
+/* setup.c: the words that tell how the server is set up. */
 #include "server/zk/words/words.h"
 
 #include "server/zab/zab.h"

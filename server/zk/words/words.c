@@ -1,4 +1,4 @@
-/* Which words there are, and what their answers share. */
+/* words.c: which words there are, and what their answers share. */
 #include "server/zk/words/words.h"
 
 #include "lib/base.h"
