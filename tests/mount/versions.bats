@@ -231,6 +231,7 @@ has_events() {
     for n in 1 2 3 4; do eventually has_events watch$n DELETE_SELF 1; done
 }
 
+# bats test_tags=root
 @test "a bind of one file follows rewrites and appends, and takes writes" {
     echo 1 >"$A/f"
     settle
