@@ -1,6 +1,7 @@
-/* child.h: the two processes that work for a mount, the replay helper and the guard. Each is this
- * program again, without the FUSE descriptor: else, after `kill -9` of the daemon, one that was in
- * a call on the mount would keep the connection open and wait for itself. */
+/* child.h: the processes that work for a mount: the replay helper, the guard and the caretaker.
+ * Each is this program again, without the daemon's FUSE descriptor: else, after `kill -9` of the
+ * daemon, one that was in a call on the mount would keep the connection open and wait for itself.
+ */
 #pragma once
 
 #include <stdbool.h>

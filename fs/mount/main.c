@@ -1,5 +1,6 @@
 /* coordfs: mounts a cluster's tree. docs/architecture.md walks through it. */
 #include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/caretaker.h"
 #include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/helper.h"
 #include "fs/mount/kernel/image.h"
@@ -14,7 +15,13 @@
 #include <systemd/sd-daemon.h>
 
 /* How long a mount with -o keep waits for a server, so that a healthy start is current. */
-enum { KEEPER_WAIT_MS = 500 };
+enum { COPY_WAIT_MS = 500 };
+
+static const struct {
+    const char *name;
+    int (*run)(void);
+} CHILDREN[] = {
+    {HELPER_NAME, helper_main}, {GUARD_NAME, guard_main}, {CARETAKER_NAME, caretaker_main}};
 
 static struct options options;
 static struct daemon mount_daemon;
@@ -80,7 +87,7 @@ static void await_cluster(struct daemon *d)
 {
     bool keeps = d->options->logic.keep;
 
-    if (keeps ? loop_await(d, has_answer, clock_now_ms() + KEEPER_WAIT_MS)
+    if (keeps ? loop_await(d, has_answer, clock_now_ms() + COPY_WAIT_MS)
               : loop_await(d, has_heard_from_dns, INT64_MAX))
         loop_await(d, is_ready_or_hopeless, clock_now_ms() + connect_wait_ms(d->options));
     daemon_lock(d);
@@ -101,6 +108,18 @@ static void await_cluster(struct daemon *d)
     daemon_unlock(d);
 }
 
+/* The kept copy may trail what watchers have heard, so a resumed mount tries a server first. */
+static void fall_back_on_copy(struct daemon *d)
+{
+    if (!d->options->logic.keep)
+        return;
+    loop_await(d, has_answer, clock_now_ms() + COPY_WAIT_MS);
+    daemon_lock(d);
+    if (!has_answer(d))
+        copy_file_restore(d);
+    daemon_unlock(d);
+}
+
 static void start_mount(struct daemon *d, int argc, char **argv)
 {
     options_parse(&options, argc, argv);
@@ -109,14 +128,25 @@ static void start_mount(struct daemon *d, int argc, char **argv)
     if (!options.foreground)
         go_to_background();
 
-    int target = attach_prepare(options.mountpoint);
+    bool is_orphan = false;
+    int target = attach_prepare(options.mountpoint, &is_orphan);
     loop_block_signals();
     d->guard = guard_new(!options.ignore_lock_loss);
+    ledger_create(&d->ledger);
     daemon_init(d, &options, NULL, NULL);
     copy_file_open(d);
+    bool has_resumed = is_orphan && attach_to_orphan(d, target);
+    if (!has_resumed)
+        copy_file_restore(d);
     daemon_unlock(d);
     if (chdir("/") != 0)
         err(1, "/");
+    if (has_resumed) {
+        fall_back_on_copy(d);
+        return;
+    }
+    if (is_orphan)
+        target = attach_prepare(options.mountpoint, NULL);
     await_cluster(d);
 
     daemon_lock(d);
@@ -129,9 +159,11 @@ int main(int argc, char **argv)
     const char *state = getenv(STATE_VARIABLE);
     struct daemon *d = &mount_daemon;
 
-    if (strcmp(argv[0], HELPER_NAME) == 0 || strcmp(argv[0], GUARD_NAME) == 0) {
-        child_begin(argv);
-        return strcmp(argv[0], HELPER_NAME) == 0 ? helper_main() : guard_main();
+    for (size_t i = 0; i < COUNT(CHILDREN); i++) {
+        if (strcmp(argv[0], CHILDREN[i].name) == 0) {
+            child_begin(argv);
+            return CHILDREN[i].run();
+        }
     }
     d->host = REAL_HOST;
     if (g_strcmp0(argv[1], UPGRADE_FLAG) == 0)

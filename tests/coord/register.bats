@@ -91,6 +91,20 @@ setup_file() {
     eventually has "$A/d/web" first
 }
 
+@test "a service is listed again after its mount has crashed, or has ended and come back" {
+    start_party web register "$B/web" addr
+    enters web
+    for signal in KILL TERM; do
+        owner=$(attribute "$B/web" owner)
+        daemon=$(cluster pid m2)
+        cluster kill "-$signal" m2
+        eventually has_ended "$daemon"
+        cluster start m2
+        eventually eval "attribute '$A/web' owner 2>/dev/null | grep -qvF '$owner'"
+        has "$A/web" addr
+    done
+}
+
 @test "with a check too, a path that cannot be listed is refused before the service starts" {
     touch "$A/lasting"
     mkdir "$A/directory"

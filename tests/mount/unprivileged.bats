@@ -91,6 +91,19 @@ furnish() {
     assert_fails_with 'Read-only file system' as_nobody coord create point/own/f x
 }
 
+@test "the user's next daemon resumes the mount after a crash" {
+    mount_as_nobody
+    background as_nobody inotifywait --monitor --format '%e %f' --event close_write point >events 2>errors
+    eventually grep -q established errors
+    daemon=$(pgrep --uid nobody --runstates RSD --exact coordfs)
+    kill -KILL "$daemon"
+    eventually has_ended "$daemon"
+    put "$A/config" new
+    mount_as_nobody
+    eventually grep -qx 'CLOSE_WRITE,CLOSE config' events
+    assert_equal "$(as_nobody cat point/config)" new
+}
+
 # The limit belongs to a user namespace, so the test sets it in one of its own. In there the real
 # users are all mapped, and fusermount3 is set-user-id as ever.
 @test "where user namespaces are forbidden, it refuses and names the setting" {

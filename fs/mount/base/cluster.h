@@ -12,9 +12,10 @@ struct cluster {
     struct agenda agenda;
     struct coord_session *session;
     struct mirror mirror;
-    int64_t fresh_until_ms; /* The end of the last lease under which the mirror was in step. */
-    bool is_stopped;        /* The mount is ending, and waits for nothing any more. */
-    bool is_revoked;        /* Its key was, and the mirror has not been in step since. */
+    int64_t fresh_until_ms;   /* The end of the last lease under which the mirror was in step. */
+    int64_t awaited_until_ms; /* After a crash, calls wait this long for the first connection. */
+    bool is_stopped;          /* The mount is ending, and waits for nothing any more. */
+    bool is_revoked;          /* Its key was, and the mirror has not been in step since. */
     /* Woken when the servers or the guard have said something. For those who wait for the mirror,
      * for a connection or for the guard. */
     struct waitlist news;

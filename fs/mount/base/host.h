@@ -122,6 +122,11 @@ struct host {
     void (*load_copy)(struct host *host, struct copy_job *load);
     void (*save_copy)(struct host *host, struct copy_job *save);
 
+    /* Keeps a note for the daemon that comes after a crash (inodes/notes.h), in place of the one
+     * with that number unless that is 0. Returns its number; or 0 for an empty note, which only
+     * erases. NULL if nothing outlives the mount. */
+    uint32_t (*note)(struct host *host, uint32_t old, struct bytes note);
+
     /* Hands one replay to the helper (replay/order.h). Returns false if there is no helper. */
     bool (*send_order)(struct host *host, const struct order *order, size_t len);
 

@@ -77,6 +77,8 @@ void cache_discard(struct cache *c, struct node *node)
 static void free_node(struct cache *c, struct node *node)
 {
     INVARIANT(node->uses == 0 && !node->children && !node->files);
+    if (node->note != 0)
+        c->hooks.changed(c->hooks.context, &(struct change){CHANGE_FREED, .node = node});
     node->parent = NULL;
     cache_discard(c, node);
     value_assign(&node->value, NULL);

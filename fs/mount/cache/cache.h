@@ -34,7 +34,9 @@ struct node {
     uint64_t seen_at, listed_at; /* A child not seen since its parent's listing began is gone. */
     struct before *before;
 
-    struct file *files; /* Owned by the observer. */
+    /* The observer's. */
+    struct file *files;
+    uint32_t note;
 };
 
 struct place {
@@ -48,7 +50,8 @@ enum change_kind {
     CHANGE_REMOVED,
     CHANGE_WRITTEN,
     CHANGE_ATTRIBUTED,
-    CHANGE_STAT, /* Ends the changes of every node that a batch touched. */
+    CHANGE_STAT,  /* Ends the changes of every node that a batch touched. */
+    CHANGE_FREED, /* Of a node that has a note. It may come outside any batch. */
 };
 
 struct change {

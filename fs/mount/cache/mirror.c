@@ -45,6 +45,7 @@ static void end_updates(struct mirror *m)
         for (unsigned i = 0; i < m->set_aside->len; i++)
             cache_update(&m->cache, m->set_aside->pdata[i]);
         g_ptr_array_set_size(m->set_aside, 0);
+        m->cache.doubts_ids = false;
         m->state = MIRROR_IN_STEP;
         coord_session_resume(m->session);
     }

@@ -63,6 +63,28 @@ static struct walk *take_walk(struct mount *m, const struct request *r)
     return walk;
 }
 
+static bool is_unknown_inode(const struct mount *m, uint64_t id)
+{
+    return id != 0 && id <= m->inherited_ids && !inode_find(&m->inodes, id);
+}
+
+/* Returns why a call cannot be served because of a crash, or 0. An open directory needs nothing
+ * but its inode, unless it is halfway through a listing. */
+static int refusal_since_crash(struct mount *m, const struct call *call)
+{
+    if (is_unknown_inode(m, call->inode) || is_unknown_inode(m, call->to_dir))
+        return -ESTALE;
+    if (call->handle == 0 || call->handle > m->inherited_ids ||
+        handle_find(&m->handles, call->handle))
+        return 0;
+    struct inode *inode = inode_find(&m->inodes, call->inode);
+
+    if (!S_ISDIR(file_mode(inode->file)) || call->offset != 0)
+        return -ENOTCONN;
+    handle_revive(&m->handles, call->handle, inode, &call->caller);
+    return 0;
+}
+
 void mount_call(struct mount *m, const struct call *call)
 {
     static request_step *const STEPS[CALL_KINDS] = {
@@ -78,6 +100,12 @@ void mount_call(struct mount *m, const struct call *call)
         [CALL_TEST_LOCK] = call_test_lock, [CALL_IOCTL] = call_ioctl,
         [CALL_POLL] = call_poll,           [CALL_ACCESS] = call_access,
     };
+    int refusal = refusal_since_crash(m, call);
+
+    if (refusal != 0) {
+        m->cluster.host->reply(m->cluster.host, call->token, &(struct reply){.error = refusal});
+        return;
+    }
     struct request *r = request_new(m, call);
 
     /* The helper's opens have no handle, and their RELEASE does not name its sender. */
@@ -86,8 +114,7 @@ void mount_call(struct mount *m, const struct call *call)
         return;
     }
     r->walk = take_walk(m, r);
-    int refusal = m->options.checks_modes ? access_refusal(r) : 0;
-
+    refusal = m->options.checks_modes ? access_refusal(r) : 0;
     if (refusal != 0)
         request_reply(r, refusal);
     else
@@ -96,7 +123,7 @@ void mount_call(struct mount *m, const struct call *call)
 
 void mount_forget(struct mount *m, uint64_t inode, uint64_t lookups)
 {
-    if (inode != ROOT_INODE_ID)
+    if (inode != ROOT_INODE_ID && !is_unknown_inode(m, inode))
         inode_forget(inode_find(&m->inodes, inode), lookups);
 }
 
@@ -218,6 +245,9 @@ static void on_changed(void *context, const struct change *change)
         ephemerals_check(&m->ephemerals, change->node);
         inodes_changed(change->node);
         handles_changed(change->node);
+        note_node(&m->cluster, change->node);
+    } else if (change->kind == CHANGE_FREED) {
+        note_erase(&m->cluster, &change->node->note);
     } else if (m->is_attached) {
         replay_change(&m->replays, &m->cluster, change);
     }

@@ -39,5 +39,6 @@ struct mount {
 
     struct inode *root;
     bool is_attached;
+    uint64_t inherited_ids; /* Inodes and handles up to this id are from daemons that crashed. */
     struct waiter lease_end, trim;
 };

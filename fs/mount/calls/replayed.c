@@ -8,6 +8,7 @@ static struct reply reply_about(const struct request *r, enum reply_kind kind, s
     bool may_be_kept = r->call.kind == CALL_LOOKUP || r->call.kind == CALL_GETATTR;
 
     inode->lookups += kind == REPLY_ENTRY || kind == REPLY_CREATED;
+    note_inode(inode);
     return (struct reply){kind,
                           .inode = inode->id,
                           .attributes = inode_stat(inode),

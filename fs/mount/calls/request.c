@@ -144,7 +144,7 @@ static bool is_stopped_by_signal(const struct request *r, int64_t now_ms)
 static int reason_to_give_up(struct request *r)
 {
     const struct cluster *c = &r->mount->cluster;
-    int64_t now_ms = cluster_now_ms(c), due_ms = c->fresh_until_ms;
+    int64_t now_ms = cluster_now_ms(c), due_ms = MAX(c->fresh_until_ms, c->awaited_until_ms);
 
     if (!r->call.token)
         return 0;
@@ -230,6 +230,10 @@ static bool may_be_stale(const struct request *r)
     enum call_kind kind = r->call.kind;
     const char *name = kind == CALL_LOOKUP ? r->call.name : kind == CALL_READLINK ? NULL : "";
 
+    /* After a crash the cache is only an outline, until the servers or the kept copy fill it. */
+    if (m->inherited_ids != 0 && m->cluster.fresh_until_ms == 0 &&
+        !(m->keep && keep_is_restored(m->keep)))
+        return false;
     if (!m->keep)
         return m->options.stale_reads;
     return (m->options.stale_reads && !keep_is_restored(m->keep)) ||

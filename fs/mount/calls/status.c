@@ -39,6 +39,7 @@ void status_close(struct mount *m, struct handle *handle)
             &m->cluster,
             &(struct coord_op){.kind = COORD_OP_UNSTAGE, .lock_token = handle->opening.id}, NULL,
             NULL);
+    note_erase(&m->cluster, &status->note);
     g_string_free(status->text, TRUE);
     buffer_free(&status->transaction);
     buffer_free(&status->result);
@@ -82,8 +83,10 @@ void call_poll(struct request *r)
 
     if (status && status->changes_seen != r->mount->statuses.changes)
         events |= POLLPRI;
-    if (status && r->call.poller)
+    if (status && r->call.poller) {
         status->poller = r->call.poller;
+        note_poller(&r->mount->cluster, &status->note, status->poller);
+    }
     request_send(r, &(struct reply){REPLY_POLL, .number = events});
 }
 

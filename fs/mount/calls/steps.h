@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/mount/calls/path.h"
+#include "fs/mount/inodes/notes.h"
 
 /* lookup.c */
 void call_lookup(struct request *r);
@@ -129,6 +130,7 @@ void status_announce(struct mount *m);
 struct status {
     GList link;
     uint64_t poller;
+    uint32_t note; /* Of the last poller. */
     uint64_t changes_seen;
     GString *text;
     struct buffer transaction, result;

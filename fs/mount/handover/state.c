@@ -245,7 +245,7 @@ CARRIER(value, VALUE)
 #define NODE(F) F(stat, PART, coord_stat) F(parent, POINTER, node) F(name, TEXT) \
     F(children, REPAIR, index_node) F(value, POINTER, value) F(uses, NUMBER) F(listing, NUMBER) \
     F(removed, NUMBER) F(subscribed, NUMBER) F(error, NUMBER) F(query, FRESH) F(seen_at, NUMBER) \
-    F(listed_at, NUMBER) F(before, FRESH) F(files, POINTER, file)
+    F(listed_at, NUMBER) F(before, FRESH) F(files, POINTER, file) F(note, NUMBER)
 CARRIER(node, NODE)
 
 #define CACHE(F) F(nodes, VALUES, node) F(root, FRESH) F(hooks, FRESH) F(batch, FRESH) \
@@ -258,7 +258,8 @@ CARRIER(cache, CACHE)
 CARRIER(mirror, MIRROR)
 
 #define CLUSTER(F) F(host, FRESH) F(agenda, FRESH) F(session, FRESH) F(mirror, PART, mirror) \
-    F(fresh_until_ms, NUMBER) F(is_stopped, FRESH) F(is_revoked, NUMBER) F(news, FRESH)
+    F(fresh_until_ms, NUMBER) F(awaited_until_ms, NUMBER) F(is_stopped, FRESH) \
+    F(is_revoked, NUMBER) F(news, FRESH)
 CARRIER(cluster, CLUSTER)
 
 static void carry_node_pointer(struct carrier *c, void *pointer)
@@ -272,7 +273,7 @@ static void carry_node_pointer(struct carrier *c, void *pointer)
     F(common, POINTER, inode) F(last_found, POINTER, inode) F(birth, POINTER, birth) \
     F(unborn, BY, carry_unborn) F(locks, QUEUE, lock, file_link) F(was_locked, NUMBER) \
     F(was_glimpsed, NUMBER) F(was_unlinked, NUMBER) F(replays, QUEUE, replay, file_link) \
-    F(untold_removals, NUMBER)
+    F(untold_removals, NUMBER) F(is_on_stage, FRESH)
 CARRIER(file, FILE_FIELDS)
 
 #define PAST(F) F(node, BY, carry_past_node) F(kind, NUMBER) F(zxid, NUMBER) F(path, TEXT) \
@@ -287,7 +288,7 @@ CARRIER(version, VERSION)
     F(mode, NUMBER) F(uid, NUMBER) F(gid, NUMBER) F(version, PART, version) \
     F(value, POINTER, value) F(pins, NUMBER) F(advance, FRESH) F(advances, NUMBER) \
     F(has_moved, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) F(was_read, NUMBER) \
-    F(handles, QUEUE, handle, link) F(draft, POINTER, draft)
+    F(note, NUMBER) F(handles, QUEUE, handle, link) F(draft, POINTER, draft)
 CARRIER(inode, INODE)
 
 #define INODES(F) F(by_id, VALUES, inode) F(last_id, NUMBER)
@@ -392,7 +393,7 @@ CARRIER(drafts, DRAFTS)
 #define QUOTA(F) F(cluster, FRESH) F(reported_bytes, NUMBER) F(grown_bytes, NUMBER)
 CARRIER(quota, QUOTA)
 
-#define STATUS(F) F(link, LINK) F(poller, NUMBER) F(changes_seen, NUMBER) \
+#define STATUS(F) F(link, LINK) F(poller, NUMBER) F(note, NUMBER) F(changes_seen, NUMBER) \
     F(text, BY, carry_status_text) F(transaction, PART, buffer) F(result, PART, buffer) \
     F(result_read, NUMBER) F(has_stages, NUMBER)
 CARRIER(status, STATUS)
@@ -503,7 +504,8 @@ static void carry_keep(struct carrier *c, struct mount *m)
     F(ephemerals, PART, ephemerals) F(drafts, PART, drafts) F(quota, PART, quota) \
     F(handles, PART, handles) F(replays, PART, replay_queue) F(player, FRESH) \
     F(statuses, PART, statuses) F(requests, BY, carry_requests) F(keep, BY, carry_keep) \
-    F(root, FRESH) F(is_attached, NUMBER) F(lease_end, ALARM, NULL) F(trim, FRESH)
+    F(root, FRESH) F(is_attached, NUMBER) F(inherited_ids, NUMBER) F(lease_end, ALARM, NULL) \
+    F(trim, FRESH)
 CARRIER(mount, MOUNT)
 // clang-format on
 

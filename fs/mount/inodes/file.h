@@ -38,6 +38,7 @@ struct file {
     /* Owned by replay/. */
     GQueue replays;
     unsigned untold_removals;
+    bool is_on_stage; /* The helper is raising its events. */
 };
 
 /* Returns the node's file in that role, held. Makes one if need be. */

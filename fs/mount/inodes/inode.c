@@ -1,5 +1,6 @@
 #include "fs/mount/inodes/inode.h"
 
+#include "fs/mount/inodes/notes.h"
 #include "fs/mount/inodes/past.h"
 
 /* stdio sizes its buffers by BLOCK_BYTES, and each buffer of a writer is a round trip. */
@@ -145,6 +146,7 @@ void inode_assign(struct inode **slot, struct inode *held)
 void inode_note_found(struct inode *inode, pid_t thread)
 {
     inode->lookups++;
+    note_inode(inode);
     inode->finder = inode->finder == 0 || inode->finder == thread ? thread : SEVERAL_THREADS;
     inode->file->last_found = inode;
 }
@@ -153,6 +155,7 @@ void inode_forget(struct inode *inode, uint64_t lookups)
 {
     INVARIANT(inode->lookups >= lookups);
     inode_hold(inode)->lookups -= lookups;
+    note_inode(inode);
     inode_release(inode);
 }
 
@@ -225,6 +228,7 @@ void inode_rebind(struct inode *inode, struct file *file)
 {
     leave_file(inode);
     join_file(inode, file);
+    note_inode(inode);
     inode_drop_attributes(inode);
 }
 

@@ -43,6 +43,7 @@ struct inode {
     bool may_miss_a_drop;    /* Its attributes were dropped, perhaps before the kernel had it. */
 
     bool was_read; /* A reader has opened it, so the kernel may have its pages. */
+    uint32_t note; /* Owned by notes.c. */
 
     /* Owned by open/. */
     GQueue handles;

@@ -296,10 +296,8 @@ static void go_on(struct waiter *waiter)
     struct cluster *c = k->cluster;
     bool is_in_step = c->mirror.state == MIRROR_IN_STEP;
 
-    if (is_in_step) {
+    if (is_in_step)
         g_clear_pointer(&k->restored, g_strfreev);
-        c->mirror.cache.doubts_ids = false;
-    }
     review_all(k);
     if (is_shut_out(c))
         k->whole_ns = 0;

@@ -1,5 +1,6 @@
 #include "fs/mount/kernel/attach.h"
 #include "fs/host/proc.h"
+#include "fs/mount/kernel/caretaker.h"
 #include "fs/mount/kernel/device.h"
 #include "fs/mount/kernel/helper.h"
 #include "fs/mount/kernel/operations.h"
@@ -11,6 +12,7 @@
 #include <sys/mount.h>
 #include <sys/sysmacros.h>
 #include <sys/vfs.h>
+#include <xxhash.h>
 
 /* O_PATH asks no daemon, and does not set off an automounter, which may be waiting for us. */
 static int open_mountpoint(const char *mountpoint)
@@ -26,7 +28,7 @@ static int unmount(int fd)
     return name ? unprivileged_unmount(name) : umount2(path, MNT_DETACH);
 }
 
-int attach_prepare(const char *mountpoint)
+int attach_prepare(const char *mountpoint, bool *is_orphan)
 {
     for (;;) {
         int fd = open_mountpoint(mountpoint);
@@ -42,7 +44,11 @@ int attach_prepare(const char *mountpoint)
                 errx(1, "%s: not a directory", mountpoint);
             return fd;
         }
-        if ((errno != ENOTCONN && errno != ECONNABORTED) || unmount(fd) != 0)
+        if (errno != ENOTCONN && errno != ECONNABORTED)
+            err(1, "%s", mountpoint);
+        if (is_orphan && (*is_orphan = caretaker_is_waiting(fd)))
+            return fd;
+        if (unmount(fd) != 0)
             err(1, "%s", mountpoint);
         close(fd);
     }
@@ -110,15 +116,30 @@ static int start_helper(struct daemon *d, int mount)
     int error = is_own_root(d, clone)
                     ? child_start(&d->helper, HELPER_NAME, clone, d->options->foreground)
                     : -ENODEV;
+    d->ledger.head->helpers[0] = d->helper.pid;
     close(clone);
     return error;
+}
+
+/* Binds and watches must not come to show another tree, nor a mount keep flags that are not asked
+ * for any more. */
+static uint64_t purpose_of(const struct options *o)
+{
+    g_autofree char *text = text_format("%s\n%s\n%d %d", o->source, o->logic.root ?: "/",
+                                        o->logic.is_read_only, o->no_exec);
+
+    return XXH3_64bits(text, strlen(text));
 }
 
 static int start_children(struct daemon *d, int mount)
 {
     int error = start_helper(d, mount);
 
-    return error != 0 ? error : guard_start(d->guard, d->device, d->options->foreground);
+    if (error == 0)
+        error = guard_start(d->guard, d->device, d->options->foreground);
+    d->ledger.head->timeout_ms = d->options->timeout_ms;
+    d->ledger.head->purpose = purpose_of(d->options);
+    return error != 0 ? error : caretaker_start(d);
 }
 
 /* These two return a descriptor of the mount. */
@@ -162,6 +183,53 @@ void attach(struct daemon *d, int target)
     }
     close(mount);
     close(target);
+}
+
+static void recover(struct daemon *d, int mount, struct inheritance *inheritance)
+{
+    struct ledger_head *head = d->ledger.head;
+    g_autofree void *copy = NULL;
+    g_autoptr(GArray) notes = ledger_read(&d->ledger, &copy);
+    uint64_t number;
+
+    for (size_t i = LEDGER_HELPERS - 1; i > 0; i--)
+        head->helpers[i] = head->helpers[i - 1];
+    device_open(d, inheritance->fuse_fd);
+    mount_recover(d->mount, notes, ++head->crashes, clock_now_ms() + connect_wait_ms(d->options));
+    device_resume(d, buffer_bytes(&inheritance->calls));
+    /* The caretaker comes last, so that notes which crash a daemon end the mount, and crash no
+     * other. */
+    int error = cached_identity(mount, "", &d->device, &number) ? start_children(d, mount) : -errno;
+    if (error != 0)
+        errx(1, "cannot start the mount's helpers: %s", strerror(-error));
+    log_line("resumed the mount of a daemon that had crashed");
+}
+
+bool attach_to_orphan(struct daemon *d, int mount)
+{
+    struct inheritance inheritance;
+    struct ledger theirs;
+    bool is_adopted =
+        caretaker_take_over(mount, &inheritance) && ledger_adopt(&theirs, inheritance.ledger_fd);
+    bool suits = is_adopted && theirs.head->purpose == purpose_of(d->options);
+
+    if (suits) {
+        ledger_close(&d->ledger);
+        d->ledger = theirs;
+        recover(d, mount, &inheritance);
+    } else {
+        log_line("cannot resume the mount of the daemon that crashed: %s",
+                 is_adopted ? "it had other servers, root, ro or noexec"
+                            : "its caretaker has gone, or is of another version");
+        close(inheritance.fuse_fd);
+        if (is_adopted)
+            ledger_close(&theirs);
+        else
+            close(inheritance.ledger_fd);
+    }
+    buffer_free(&inheritance.calls);
+    close(mount);
+    return suits;
 }
 
 static int open_own_mount(const struct daemon *d)

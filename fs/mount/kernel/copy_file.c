@@ -189,7 +189,6 @@ void copy_file_reopen(struct daemon *d)
 void copy_file_open(struct daemon *d)
 {
     int64_t give_up_ms = clock_now_ms() + PREDECESSOR_WAIT_MS;
-    struct copy_job load = {0};
 
     if (!d->options->logic.keep)
         return;
@@ -199,7 +198,14 @@ void copy_file_open(struct daemon *d)
     for (; !take_lock(d->copy); poll(NULL, 0, LOCK_RETRY_MS))
         if (clock_now_ms() >= give_up_ms)
             errx(1, "%s is in use by another coordfs: give each its own -o state", d->copy->path);
-    run_load(d, &load);
+}
+
+void copy_file_restore(struct daemon *d)
+{
+    struct copy_job load = {0};
+
+    if (d->copy)
+        run_load(d, &load);
     if (load.is_done)
         mount_restore(d->mount, &load.copy);
     buffer_free(&load.copy.rows);

@@ -4,10 +4,11 @@
 
 #include "fs/mount/kernel/daemon.h"
 
-/* Call before the first connection. Gives the mount the copy, if it is sound and is this cluster's.
- * Exits if the state directory is not private, or another mount has the file. */
+/* Exits if the state directory is not private, or another mount has the file. */
 void copy_file_open(struct daemon *d);
-/* For an upgraded daemon, whose mount has its cache already. Both do nothing without -o keep. */
+/* Call before the first connection. Gives the mount the copy, if it is sound and this cluster's. */
+void copy_file_restore(struct daemon *d);
+/* For an upgraded daemon, whose mount has its cache already. These do nothing without -o keep. */
 void copy_file_reopen(struct daemon *d);
 
 void copy_file_load(struct host *host, struct copy_job *load);

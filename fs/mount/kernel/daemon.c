@@ -78,7 +78,8 @@ static void reap(struct daemon *d, void *child)
 
 void daemon_dismiss(struct daemon *d, pid_t child, int socket)
 {
-    INVARIANT(child > 0);
+    if (child == 0)
+        return;
     kill(child, SIGKILL);
     close(socket);
     daemon_run_job(d, reap, GINT_TO_POINTER(child), NULL);

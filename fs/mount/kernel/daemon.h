@@ -6,6 +6,7 @@
 
 #include "fs/host/child.h"
 #include "fs/mount/calls/mount.h"
+#include "fs/mount/kernel/ledger.h"
 #include "fs/mount/kernel/options.h"
 #include "lib/base.h"
 
@@ -19,7 +20,8 @@ struct daemon {
     struct coord_client *client;
     struct mount *mount;
     struct guard *guard;
-    struct child helper;
+    struct child helper, caretaker;
+    struct ledger ledger;
     struct copy_file *copy; /* NULL without -o keep. */
 
     /* Owned by device.c. */
@@ -28,7 +30,6 @@ struct daemon {
     pthread_t answerer;
     _Atomic bool has_answerer;
     const struct fuse_in_header *call; /* The one that libfuse is handling. */
-    struct buffer greeting;            /* The kernel's INIT. */
     GHashTable *lock_waits;            /* Calls without a reply, by their `unique`. */
     bool is_greeting;                  /* The next reply is the one to INIT. */
     uint64_t replies;
@@ -53,7 +54,7 @@ int64_t connect_wait_ms(const struct options *options);
 void client_log_trouble(struct coord_client *client);
 
 /* Returns with the lock, and starts to connect when that is let go. `resume` and `saved_names` are
- * those of client.h. The host's functions and the guard must be filled in. */
+ * those of client.h. The host's functions, the guard and the ledger must be filled in. */
 void daemon_init(struct daemon *d, const struct options *options,
                  const struct coord_identity *resume, const char *saved_names);
 
@@ -71,5 +72,5 @@ void daemon_run_job(struct daemon *d, void (*work)(struct daemon *d, void *data)
 /* Call without the lock. Waits for the jobs that were started, and starts no more. */
 void daemon_finish_jobs(struct daemon *d);
 
-/* Kills a child that an earlier process image started, and closes its socket unless that is -1. */
+/* Kills a child without waiting for it, and closes its socket unless that is -1. */
 void daemon_dismiss(struct daemon *d, pid_t child, int socket);

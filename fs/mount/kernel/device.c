@@ -53,8 +53,6 @@ void device_open(struct daemon *d, int fuse_fd)
 static void process(struct daemon *d, const struct fuse_buf *call)
 {
     d->call = call->mem;
-    if (d->call->opcode == FUSE_INIT)
-        buffer_put(&d->greeting, d->call, d->call->len);
     if (d->call->opcode == FUSE_SETLKW) {
         struct fuse_in_header *copy = g_memdup2(d->call, d->call->len);
         g_hash_table_replace(d->lock_waits, &copy->unique, copy);
@@ -68,6 +66,9 @@ void device_greet(struct daemon *d)
 
     if (fuse_session_receive_buf(d->fuse, &call) <= 0)
         errx(1, "the kernel has not greeted the mount");
+    d->ledger.head->greeting_len = (uint32_t)call.size;
+    INVARIANT(call.size <= sizeof d->ledger.head->greeting);
+    memcpy(d->ledger.head->greeting, call.mem, call.size);
     process(d, &call);
     free(call.mem);
 }
@@ -77,15 +78,13 @@ struct buffer device_unanswered_calls(const struct daemon *d)
     struct buffer calls = {0};
     GHashTableIter waits;
 
-    buffer_put(&calls, d->greeting.at, d->greeting.len);
     g_hash_table_iter_init(&waits, d->lock_waits);
     for (void *call; g_hash_table_iter_next(&waits, NULL, &call);)
         buffer_put(&calls, call, ((struct fuse_in_header *)call)->len);
     return calls;
 }
 
-/* The kernel ignores the second reply to its greeting. */
-void device_repeat(struct daemon *d, struct bytes calls)
+static void repeat(struct daemon *d, struct bytes calls)
 {
     for (struct reader rest = reader_of(calls); reader_has_more(&rest);) {
         uint32_t len;
@@ -94,6 +93,13 @@ void device_repeat(struct daemon *d, struct bytes calls)
         INVARIANT(aligned);
         process(d, &(struct fuse_buf){.size = len, .mem = aligned});
     }
+}
+
+/* libfuse must be greeted first. The kernel ignores the second reply to that. */
+void device_resume(struct daemon *d, struct bytes calls)
+{
+    repeat(d, bytes_of(d->ledger.head->greeting, d->ledger.head->greeting_len));
+    repeat(d, calls);
 }
 
 /* One system call is several requests in a row, and waking from sleep for each costs more than

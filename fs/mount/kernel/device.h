@@ -10,11 +10,11 @@ void device_open(struct daemon *d, int fuse_fd);
 /* Answers the first call of a new file system. */
 void device_greet(struct daemon *d);
 
-/* What another process image must be given to go on: the greeting, and the calls that wait for a
- * lock. The caller frees it. */
+/* The calls that wait for a lock, one after another. The caller frees them. */
 struct buffer device_unanswered_calls(const struct daemon *d);
-/* Takes calls, one after another, that another process image has read. */
-void device_repeat(struct daemon *d, struct bytes calls);
+/* Goes on with a connection that another process image has greeted, and with the calls that it has
+ * read and not answered. */
+void device_resume(struct daemon *d, struct bytes calls);
 
 /* The answerer inherits the caller's signal mask. */
 void device_start_answerer(struct daemon *d);

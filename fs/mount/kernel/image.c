@@ -21,7 +21,9 @@ struct image {
     int fuse_fd;
     struct buffer calls;
     struct guard_handover guard;
+    int ledger_fd;
     pid_t helper;
+    struct child caretaker;
 };
 
 // clang-format off
@@ -37,9 +39,12 @@ CARRIER(options, OPTIONS_FIELDS)
 #define GUARD(F) F(table_fd, NUMBER) F(socket, NUMBER) F(pid, NUMBER)
 CARRIER(guard_handover, GUARD)
 
+#define CHILD(F) F(pid, NUMBER) F(socket, NUMBER)
+CARRIER(child, CHILD)
+
 #define IMAGE(F) F(options, PART, options) F(names, TEXT) F(was_connected, NUMBER) \
     F(asker, NUMBER) F(device, NUMBER) F(fuse_fd, NUMBER) F(calls, PART, buffer) \
-    F(guard, PART, guard_handover) F(helper, NUMBER)
+    F(guard, PART, guard_handover) F(ledger_fd, NUMBER) F(helper, NUMBER) F(caretaker, PART, child)
 CARRIER(image, IMAGE)
 // clang-format on
 
@@ -80,7 +85,9 @@ int image_save(struct daemon *d, pid_t asker)
         .fuse_fd = fuse_session_fd(d->fuse),
         .calls = device_unanswered_calls(d),
         .guard = guard_hand_over(d->guard),
+        .ledger_fd = d->ledger.fd,
         .helper = d->helper.pid,
+        .caretaker = d->caretaker,
     };
     struct coord_identity identity;
     struct carrier c;
@@ -108,12 +115,14 @@ void image_lend(const struct daemon *d, posix_spawn_file_actions_t *trial)
     int table_fd = guard_hand_over(d->guard).table_fd;
 
     posix_spawn_file_actions_adddup2(trial, table_fd, table_fd);
+    posix_spawn_file_actions_adddup2(trial, d->ledger.fd, d->ledger.fd);
 }
 
 void image_bequeath(const struct daemon *d, bool bequeaths)
 {
     struct guard_handover guard = guard_hand_over(d->guard);
-    const int fds[] = {fuse_session_fd(d->fuse), guard.table_fd, guard.socket};
+    const int fds[] = {fuse_session_fd(d->fuse), guard.table_fd, guard.socket, d->ledger.fd,
+                       d->caretaker.socket};
 
     for (size_t i = 0; i < COUNT(fds); i++)
         fcntl(fds[i], F_SETFD, bequeaths ? 0 : FD_CLOEXEC);
@@ -140,8 +149,8 @@ static struct image load(struct daemon *d, struct options *options, int state_fd
     *options = image.options;
     d->device = image.device;
     d->guard = guard_adopt(image.guard.table_fd, -1, 0);
-    if (!d->guard)
-        errx(1, "the table of locks has a version that this program does not know");
+    if (!d->guard || !ledger_adopt(&d->ledger, image.ledger_fd))
+        errx(1, "the daemon's shared memory has a version that this program does not know");
     daemon_init(d, options, &identity, image.names);
     mount_carry(&c, d->mount);
     if (!carrier_finish(&c))
@@ -179,6 +188,7 @@ static void try_cluster(const struct options *o, const char *names)
 
 void image_try(struct daemon *d, struct options *options)
 {
+    d->host.note = NULL; /* The ledger is the daemon's. */
     struct image image = load(d, options, STDIN_FILENO);
 
     if (!attach_is_in_place(d))
@@ -196,14 +206,16 @@ pid_t image_resume(struct daemon *d, struct options *options, int state_fd)
         leave_terminal();
     copy_file_reopen(d);
     device_open(d, image.fuse_fd);
+    d->caretaker = image.caretaker;
     image_bequeath(d, false);
-    /* The old guard watches until the new one exists. */
+    /* The old guard and the old caretaker stay until the new ones exist. */
     int error = attach_children(d);
     if (error != 0)
         errx(1, "cannot start the mount's helpers: %s", strerror(-error));
     daemon_dismiss(d, image.guard.pid, image.guard.socket);
+    daemon_dismiss(d, image.caretaker.pid, image.caretaker.socket);
     daemon_dismiss(d, image.helper, -1);
-    device_repeat(d, buffer_bytes(&image.calls));
+    device_resume(d, buffer_bytes(&image.calls));
     daemon_unlock(d);
     buffer_free(&image.calls);
     free(image.names);

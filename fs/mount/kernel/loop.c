@@ -1,6 +1,7 @@
 #include "fs/mount/kernel/loop.h"
 #include "fs/host/proc.h"
 #include "fs/mount/kernel/attach.h"
+#include "fs/mount/kernel/caretaker.h"
 #include "fs/mount/kernel/copy_file.h"
 #include "fs/mount/kernel/device.h"
 #include "fs/mount/kernel/upgrade.h"
@@ -53,7 +54,7 @@ static bool report_restart(const char *name, int error)
     return error == 0;
 }
 
-/* These two return false if the process has died and cannot be replaced. */
+/* These return false if the process has died and cannot be replaced. */
 
 static bool hear_helper(struct daemon *d)
 {
@@ -77,11 +78,17 @@ static bool hear_guard(struct daemon *d)
     return good;
 }
 
+static bool hear_caretaker(struct daemon *d)
+{
+    child_finish(&d->caretaker);
+    return report_restart("caretaker", caretaker_start(d));
+}
+
 /* The helper's clone keeps the file system alive after umount, so the mount table says when to
  * stop. Returns false after a failure. */
 static bool run(struct daemon *d)
 {
-    enum { TIMER, HELPER, GUARD, SIGNALS, MOUNTS, SOURCES };
+    enum { TIMER, HELPER, GUARD, CARETAKER, SIGNALS, MOUNTS, SOURCES };
     int mounts = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     bool good = true, mounted = proc_is_mounted(d->device);
 
@@ -89,6 +96,7 @@ static bool run(struct daemon *d)
         struct pollfd fds[SOURCES] = {{d->timer_fd, POLLIN, 0},
                                       {d->helper.socket, POLLIN, 0},
                                       {guard_socket(d->guard), POLLIN, 0},
+                                      {d->caretaker.socket, POLLIN, 0},
                                       {signal_fd, POLLIN, 0},
                                       {mounts, POLLPRI, 0}};
 
@@ -98,7 +106,8 @@ static bool run(struct daemon *d)
         if (fds[MOUNTS].revents)
             mounted = proc_is_mounted(d->device);
         daemon_lock(d);
-        good = (!fds[HELPER].revents || hear_helper(d)) && (!fds[GUARD].revents || hear_guard(d));
+        good = (!fds[HELPER].revents || hear_helper(d)) && (!fds[GUARD].revents || hear_guard(d)) &&
+               (!fds[CARETAKER].revents || hear_caretaker(d));
         if (fds[TIMER].revents)
             daemon_take_tick(d);
         daemon_unlock(d);
@@ -138,6 +147,7 @@ int loop_serve(struct daemon *d, void (*usable)(void))
     detach(d);
     /* Ending the session frees its locks, so their holders go first. */
     daemon_lock(d);
+    daemon_dismiss(d, d->caretaker.pid, d->caretaker.socket);
     guard_finish(d->guard);
     mount_hear_news(d->mount);
     daemon_unlock(d);

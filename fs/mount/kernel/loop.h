@@ -1,4 +1,4 @@
-/* loop.h: the mount's main thread. It waits for the timer, the two child processes, signals, and
+/* loop.h: the mount's main thread. It waits for the timer, the child processes, signals, and
  * the mount's disappearance. */
 #pragma once
 

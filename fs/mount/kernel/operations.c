@@ -15,13 +15,17 @@ static void pass(fuse_req_t fuse, fuse_ino_t inode, const struct fuse_file_info 
                  struct call call)
 {
     const struct fuse_ctx *caller = fuse_req_ctx(fuse);
+    const struct daemon *d = fuse_req_userdata(fuse);
 
     call.token = fuse;
     call.caller = (struct caller){caller->pid, caller->uid, caller->gid};
     call.is_replay = is_from_helper(fuse);
     call.inode = inode;
     call.handle = file ? file->fh : 0;
-    mount_call(((struct daemon *)fuse_req_userdata(fuse))->mount, &call);
+    if (ledger_knows_stray(&d->ledger, caller->pid, true) && !call.is_replay)
+        fuse_reply_err(fuse, ENOTCONN);
+    else
+        mount_call(d->mount, &call);
 }
 
 static void on_init(void *daemon, struct fuse_conn_info *connection)

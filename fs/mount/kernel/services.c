@@ -78,6 +78,11 @@ static bool may_unlock(struct host *host)
     return guard_may_unlock(daemon_of(host)->guard);
 }
 
+static uint32_t note(struct host *host, uint32_t old, struct bytes bytes)
+{
+    return ledger_note(&daemon_of(host)->ledger, old, bytes);
+}
+
 const struct host REAL_HOST = {
     .now_ms = now_ms,
     .wall_ns = wall_ns,
@@ -98,6 +103,7 @@ const struct host REAL_HOST = {
     .keep_unsent = unsent_keep,
     .load_copy = copy_file_load,
     .save_copy = copy_file_save,
+    .note = note,
     .send_order = send_order,
     .guard_renew = renew,
     .guard_add_lock = add_lock,

@@ -15,7 +15,8 @@ static bool is_daemon(pid_t process)
 
     return proc_read(process, "status", &status) &&
            g_str_has_prefix(status.text, "Name:\tcoordfs\n") &&
-           proc_value(&status, "\nThreads:", 10) > 1 && proc_value(&status, "\nUid:", 10) == 0 &&
+           proc_value(&status, "\nThreads:", 10) > 1 &&
+           proc_value(&status, "\nUid:", 10) == geteuid() &&
            !(proc_read((pid_t)proc_value(&status, "\nPPid:", 10), "comm", &parents) &&
              strcmp(parents.text, "coordfs\n") == 0);
 }
@@ -48,7 +49,7 @@ static const char *ask(pid_t daemon, int answers)
     const char *failure = NULL;
 
     if (!is_daemon(daemon))
-        failure = "it is not a mount's daemon";
+        failure = "it is not a mount's daemon, or is another user's";
     else if (!takes_the_signal(daemon))
         failure = "it is too old to be upgraded in place: restart that mount";
     else if (pidfd_send_signal(fds[1].fd, UPGRADE_ASK_SIGNAL, NULL, 0) != 0)

@@ -3,5 +3,6 @@
 
 #define UPGRADE_FLAG "--upgrade"
 
-/* Without pids it asks every daemon that has our root directory. Returns the exit status. */
+/* Without pids it asks every daemon that has our user and our root directory. Returns the exit
+ * status. */
 int upgrade_command(char **pids);

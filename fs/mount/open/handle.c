@@ -1,5 +1,7 @@
 #include "fs/mount/open/handle.h"
 
+#include <fcntl.h>
+
 enum { HANDLE_BYTES = 1024, USER_BYTES_MAX = 64 << 20, ROOT_BYTES_MAX = 1 << 30 };
 
 void handles_init(struct handles *table, struct cluster *c)
@@ -108,6 +110,16 @@ struct handle *handle_new(struct handles *table, struct inode *inode, struct dra
     g_hash_table_insert(table->by_id, &handle->opening.id, handle);
     handle_charge(handle, 0);
     return handle;
+}
+
+void handle_revive(struct handles *table, uint64_t id, struct inode *dir,
+                   const struct caller *caller)
+{
+    uint64_t last_id = table->last_id;
+
+    table->last_id = id - 1;
+    handle_new(table, dir, NULL, caller, O_RDONLY);
+    table->last_id = last_id;
 }
 
 struct handle *handle_hold(struct handle *handle)

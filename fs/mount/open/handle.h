@@ -63,6 +63,9 @@ bool handles_have_room(const struct handles *table, uid_t uid, size_t bytes);
 struct handle *handle_new(struct handles *table, struct inode *inode, struct draft *draft,
                           const struct caller *caller, int flags);
 
+/* Makes the handle of a directory that was opened before a crash. */
+void handle_revive(struct handles *table, uint64_t id, struct inode *dir,
+                   const struct caller *caller);
 /* Both take NULL. The last release ends the handle's locks and, for @held, removes the file. */
 struct handle *handle_hold(struct handle *handle);
 void handle_release(struct handle *handle);

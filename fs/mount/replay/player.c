@@ -1,4 +1,5 @@
 #include "fs/mount/replay/player.h"
+#include "fs/mount/inodes/notes.h"
 
 /* The kernel gives ESTALE when the helper's lookup races with another's for a directory's entry. */
 enum { ATTEMPTS_MAX = 100 };
@@ -29,9 +30,19 @@ void player_init(struct player *p, struct replay_queue *queue, struct inode *roo
     g_array_set_clear_func(p->script, clear_cue);
 }
 
+static void set_on_stage(const struct inode *inode, bool is_on_stage)
+{
+    if (!inode)
+        return;
+    inode->file->is_on_stage = is_on_stage;
+    note_node(inode->file->cluster, inode->file->node);
+}
+
 static void end_script(struct player *p)
 {
     g_array_set_size(p->script, 0);
+    set_on_stage(p->actor, false);
+    set_on_stage(p->victim, false);
     inode_assign(&p->actor, NULL);
     inode_assign(&p->victim, NULL);
 }
@@ -233,6 +244,8 @@ struct inode *player_commit(struct player *p)
         return NULL;
     enum replay_kind kind = replay->kind;
 
+    set_on_stage(p->actor, true);
+    set_on_stage(p->victim, true);
     replays_remove(p->queue, replay);
     replays_remove_echo(p->queue, kind, p->actor);
     replays_remove_echo(p->queue, REPLAY_REMOVE, p->victim);

@@ -1,4 +1,5 @@
 #include "fs/mount/replay/queue.h"
+#include "fs/mount/inodes/notes.h"
 
 static unsigned hash_site(const void *key)
 {
@@ -135,6 +136,7 @@ void replay_set_victim(struct replay *replay, struct file *victim)
 {
     if (replay->victim) {
         replay->victim->untold_removals--;
+        note_node(replay->victim->cluster, replay->victim->node);
         file_release(replay->victim);
     }
     replay->victim = file_hold(victim);
@@ -154,6 +156,7 @@ void replays_remove(struct replay_queue *q, struct replay *replay)
     site_set(q, &replay->from, NULL, NULL);
     site_set(q, &replay->to, NULL, NULL);
     replay_set_victim(replay, NULL);
+    note_node(replay->file->cluster, replay->file->node);
     file_release(replay->file);
     g_free(replay);
 }
