@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # However a mount ends, the real files under its mount point are never touched,
-# and nothing of it stays behind.
+# and nothing of it stays behind. Watchers are told, and no draft is lost.
 
 load ../helpers
 
@@ -36,6 +36,7 @@ end_mount_by() {
     cluster start m2 -o session_timeout=2
     daemon=$(cluster pid m2)
     record_events "$under"
+    EVENTS=told record_events --event unmount "$under"
     background churn "$A"
     eventually has_lines events 30
     for step; do
@@ -50,6 +51,7 @@ end_mount_by() {
     eventually has_no_process "$daemon"
 
     run ! findmnt "$point"
+    eventually grep -q UNMOUNT told
     EVENTS=real assert_events "$under"
     assert_equal "$(cat "$under/kept" "$under/directory/kept")" $'real\nreal'
 }
@@ -80,4 +82,21 @@ end_mount_by() {
 
 @test "kill -9 of the helpers, then of the daemon, then umount -l" {
     end_mount_by kill-helpers kill-daemon lazy-umount
+}
+
+@test "an open draft is saved and not published, and its writer gets an error" {
+    put "$A/f" old
+    for ending in 'umount --lazy "$CLUSTER_DIR/m2"' 'cluster kill -TERM m2'; do
+        cluster start m2
+        daemon=$(cluster pid m2)
+        start_calls open "$B/f" wronly,trunc write "draft of $daemon" pause close
+        eval "$ending"
+        eventually has_ended "$daemon"
+        finish_calls $! || :
+        assert_holds said 'close: ENOTCONN'
+        saved=$(grep -rlx "draft of $daemon" "$CLUSTER_DIR/m2.unsent")
+        grep -qF "$saved" "$CLUSTER_DIR/m2.log"
+        sync "$A"
+        assert_holds "$A/f" old
+    done
 }
