@@ -66,13 +66,16 @@ EOF
     answers_come_from b c
 }
 
-@test "a slow start, a graceful stop, a mount's restart and an outage of the cluster fail no request" {
+@test "a slow start, a graceful stop, a mount's upgrade or restart and an outage of the cluster fail no request" {
     back_end d "$B"
     eventually grep -q 'not listed' d.err
     answers_come_from b c
     is_absent "$B/web/d"
     touch d.ready
     answers_come_from d
+
+    cluster upgrade m1 m2 # Those of nginx and of two back ends. The next step needs both to go on.
+    answers_come_from b c d
 
     signal TERM b
     eventually routes_to c d

@@ -87,15 +87,18 @@ drop_packets_to() {
     put mnt/f x
 }
 
-@test "while DNS is down a mount keeps its lock through a failover, and servers meet again" {
+@test "while DNS is down a mount keeps its lock through an upgrade and a failover, and servers meet again" {
     serve_three
     eventually verb status "$NAMES"
     start_mount n1.test:7100
+    daemon=$!
     eventually is_mounted
     session=$(status_of mnt session)
     join_lock_queue mnt/lock holder
     holder=$!
     rm zone
+    coordfs --upgrade $daemon
+    eventually is_mounted
     id=$(status_of mnt server | cut -c 2)
     kill -KILL "${PIDS[id]}"
     put mnt/f x
