@@ -7,6 +7,7 @@ set -euo pipefail
 
 read -ra workloads <<<"${WORKLOADS:-register log queue lock group paths sqlite}"
 readonly CLIENT_MOUNTS=(m1 m2 m3 m1)
+CLIENT_LAUNCHER=()
 PROJECT=$PWD
 BUILD=$(realpath "$BUILD")
 export COORD_BIN=$BUILD/bin CLUSTER_DIR=$TMPDIR/cluster LC_ALL=C
@@ -41,9 +42,10 @@ judge() (
 # A client that loses a lock is killed by its mount, and comes back as a new one.
 keep_client_running() {
     local status
-    until "$BUILD/tests/chaos/client" "$1" "$2" "$TICK_MS" >>"$1.history"; do
+    until "${CLIENT_LAUNCHER[@]}" "$BUILD/tests/chaos/client" "$1" "$2" "$TICK_MS" >>"$1.history"; do
         status=$?
         [[ $1 =~ ^(lock|paths|sqlite)$ && ($status == 137 || $status == 143) ]] || return "$status"
+        echo "$1" >>"$TMPDIR/killed-clients"
     done
 } 2> >(grep -vE 'Killed|Terminated' >&2)
 
