@@ -66,7 +66,7 @@ deb: ## Build a Debian package into build/.
 	@contrib/packaging/make-deb $(BUILD)/deb $(VERSION) $(BUILD)
 
 test-install: deb ## Run a TLS cluster from a fresh clone, from its package, and under systemd.
-	@contrib/install-deps run test containers
+	@contrib/install-deps run test containers monitoring
 	@$(SUBMAKE) $(BUILD)/debian
 	@BUILD=$(BUILD) SUITE_SECONDS=900 tests/run tests/install/*/*.bats
 

@@ -182,7 +182,87 @@ assert_unmounted() {
     eventually property_is one coordfs@coord NRestarts 1
     eventually reads one "$FILE" kept
     assert_equal "$(on one grep -c ' /coord ' /proc/self/mountinfo)" 1
-    eventually eval '(($(on one pgrep --count "^coord(fs|-)") == 3))' # The daemon and its two helpers.
+    eventually eval '(($(on one pgrep --count "^coord(fs|-)") == 4))' # The daemon and its children.
+}
+
+# Prometheus, on `one`, finds its targets in $FILE. Within the test only inotify can tell it of them.
+start_prometheus() {
+    cp "$(command -v prometheus)" "$(root_of one)/root"
+    write_on one /root/prometheus.yml "scrape_configs:
+- {job_name: web, scrape_interval: 1h, file_sd_configs: [{files: [$FILE/*.json], refresh_interval: 1h}]}"
+    on one systemd-run --collect --unit prometheus --working-directory /root \
+        /root/prometheus --config.file prometheus.yml --web.listen-address 127.0.0.1:9090
+}
+
+prometheus_has_target() {
+    [[ $(ip netns exec one curl -fs --noproxy '*' 127.0.0.1:9090/api/v1/targets |
+        jq --raw-output '.data.activeTargets[].labels.instance') == "$1" ]]
+}
+
+# A container on `one`, made as runc makes one. Of the mount it has only $FILE, at /srv. It copies
+# the targets to /root/seen at each event.
+start_container() {
+    write_on one /root/container "set -e
+mount --bind / /mnt
+mount --bind -o ro $FILE /mnt/srv
+mount -t proc proc /mnt/proc
+cd /mnt
+pivot_root . mnt
+umount --lazy /mnt
+exec coord watch /srv -- cp /srv/web.json /root/seen"
+    on one systemd-run --collect --unit container unshare --mount --pid --fork --kill-child sh /root/container
+}
+
+# set_target PORT, on another machine.
+set_target() {
+    write_on two "$FILE/web.json" "[{\"targets\": [\"127.0.0.1:$1\"]}]"
+}
+
+assert_both_follow() {
+    eventually prometheus_has_target "127.0.0.1:$1"
+    eventually on one grep -qs ":$1" /root/seen
+}
+
+# The command of the manual's section "Upgrade".
+upgrade_as_the_manual_says() {
+    cp "$PACKAGE" "$(root_of "$1")/root"
+    awk '/^## Upgrade/ { found = 1 } found && /^```sh/ { inside = 1; next } inside && /^```/ { exit } inside' \
+        "$PROJECT/docs/operations.md" | on "$1" env --chdir /root sh
+}
+
+runs_installed() {
+    on one test "/proc/$(property one "$1" MainPID)/exe" -ef "/usr/bin/${1%@*}"
+}
+
+@test "Prometheus and a container follow changes across a package upgrade, a reload and a crash" {
+    on two mkdir "$FILE"
+    set_target 1
+    on one sync /coord
+    start_prometheus
+    start_container
+    assert_both_follow 1
+
+    daemon=$(property one coordfs@coord MainPID)
+    session=$(session_of one)
+    upgrade_as_the_manual_says one
+    runs_installed coordd
+    runs_installed coordfs@coord
+    set_target 2
+    assert_both_follow 2
+    install_package one
+    refute runs_installed coordfs@coord
+    on one systemctl reload coordfs@coord
+    runs_installed coordfs@coord
+    assert_equal "$(property one coordfs@coord MainPID) $(session_of one)" "$daemon $session"
+
+    on one kill -STOP "$daemon" # So that only its successor can tell of the next change.
+    set_target 3
+    kill_main_process one coordfs@coord
+    assert_both_follow 3
+    set_target 4
+    assert_both_follow 4
+    on one systemctl stop prometheus
+    on one systemctl kill --signal KILL container
 }
 
 @test "stopping leaves no process, mount or session, even while the mount is in use" {
@@ -197,7 +277,7 @@ assert_unmounted() {
 
 @test "stopping just after a crash leaves no dead mount" {
     on one sh -c 'systemctl kill --kill-whom main --signal KILL coordfs@coord && systemctl stop coordfs@coord'
-    has_no_process one '^coord(fs|-)'
+    eventually has_no_process one '^coord(fs|-)'
     assert_unmounted one
 }
 
