@@ -316,6 +316,32 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
 PYTHON
 }
 
+@test "hosts that take turns by mkdir get no error but EEXIST" {
+    for top in "$A" "$B" "$B" "$C"; do
+        background python3 -c 'import os, sys
+for _ in range(1500):
+    try:
+        os.mkdir(sys.argv[1])
+    except FileExistsError:
+        continue
+    os.rmdir(sys.argv[1])' "$top/turn"
+    done
+    wait_for "${BACKGROUND_PIDS[@]}"
+}
+
+@test "no change fails because another host keeps replacing the file" {
+    echo old >"$A/f"
+    sync "$B"
+    background bash -c 'while seq 100 >"$0.next"; do mv "$0.next" "$0"; done' "$A/f"
+    python3 - "$B/f" <<'PYTHON'
+import os, sys
+for turn in range(100):
+    os.truncate(sys.argv[1], turn % 2)
+    os.utime(sys.argv[1])
+    os.chmod(sys.argv[1], 0o600)
+PYTHON
+}
+
 @test "reading may trail, so a known file or a missing name needs no server" {
     echo old >"$A/f"
     let_b_trail

@@ -95,7 +95,7 @@ bool drop_privileges(struct request *r, struct file *file)
 
 static void on_truncated(struct request *r, const struct coord_result *result)
 {
-    if (result->error == -COORD_ECHANGED) {
+    if (result->error == -COORD_ECHANGED || (result->error == -ENOENT && r->file->node->removed)) {
         r->step(r);
     } else if (result->error != 0) {
         request_reply(r, result->error);
@@ -115,6 +115,10 @@ static void truncate_by_name(struct request *r, size_t size)
 
     if (!path_confirm(r) || !drop_privileges(r, r->file))
         return;
+    if (node->removed) { /* Since the path named it. */
+        reply_changed(r);
+        return;
+    }
     if (size > 0) {
         if (!request_await(r, mirror_fetch(&r->mount->cluster.mirror, node)))
             return;

@@ -71,6 +71,13 @@ void route_clear(struct route *route)
     g_clear_pointer(&route->hops, g_array_unref);
 }
 
+void route_drop_name(struct route *route, uint64_t dir, uint64_t hash)
+{
+    for (unsigned i = route_length(route); i-- > 0;)
+        if (route_hop(route, i)->dir == dir && route_hop(route, i)->name_hash == hash)
+            g_array_remove_index(route->hops, i);
+}
+
 bool route_passes(const struct route *route, uint64_t node)
 {
     for (unsigned i = 0; i < route_length(route); i++)

@@ -33,6 +33,8 @@ void route_add(struct route *route, const struct node *node);
 /* Moves all of the second route's hops to the end of the first. */
 void route_join(struct route *route, struct route *more);
 void route_clear(struct route *route);
+/* Removes the hops that went through that name in that directory. */
+void route_drop_name(struct route *route, uint64_t dir, uint64_t hash);
 
 static inline unsigned route_length(const struct route *route)
 {
