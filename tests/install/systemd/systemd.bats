@@ -223,11 +223,13 @@ assert_both_follow() {
     eventually on one grep -qs ":$1" /root/seen
 }
 
-# The command of the manual's section "Upgrade".
+# Gives the machine the package under a higher version, and runs the manual's command for an upgrade.
 upgrade_as_the_manual_says() {
-    cp "$PACKAGE" "$(root_of "$1")/root"
-    awk '/^## Upgrade/ { found = 1 } found && /^```sh/ { inside = 1; next } inside && /^```/ { exit } inside' \
-        "$PROJECT/docs/operations.md" | on "$1" env --chdir /root sh
+    dpkg-deb --raw-extract "$PACKAGE" next
+    sed -i '/^Version:/s/$/+next/' next/DEBIAN/control
+    dpkg-deb --build -Znone next "$(root_of "$1")/root"
+    on "$1" env --chdir /root sh -c "$(awk '/^## Upgrade/ { found = 1 }
+        found && /^```sh/ { inside = 1; next } inside && /^```/ { exit } inside' "$PROJECT/docs/operations.md")"
 }
 
 runs_installed() {
