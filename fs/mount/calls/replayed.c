@@ -7,6 +7,9 @@ static struct reply reply_about(const struct request *r, enum reply_kind kind, s
 {
     bool may_be_kept = r->call.kind == CALL_LOOKUP || r->call.kind == CALL_GETATTR;
 
+    /* The kernel may have the new size already, and after a drop it ignores the old one. */
+    if (inode->advance)
+        inode_drop_attributes(inode);
     inode->lookups += kind == REPLY_ENTRY || kind == REPLY_CREATED;
     note_inode(inode);
     return (struct reply){kind,
