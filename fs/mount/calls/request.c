@@ -249,9 +249,21 @@ bool request_may_read(struct request *r)
            (!options->fresh_reads || request_catch_up(r));
 }
 
+/* A call that waited for the guard would outlive its killed caller, and take effect without the
+ * lock. */
+bool request_may_edit(struct request *r)
+{
+    struct host *host = request_host(r);
+
+    if (!host->guard_is_stopping(host) || !locks_cover(&r->mount->locks, r->call.caller.thread))
+        return request_may_go_on(r);
+    request_reply(r, -EHOSTDOWN);
+    return false;
+}
+
 bool request_may_write(struct request *r)
 {
-    if (!request_may_go_on(r) || !is_in_touch(r))
+    if (!request_may_edit(r) || !is_in_touch(r))
         return false;
     if (r->lock_losses == r->mount->locks.losses)
         return true;

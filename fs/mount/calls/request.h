@@ -97,9 +97,10 @@ void request_wait_for_news(struct request *r);
 /* Takes what mirror_list() or mirror_fetch() returned; true if that was 0. */
 bool request_await(struct request *r, int mirror_result);
 
-/* Whether the mount may do anything, answer from its cache, or start a change. */
+/* Whether the request may do anything at all, read the cache, change a draft, or start a commit. */
 bool request_may_go_on(struct request *r);
 bool request_may_read(struct request *r);
+bool request_may_edit(struct request *r);
 bool request_may_write(struct request *r);
 
 /* True once all that was committed before this request came has reached the cache. */

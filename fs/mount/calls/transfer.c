@@ -86,7 +86,7 @@ static bool may_change(struct request *r, struct draft *draft)
     else if (draft_is_publishing(draft))
         request_wait(r, &draft->ended);
     else
-        return request_may_go_on(r) && drop_privileges(r, r->file);
+        return request_may_edit(r) && drop_privileges(r, r->file);
     return false;
 }
 
