@@ -36,9 +36,10 @@ bool room_lets_open(struct request *r, const struct file *file)
         return true;
     if (!await_room(r, node_to_ask_about(file)))
         return false;
-    if (r->room.is_read_only)
-        request_reply(r, -EACCES);
-    return !r->room.is_read_only;
+    if (!r->room.is_read_only)
+        return true;
+    request_reply(r, -EACCES);
+    return false;
 }
 
 /* What this host's other drafts will add to the directory. */
