@@ -77,7 +77,9 @@ static void on_result(void *context, const struct coord_result *result)
     } else if (may_try_again(draft, result->error)) {
         waiter_wake(&draft->waiter);
     } else {
-        draft_give_up(draft, result->error);
+        bool name_is_taken = result->error == -COORD_ECHANGED && draft->inode->file->birth;
+
+        draft_give_up(draft, name_is_taken ? -EEXIST : result->error);
     }
 }
 
