@@ -237,6 +237,24 @@ else:
     open("closed", "w").close()'
 }
 
+@test "what is written to a file that was moved out of sight during an outage is not lost" {
+    mkdir "$A/from" "$A/to"
+    echo old >"$A/from/rewritten"
+    echo old >"$A/from/appended"
+    settle
+    exec 7>"$B/from/rewritten" 8>>"$B/from/appended"
+    echo new >&7
+    cluster cut m2
+    eventually eval '! grep -qx state=connected "$B/@status"'
+    mv "$A"/from/* "$A/to" 7>&- 8>&-
+    cluster heal
+    eventually lists "$B/from"
+    echo more >&8
+    exec 7>&- 8>&-
+    eventually has "$A/to/rewritten" new
+    eventually has "$A/to/appended" $'old\nmore'
+}
+
 @test "a helper's death discards nothing, whether it wrote or not" {
     for shell in "${SHELLS[@]}"; do
         for helper in 'yes | head -n 1 >/dev/null' 'sleep 600 & kill -KILL $!; wait' \

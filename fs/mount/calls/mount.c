@@ -206,6 +206,7 @@ static void on_connected(void *context)
 
     if (m->is_attached)
         log_line("connected to %s", cluster_status(&m->cluster)->server);
+    handles_follow_files(&m->handles);
     mirror_connected(&m->cluster.mirror);
     locks_connected(&m->locks);
     births_connected(&m->births);

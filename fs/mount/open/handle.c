@@ -86,6 +86,20 @@ void handles_changed(const struct node *node)
                 handle_charge(link->data, 0);
 }
 
+static void follow_file(void *id, void *handle, void *mirror)
+{
+    const struct file *file = ((struct handle *)handle)->inode->file;
+
+    (void)id;
+    if (file->role == ROLE_NODE && file_has_versions(file) && !file->birth && !file->past)
+        mirror_follow(mirror, file->node);
+}
+
+void handles_follow_files(const struct handles *table)
+{
+    g_hash_table_foreach(table->by_id, follow_file, &table->cluster->mirror);
+}
+
 struct handle *handle_new(struct handles *table, struct inode *inode, struct draft *draft,
                           const struct caller *caller, int flags)
 {

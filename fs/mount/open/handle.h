@@ -82,6 +82,10 @@ void handle_charge(struct handle *handle, size_t more);
 /* The node has changed, so its old versions are now its readers' alone. */
 void handles_changed(const struct node *node);
 
+/* Has the mirror ask about each open file itself when it catches up. From the listings alone, a
+ * file that has moved to a directory that this host does not follow would seem to be removed. */
+void handles_follow_files(const struct handles *table);
+
 /* The handle was opened by that route, from the cache. Takes over the route's hops. */
 void handle_await_confirmation(struct handle *handle, struct route *route);
 
