@@ -1,7 +1,7 @@
-/* child.h: the processes that work for a mount: the replay helper, the guard and the caretaker.
- * Each is this program again, without the daemon's FUSE descriptor: else, after `kill -9` of the
- * daemon, one that was in a call on the mount would keep the connection open and wait for itself.
- */
+/* child.h: starts and ends the processes that work for a mount, such as the replay helper and the
+ * guard. Each runs this same program, but without the FUSE descriptor. With it, a child that was in
+ * a call on the mount when the daemon died would keep the connection open, and wait forever for an
+ * answer. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,13 +15,14 @@ struct child {
     int socket;
 };
 
-/* `name` becomes its argv[0]. Returns 0 or a negative errno. */
+/* Starts a child with `name` as its argv[0]. Returns 0 or a negative errno. */
 int child_start(struct child *child, const char *name, int given_fd, bool foreground);
 
 /* Closes the socket, which tells the child to finish, and waits for it. */
 void child_finish(struct child *child);
 
-/* In the child: takes its name, and leaves it to the daemon to say when to stop. */
+/* In the child: sets the process's name and log, and ignores the signals that end a job. Only the
+ * daemon tells the child to stop. */
 void child_begin(char **argv);
 
 /* Lets go of the standard descriptors, and logs to syslog from now on. */
