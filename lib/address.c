@@ -1,3 +1,4 @@
+/* address.c: parses the addresses of servers: HOST:PORT, or the path of a socket. */
 #include "lib/address.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* base.c: the log, failed invariants, and the clocks. */
 #include "lib/base.h"
 
 #include <errno.h>

@@ -1,3 +1,4 @@
+/* bytes.c: grows, shortens and frees the buffers of <coord/bytes.h>. */
 #include <coord/bytes.h>
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* config.c: parses the config file, and refuses values that were probably not meant as typed. */
 #include "lib/config.h"
 
 #include "lib/base.h"

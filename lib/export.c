@@ -1,3 +1,4 @@
+/* export.c: writes nodes as local files, and removes them all again if one fails. */
 #include "lib/export.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* lines.c: splits text files into lines, and trims what editors and web pages add. */
 #include "lib/lines.h"
 
 #include "lib/base.h"

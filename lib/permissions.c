@@ -1,3 +1,4 @@
+/* permissions.c: a local disk's rules for permission bits, the sticky bit and the set-id bits. */
 #include <coord/node.h>
 #include <coord/permissions.h>
 

@@ -1,3 +1,4 @@
+/* progress.c: draws and clears the line of progress on a terminal. */
 #include "lib/progress.h"
 
 #include "lib/base.h"

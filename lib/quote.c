@@ -1,3 +1,4 @@
+/* quote.c: prints users' bytes with escapes, as text or as JSON. */
 #include "lib/quote.h"
 
 #include <ctype.h>

@@ -1,3 +1,4 @@
+/* text.c: formats strings, and parses numbers, sizes and durations. */
 #include "lib/text.h"
 
 #include "lib/base.h"

@@ -24,7 +24,7 @@ struct coord_stat {
     uint64_t pzxid;        /* The last change of its list of children. */
     uint64_t rewrite_zxid; /* The last change of its data that was not an append. */
     uint64_t owner;        /* An ephemeral's session. */
-    uint64_t ttl_ms;       /* Of a COORD_TIMED node. Results under the first rules leave it 0. */
+    uint64_t ttl_ms; /* A COORD_TIMED node's time to live. 0 in results under the first rules. */
     int64_t birth_ns, atime_ns, mtime_ns, ctime_ns; /* Reading does not move atime. */
     uint32_t version, cversion; /* Count the changes of its data, and of its list of children. */
     uint32_t size, children, subdirectories;

@@ -29,7 +29,7 @@ struct coord_moment {
  * unless it names a zone. */
 bool coord_moment_parse(const char *text, struct coord_moment *moment);
 
-/* Each kind says what its coord_answer holds. `zxid` is that of the moment, except for LOG. */
+/* Each kind says what its coord_answer has. `zxid` is that of the moment, except for LOG. */
 enum coord_past_kind {
     COORD_PAST_MOMENT, /* Nothing else. */
     COORD_PAST_STAT,   /* The node without data. `text` is its path below the tree's root. */
@@ -47,8 +47,9 @@ enum coord_past_kind {
     COORD_PAST_KINDS,
 };
 
-/* The subject is whatever was at the path that `path` below node `at` has now. The caller is judged
- * by the owners and modes of that moment, from the tree's root down. */
+/* `path` below node `at` is turned into a path from the root as the tree is now, and the query is
+ * about whatever had that path at the moment. The caller is judged by the owners and modes of that
+ * moment, from the root down. */
 struct coord_past_query {
     uint8_t kind;
     uint64_t at;
@@ -63,7 +64,7 @@ void coord_past_query_encode(struct buffer *out, const struct coord_past_query *
 /* The query borrows from the input. Returns 0 or -EBADMSG. */
 int coord_past_query_decode(struct bytes input, struct coord_past_query *query);
 
-/* All zeroes is nobody known. */
+/* Who made a commit. All zeroes if that is not known. */
 struct coord_author {
     bool has_uid; /* ZooKeeper's clients have none. */
     uint32_t uid;

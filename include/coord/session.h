@@ -25,14 +25,14 @@ struct coord_key {
     /* `error` and `has_changed` last until a connection opens again. */
     int error;        /* -EKEYREVOKED, or -ENOKEY if the cluster did not issue it. */
     bool has_changed; /* The key's rights have changed, so the next two fields are out of date. */
-    bool is_limited;  /* It may not read and write everything. */
+    bool is_limited;  /* The key may not read and write everything. */
     uint64_t zxid;    /* The last change of its rights, which ends its connections. */
 };
 
 struct coord_status {
     enum coord_state state;
     uint64_t session;       /* 0 until the first one opens. */
-    const char *server;     /* Its address, or "". */
+    const char *server;     /* The connected server's address, or "". */
     uint64_t zxid;          /* All events up to this one have been delivered. */
     int64_t lease_until_ms; /* On the driver's clock. 0 without a session. */
     uint32_t timeout_ms;

@@ -83,7 +83,7 @@ enum coord_op_flag {
     COORD_IF_VERSION = 1 << 0,
     COORD_IF_MZXID = 1 << 1,
     COORD_IF_ID = 1 << 2,    /* The path leads to node `id`. */
-    COORD_IF_OWNED = 1 << 3, /* It is an ephemeral of this session. */
+    COORD_IF_OWNED = 1 << 3, /* The node is an ephemeral of this session. */
     /* `fence` is that of a present holder of the node's lock. */
     COORD_IF_FENCE = 1 << 4,
     COORD_IF_ABSENT = 1 << 5, /* CHECK: -EEXIST if the path exists. */
@@ -208,7 +208,7 @@ struct coord_txn {
 };
 
 struct coord_op_result {
-    struct coord_stat stat; /* Of the subject, afterwards. Zeroes if it is gone. */
+    struct coord_stat stat; /* The subject after the operation. Zeroes if it is gone. */
     struct bytes name;      /* CREATE: the final name. */
     /* The operation says which member is in use. */
     union {
@@ -234,7 +234,7 @@ void coord_result_encode(struct buffer *out, const struct coord_result *result);
 int coord_txn_decode(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
 int coord_result_decode(struct bytes input, struct buffer *scratch, struct coord_result *result);
 
-/* The same, with up to COORD_ZK_TXN_OPS_MAX operations. */
+/* As the two above, but with up to COORD_ZK_TXN_OPS_MAX operations. */
 int coord_txn_decode_large(struct bytes input, struct buffer *scratch, struct coord_txn *txn);
 int coord_result_decode_large(struct bytes input, struct buffer *scratch,
                               struct coord_result *result);

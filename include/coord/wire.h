@@ -11,7 +11,7 @@ enum {
     WIRE_VERSION_FIRST = 1,
     WIRE_VERSION = 2,
     WIRE_FRAME_BYTES_MAX = COORD_TXN_BYTES_MAX + (64 << 10),
-    WIRE_TEXT_BYTES_MAX = COORD_ADDRESS_BYTES_MAX, /* Of a host or an address. */
+    WIRE_TEXT_BYTES_MAX = COORD_ADDRESS_BYTES_MAX, /* A host's name, or an address. */
     /* A client sends no further transaction while this many, or this much, have no result. */
     WIRE_WINDOW_TXNS = 1024,
     WIRE_WINDOW_BYTES = 1 << 20,

@@ -1,5 +1,5 @@
-/* extras.c: a tag's lowest bit on the wire tells bytes from a number, so that any value can be
- * skipped. */
+/* extras.c: encodes and decodes a struct's optional fields, each after its tag. A tag's lowest bit
+ * on the wire tells bytes from a number, so that any value can be skipped. */
 #include "lib/codec/extras.h"
 
 #include "lib/codec/varint.h"

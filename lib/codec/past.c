@@ -1,4 +1,4 @@
-/* past.h's types on the wire. */
+/* past.c: the queries and changes of <coord/past.h> on the wire. */
 #include <coord/past.h>
 #include <coord/wire.h>
 

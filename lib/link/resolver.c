@@ -1,3 +1,5 @@
+/* resolver.c: looks up a hub's host names on threads of their own, and keeps the last good
+ * answers. */
 #include "lib/link/resolver.h"
 
 #include "lib/base.h"

@@ -1,3 +1,5 @@
+/* servers.c: the list of servers that a session dials: those given to it, and the members that the
+ * cluster names. */
 #include "lib/session/servers.h"
 
 #include "lib/base.h"

@@ -9,7 +9,7 @@ struct session_server {
 };
 
 struct session_servers {
-    struct session_server at[2 * COORD_SERVERS_MAX]; /* Those given, and those learnt. */
+    struct session_server at[2 * COORD_SERVERS_MAX]; /* Servers given, and members learnt of. */
     size_t count, turn;
 };
 

@@ -1,3 +1,5 @@
+/* database.c: opens a SQLite file, checks its kind and format, and turns SQLite's errors into
+ * ours. */
 #include "lib/sqlite/database.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* pacing.c: a SQLite VFS that syncs a file after every few megabytes written to it. */
 #include "lib/sqlite/pacing.h"
 
 #include <pthread.h>

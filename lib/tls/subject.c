@@ -1,3 +1,4 @@
+/* subject.c: reads a key's name and lineage from its certificate's subject. */
 #include "lib/tls/subject.h"
 
 #include "lib/text.h"

@@ -1,3 +1,4 @@
+/* certificates.c: makes keys and certificates with mbedTLS, and saves and loads them. */
 #include "server/admin/certificates.h"
 
 #include "lib/base.h"

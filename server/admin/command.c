@@ -1,3 +1,4 @@
+/* command.c: parses a verb's flags and operands, and fills in the rest from the config file. */
 #include "server/admin/command.h"
 
 #include "lib/base.h"

@@ -47,7 +47,7 @@ struct survey {
 /* Asks all of the command's servers at once. */
 void console_survey(struct console *c, struct survey *survey);
 
-/* The same, and then also asks the members that the command did not name. */
+/* As console_survey(), and then also asks the members that the command did not name. */
 void console_survey_members(struct console *c, struct survey *survey);
 
 /* Connects to the leader, or else to any server that serves unless `needs_leader`. Waits through

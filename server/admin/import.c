@@ -21,7 +21,7 @@ enum {
     BATCH_BYTES = 256 << 10,
     SENDINGS_MAX = 5,
     COMPARISONS_MAX = 3,
-    NAMED_MAX = 20, /* Of each kind of node that is left out. */
+    NAMED_MAX = 20, /* How many left-out nodes of each kind are named in the log. */
 };
 
 struct import {

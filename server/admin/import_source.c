@@ -1,3 +1,5 @@
+/* import_source.c: walks a live ZooKeeper's tree breadth first, asking for each node's data, ACL
+ * and children. */
 #include "server/admin/import_source.h"
 
 #include "lib/base.h"

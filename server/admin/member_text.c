@@ -1,3 +1,4 @@
+/* member_text.c: parses members as --cluster and `coordd member add` give them. */
 #include "server/admin/member_text.h"
 
 #include "lib/address.h"

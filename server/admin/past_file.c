@@ -1,3 +1,5 @@
+/* past_file.c: saves the history in a backup, and reads it back from there or from a server's
+ * directory. */
 #include "server/admin/past_file.h"
 
 #include "lib/base.h"

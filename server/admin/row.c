@@ -1,3 +1,4 @@
+/* row.c: prints the fields of one row of a list, as words or as JSON. */
 #include "server/admin/row.h"
 
 #include "lib/quote.h"

@@ -1,3 +1,4 @@
+/* salvage.c: rebuilds the tree from a stopped server's checkpoint and log, for `coordd restore`. */
 #include "server/admin/salvage.h"
 
 #include "lib/base.h"

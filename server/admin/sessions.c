@@ -11,7 +11,7 @@
 enum { DECIMAL = 10, HEXADECIMAL = 16 };
 
 struct session_list {
-    GArray *sessions;    /* Of struct wire_session, in the order of their ids. */
+    GArray *sessions;    /* struct wire_session, in the order of their ids. */
     GStringChunk *texts; /* The strings that the sessions point to. */
 };
 

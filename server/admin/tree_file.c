@@ -1,3 +1,4 @@
+/* tree_file.c: loads a whole tree from a backup or a checkpoint, and writes one part by part. */
 #include "server/admin/tree_file.h"
 
 #include "lib/base.h"

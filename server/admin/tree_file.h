@@ -8,7 +8,7 @@
 struct tree_file_position {
     uint64_t zxid;
     int64_t taken_ns;          /* The wall time of that zxid's state, or 0 if that is not known. */
-    uint64_t history_checksum; /* Of a backup: see past_file.h. 0 if it has no history. */
+    uint64_t history_checksum; /* A backup's: see past_file.h. 0 if it has no history. */
 };
 
 /* Returns NULL unless every checksum and the tree's digest are right. A server's file may have no

@@ -1,3 +1,4 @@
+/* zk_client.c: a minimal, blocking ZooKeeper client, for `coordd import`. */
 #include "server/admin/zk_client.h"
 
 #include "lib/base.h"

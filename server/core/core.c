@@ -1,3 +1,4 @@
+/* core.c: builds a server from zab, the replica and the service, and runs them in each turn. */
 #include "server/core/core.h"
 
 #include "lib/base.h"

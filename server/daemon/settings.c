@@ -1,3 +1,4 @@
+/* settings.c: checks the flags of `coordd serve`, and turns them into struct settings. */
 #include "server/daemon/settings.h"
 
 #include <coord/node.h>

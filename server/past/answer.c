@@ -34,7 +34,8 @@ static enum key_level level_of(const struct inquiry *q, struct bytes name)
     return level;
 }
 
-/* Of a path that only leads to its grants, a key sees a directory with an owner and a mode. */
+/* If a path only leads to a key's grants, the key sees just a directory with an owner and a
+ * mode. */
 static void mask_way(struct sight *sight)
 {
     const struct past_version *v = &sight->version;
@@ -125,7 +126,8 @@ static void gather_names(struct inquiry *q, const struct tenancy *tenancy, GPtrA
     }
 }
 
-/* A cursor among the other names would tell of them. */
+/* Lists only the names that lead to grants. Paging through all names would reveal hidden ones in
+ * the cursor. */
 static void gather_granted_names(const struct inquiry *q, GPtrArray *names)
 {
     g_autofree char *path =

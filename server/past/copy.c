@@ -1,5 +1,6 @@
-/* copy.c: a copy is the rows of the tables as they are, checksums included. It reads through a
- * connection of its own, whose transaction sees one state of the file while the store goes on. */
+/* copy.c: reads the history out in chunks, for a snapshot or a backup, and installs such a copy. A
+ * copy is the rows of the tables as they are, checksums included. It reads through a connection of
+ * its own, whose transaction sees one state of the file while the store goes on. */
 #include "lib/codec/varint.h"
 #include "lib/text.h"
 #include "server/past/state.h"
@@ -27,8 +28,8 @@ static uint64_t seed_of_value(sqlite3_stmt *row)
     return database_number(row, 0) ^ database_number(row, 1);
 }
 
-/* Their order is sent. Each table has its numbers first, and then its blobs. The last number is the
- * checksum of the last blob. */
+/* The tables to copy. A chunk names each by its index here, so never reorder them. Each has its
+ * numbers first, and then its blobs. The last number is the checksum of the last blob. */
 static const struct {
     const char *select;
     enum past_statement insert;

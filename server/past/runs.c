@@ -1,4 +1,5 @@
-/* runs.c: a row costs SQLite more than a write costs the rest of the server, so a place's versions
+/* runs.c: stores versions in *runs*: rows that each have many versions of one place.
+ * A row costs SQLite more than a write costs the rest of the server, so a place's versions
  * gather in memory and go into the table many at a time. Each is packed as its difference from the
  * one before: a mask of the fields that differ, and then those. Most rewrites change little, so
  * data is packed as its middle alone if its start and end are those of the *base*: the last data

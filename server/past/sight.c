@@ -1,3 +1,4 @@
+/* sight.c: finds what was in a place, or at a path, at a past moment. */
 #include "server/past/sight.h"
 
 #include "server/tree/path.h"

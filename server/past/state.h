@@ -92,7 +92,7 @@ struct past_store {
              sizeof((uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t))
 sqlite3_stmt *past_sql(struct past_store *s, enum past_statement statement, const uint64_t *numbers,
                        size_t count);
-/* The same for a statement that begins with a place and a zxid. */
+/* As past_sql(), for a statement whose parameters are a place and a zxid. */
 sqlite3_stmt *past_sql_at(struct past_store *s, enum past_statement statement,
                           struct past_place place, uint64_t zxid);
 uint64_t past_checksum(struct bytes bytes, uint64_t seed);

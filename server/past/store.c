@@ -1,3 +1,4 @@
+/* store.c: opens the history's SQLite file, and keeps its statements and its row of totals. */
 #include "server/past/state.h"
 
 #include <stdlib.h>

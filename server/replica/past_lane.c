@@ -1,3 +1,5 @@
+/* past_lane.c: the queue of jobs for the history's thread, and a copy of the history as a chain of
+ * such jobs. */
 #include "server/replica/past_lane.h"
 
 #include "lib/base.h"

@@ -1,3 +1,5 @@
+/* replica.c: the tree and its history as zab's state machine: cuts for checkpoints, and snapshots
+ * in both directions. */
 #include "server/replica/replica.h"
 
 #include "lib/base.h"

@@ -19,7 +19,8 @@ struct service;
 enum {
     CONNECTION_BACKLOG_BYTES_MAX = 64 << 20, /* Output that may wait for one client. */
     CONNECTION_GREETING_MS = 10000,          /* From its start until connection_establish(). */
-    CONNECTION_IDLE_MS = 300000,             /* For one that is established, and has no session. */
+    /* How long an established connection without a session may idle. */
+    CONNECTION_IDLE_MS = 300000,
 };
 
 /* A protocol. */
@@ -41,7 +42,7 @@ struct front_end {
 struct connection_options {
     const struct front_end *front_end;
     bool admin;         /* The client has the server key, or came where no key is asked for. */
-    const char *remote; /* Its IP address without a port, or "" for the Unix socket. Copied. */
+    const char *remote; /* The client's IP address, or "" for the Unix socket. Copied. */
     uint16_t remote_port;
     struct key_id key; /* Its name is copied. */
     void *owner;       /* The driver's. */

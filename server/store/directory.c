@@ -1,3 +1,4 @@
+/* directory.c: makes and locks a server's data directory, and moves damaged files aside. */
 #include "server/store/directory.h"
 
 #include "lib/base.h"

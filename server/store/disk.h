@@ -15,14 +15,14 @@
 
 /* What a server has promised. All zeroes on a new disk. */
 struct disk_promise {
-    uint32_t epoch;     /* It follows no leader of an earlier one. */
+    uint32_t epoch;     /* The server follows no leader of an earlier epoch. */
     uint32_t voted_for; /* In that epoch, or 0. */
     bool has_vote;      /* False from an empty disk until it has caught up. */
 };
 
 /* One row of the log. */
 struct disk_batch {
-    uint64_t zxid;      /* Of its last entry: the row's key, below 2^63. */
+    uint64_t zxid;      /* The zxid of its last entry: the row's key, below 2^63. */
     struct bytes bytes; /* Opaque. */
 };
 

@@ -1,3 +1,5 @@
+/* log_store.c: stores the replicated log and this server's vote in SQLite, with a checksum in each
+ * row. */
 #include "server/store/log_store.h"
 
 #include "lib/base.h"

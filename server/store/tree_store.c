@@ -1,3 +1,4 @@
+/* tree_store.c: stores the tree's records in SQLite tables that record_schema describes. */
 #include "server/store/tree_store.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* entry.c: encodes and decodes the entries of the replicated log. These bytes are stored. */
 #include "server/tree/entry.h"
 
 #include "lib/codec/varint.h"

@@ -1,3 +1,4 @@
+/* maps.c: sets, maps, pairs and name tables, as thin wrappers of Judy arrays. */
 #include "server/tree/maps.h"
 
 #include <coord/limits.h>

@@ -1,5 +1,5 @@
-/* spans.c: each group is an AVL tree in the order of starts, whose branches know their furthest
- * end. */
+/* spans.c: interval trees. Each group is an AVL tree in the order of starts. Each branch knows the
+ * furthest end below it, so that a search can skip the branch. */
 #include "server/tree/spans.h"
 
 #include "lib/base.h"

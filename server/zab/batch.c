@@ -1,3 +1,4 @@
+/* batch.c: builds, decodes and checks batches of log entries. */
 #include "server/zab/batch.h"
 
 #include "lib/base.h"

@@ -41,8 +41,8 @@ enum zab_role { ZAB_ELECTING, ZAB_FOLLOWER, ZAB_OBSERVER, ZAB_LEADER };
 enum zab_failure {
     ZAB_SOUND,
     ZAB_DAMAGED,  /* A disk job found damage. */
-    ZAB_DIVERGED, /* Its tree differs from the leader's at the same zxid. */
-    ZAB_REMOVED,  /* It is no longer a member. */
+    ZAB_DIVERGED, /* The server's tree differs from the leader's at the same zxid. */
+    ZAB_REMOVED,  /* The server is no longer a member. */
 };
 
 struct zab_status {

@@ -1,3 +1,4 @@
+/* log.c: this server's log in memory, and the writes that bring the disk up to date with it. */
 #include "server/zab/log.h"
 
 #include "lib/base.h"

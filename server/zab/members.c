@@ -1,3 +1,4 @@
+/* members.c: looks up, changes and encodes a list of members. */
 #include "server/zab/members.h"
 
 #include "lib/base.h"

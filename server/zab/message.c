@@ -1,3 +1,4 @@
+/* message.c: encodes and decodes the messages between servers. */
 #include "server/zab/message.h"
 
 #define NUMBERS_IN(type) (sizeof(type) / sizeof(uint64_t))

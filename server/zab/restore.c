@@ -7,7 +7,8 @@
 
 enum {
     RESTORE_EPOCH_JUMP = 2048,
-    ZXIDS_PER_NS = 4, /* Of the clock that restores go by, which lasts for 73 years. */
+    /* The rate at which wall time counts as zxids. The range lasts for 73 years. */
+    ZXIDS_PER_NS = 4,
 };
 
 static uint64_t epoch_of_clock(int64_t wall_ns)

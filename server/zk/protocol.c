@@ -1,3 +1,4 @@
+/* protocol.c: encodes and decodes the records of ZooKeeper's protocol, and translates errors. */
 #include "server/zk/protocol.h"
 
 #include "server/tree/entry.h"

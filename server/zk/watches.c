@@ -13,8 +13,8 @@ static void send_event(struct zk_link *l, enum watch_event event, struct bytes p
     zk_reply_end(reply, ZK_OK);
 }
 
-/* Of a directory that only leads to its grants, a key hears that it comes or goes, and of the
- * children that it may see. */
+/* If a directory only leads to a key's grants, the key hears just that it comes or goes, and of the
+ * children that the key may see. */
 static bool key_may_hear(const struct zk_link *l, const struct path_notice *n)
 {
     enum key_level level = zk_key_level(l, n->child ? n->child : n->node);

@@ -313,7 +313,7 @@ static bool takes_requests(struct zk_link *l)
 {
     bool serving = service_is_serving(l->service);
 
-    /* It must connect again, to get a real session. */
+    /* A read-only client must connect again, to get a real session. */
     if (l->state == ZK_LINK_READ_ONLY && serving)
         finish(l);
     return (l->state == ZK_LINK_NEW || l->state == ZK_LINK_READ_ONLY ||

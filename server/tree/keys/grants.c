@@ -1,3 +1,4 @@
+/* grants.c: encodes a key's grants, and finds what they allow at a path. */
 #include "server/tree/keys/grants.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* edit.c: adds, removes and moves nodes through the journal, and updates their parents to match. */
 #include "server/tree/ops/edit.h"
 
 #include "server/tree/zk/acl.h"

@@ -1,3 +1,5 @@
+/* heirs.c: lets a file that replaces a ZooKeeper client's node inherit that node's ACL and
+ * versions. */
 #include "server/tree/ops/heirs.h"
 
 #include "lib/codec/varint.h"

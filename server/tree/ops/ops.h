@@ -13,7 +13,7 @@ struct op_context {
     const struct coord_op *op;
     uint64_t subject;                /* The node whose stat the result gives. */
     struct coord_op_result result;   /* The operation fills in only the union. */
-    const struct key_rights *rights; /* Of the session's key. */
+    const struct key_rights *rights; /* What the session's key may do. */
     /* The mount's kernel has checked the call, but the key is bound to a user and is checked again.
      * As on NFS, what an open descriptor may do is then allowed too. */
     bool was_vouched;
@@ -45,7 +45,7 @@ int path_find_subject(struct op_context *c, struct node_record *node);
 int check_conditions(const struct op_context *c, const struct node_record *node);
 /* Whether a new node may have this name in this directory. */
 int check_new_name(const struct tree *t, const struct node_record *parent, struct bytes name);
-/* The same, if the node may be as deep as depth_max. */
+/* As check_new_name(), for a node that may be as deep as depth_max. */
 int check_new_name_within(const struct tree *t, const struct node_record *parent, struct bytes name,
                           int depth_max);
 

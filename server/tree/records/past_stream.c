@@ -1,3 +1,4 @@
+/* past_stream.c: encodes and decodes the stream from the tree to the history. */
 #include "server/tree/records/past_stream.h"
 
 #include "lib/base.h"

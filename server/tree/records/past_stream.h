@@ -21,7 +21,7 @@ enum past_flag {
     /* The version contains its data. Otherwise the data is the start of the value that (id,
      * rewrite_zxid) names, so that an append, a chmod or a rename costs no copy. */
     PAST_INLINE = 1 << 2,
-    PAST_OWNS_VALUE = 1 << 3, /* That value ended with this version, and is forgotten with it. */
+    PAST_OWNS_VALUE = 1 << 3, /* The value ended with this version, and is forgotten with it. */
     PAST_PURGED = 1 << 4,
     PAST_FORGOTTEN = 1 << 5, /* Stands for all that was in the place from `since` to `until`. */
     PAST_ARRIVAL = 1 << 6,   /* No node: only says when and by whom the directory gained a name. */

@@ -1,3 +1,4 @@
+/* lock_index.c: keeps the indexes of lock rows up to date as rows are added and removed. */
 #include "server/tree/rows/lock_index.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* znode.c: packs a node_record into one small allocation, unpacks it, and hashes it. */
 #include "server/tree/rows/znode.h"
 
 #include "lib/base.h"

@@ -1,3 +1,4 @@
+/* acl.c: encodes ZooKeeper's ACLs and identities, and matches one against the other. */
 #include "server/tree/zk/acl.h"
 
 #include <arpa/inet.h>

@@ -1,3 +1,4 @@
+/* names.c: makes and recognises the short form of a name that no file can have. */
 #include "server/tree/zk/names.h"
 
 #include <coord/node.h>

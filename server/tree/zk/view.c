@@ -1,3 +1,4 @@
+/* view.c: finds nodes by ZooKeeper's paths, and decides what its clients may do with them. */
 #include "server/tree/zk/view.h"
 
 #include "server/tree/path.h"
@@ -129,7 +130,7 @@ uint32_t zk_view_perms_of_mode(const struct node_record *node)
     if (node->kind == COORD_FILE && node->mode & S_IWOTH)
         perms |= ACL_WRITE;
     if (node->kind == COORD_DIRECTORY && !(node->mode & S_IXOTH))
-        return 0; /* Its data is a file inside it. */
+        return 0; /* Even a directory's data needs search permission: it is a file inside. */
     if (node->kind == COORD_DIRECTORY && node->mode & S_IWOTH)
         perms |= ACL_WRITE | ACL_CREATE | ACL_DELETE;
     return perms;
