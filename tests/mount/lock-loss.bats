@@ -76,6 +76,15 @@ guard_has_identified_all() {
     guard_has_identified $((${#JOBS[@]} - 1 + 3))
 }
 
+# pgrep cannot tell: it reads /proc/PID/stat, which blocks for as long as a process is in execve.
+has_child_waiting_for_mount() {
+    local child
+    for child in $(<"/proc/$1/task/$1/children"); do
+        ! is_waiting_for_mount "$child" || return 0
+    done
+    false
+}
+
 guard_wakeups() {
     awk '/^voluntary_ctxt_switches/ { print $2 }' "/proc/$(guard_pid)/status"
 }
@@ -129,7 +138,7 @@ subprocess.run("/bin/true", close_fds=False)' "$A/lock"
     eventually guard_has_identified 1
     cluster kill -STOP m1
     kill -CONT $!
-    eventually eval 'is_waiting_for_mount "$(pgrep --newest --parent $!)"'
+    eventually has_child_waiting_for_mount $!
     started=$(flock -w 20 "$B/lock" date +%s.%6N)
     eventually has_ended "$(<child.pids)"
     [[ $(tail -n 1 child.times) < $started ]]
