@@ -71,9 +71,9 @@ guard_has_identified() {
     (($(find "/proc/$(guard_pid)/fd" -lname '*eventpoll*' | wc -l) > $1))
 }
 
-# One job's lock belongs to a process, and three shared locks belong to no job.
+# One job's lock belongs to a process, and three shared locks belong to no job. One of those needs root.
 guard_has_identified_all() {
-    guard_has_identified $((${#JOBS[@]} - 1 + 3))
+    guard_has_identified $((${#JOBS[@]} - 1 + 2 + (EUID == 0)))
 }
 
 # pgrep cannot tell: it reads /proc/PID/stat, which blocks for as long as a process is in execve.
