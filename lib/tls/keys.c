@@ -7,6 +7,7 @@
 #include <mbedtls/error.h>
 #include <mbedtls/oid.h>
 #include <mbedtls/pem.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -49,18 +50,22 @@ static bool check_parsed(int result, const char *path, char **error)
 static bool has_name_constraints(const char *path)
 {
     static const char identifier[] = "\x06\x03" MBEDTLS_OID_NAME_CONSTRAINTS;
-    unsigned char *text;
-    size_t len, used;
+    FILE *file = fopen(path, "re");
+    char *text = NULL;
+    size_t room = 0, used;
     bool found = false;
 
-    if (mbedtls_pk_load_file(path, &text, &len) != 0)
+    if (!file)
         return false;
-    for (size_t at = 0; !found; at += used) {
+    bool has_text = getdelim(&text, &room, '\0', file) > 0;
+    fclose(file);
+    for (size_t at = 0; has_text && !found; at += used) {
         mbedtls_pem_context pem;
 
         mbedtls_pem_init(&pem);
         if (mbedtls_pem_read_buffer(&pem, "-----BEGIN CERTIFICATE-----",
-                                    "-----END CERTIFICATE-----", text + at, NULL, 0, &used) != 0)
+                                    "-----END CERTIFICATE-----", (unsigned char *)text + at, NULL,
+                                    0, &used) != 0)
             break;
         struct bytes der = TLS_PEM_BYTES(&pem);
         found = memmem(der.at, der.len, identifier, sizeof identifier - 1);
