@@ -118,16 +118,22 @@ PYTHON
     assert_holds copy hello
 }
 
-@test "a shared mapping reads and writes" {
+@test "a shared mapping reads and writes, or gives ENODEV before Linux 6.6" {
     echo hello >"$A/f"
     settle
-    python3 - "$B/f" <<'PYTHON'
+    run python3 - "$B/f" <<'PYTHON'
 import mmap, sys
 with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
     mapped[:5] = mapped[:5].upper()
 PYTHON
     settle
-    assert_holds "$C/f" HELLO
+    if printf '%s\n' 6.6 "$(uname -r)" | sort --version-sort --check=quiet; then
+        assert_success
+        assert_holds "$C/f" HELLO
+    else
+        assert_output --partial 'No such device'
+        assert_holds "$C/f" hello
+    fi
 }
 
 @test "each thread's fstat gives the size of its own version" {
