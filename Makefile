@@ -4,9 +4,12 @@
 comma := ,
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
 
+# Warnings are errors only for the tests, so that a newer compiler cannot stop a user's build.
+export WERROR ?= $(if $(filter test test-%,$(MAKECMDGOALS)),-Werror)
+
 CFLAGS ?= -O2 -g
 WARNINGS := -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wstrict-prototypes \
-            -Wmissing-prototypes -Wvla -Werror
+            -Wmissing-prototypes -Wvla $(WERROR)
 SANITIZERS := $(if $(SANITIZE),-fsanitize=$(SANITIZE) -fno-sanitize-recover=all -O1)
 LIBRARY_HEADERS = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags fuse3 glib-2.0))
 SOURCE_FLAGS = -std=gnu11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -Iinclude -iquote . $(LIBRARY_HEADERS)
@@ -18,9 +21,10 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(filter-out %/main.c,$(wildcard $(1))
 LIBCOORD := $(BUILD)/lib/libcoord.a
 LIBSERVER := $(BUILD)/lib/libserver.a
 LIBMOUNT := $(BUILD)/lib/libmount.a
-PROGRAMS := $(addprefix $(BUILD)/bin/,coordd coordfs coord)
+BIN := $(BUILD)/bin
+PROGRAMS := $(addprefix $(BIN)/,coordd coordfs coord)
 
-.PHONY: all clean help
+.PHONY: all clean help recompile
 .SECONDARY:
 
 all: $(PROGRAMS) ## Build coordd, coordfs and coord.
@@ -30,9 +34,9 @@ $(LIBCOORD): $(call objects,$(filter-out lib/sqlite/%,$(wildcard lib/*.c lib/*/*
 $(LIBSERVER): $(call objects,server/*/*.c server/*/*/*.c lib/sqlite/*.c)
 $(LIBMOUNT): $(call objects,fs/mount/*.c fs/mount/*/*.c fs/guard/*.c fs/host/*.c lib/sqlite/*.c)
 
-$(BUILD)/bin/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)
-$(BUILD)/bin/coordfs: $(BUILD)/obj/fs/mount/main.o $(LIBMOUNT) $(LIBCOORD)
-$(BUILD)/bin/coord: $(BUILD)/obj/fs/cli/main.o $(call objects,fs/cli/*.c fs/cli/*/*.c) $(LIBCOORD)
+$(BIN)/coordd: $(BUILD)/obj/server/main.o $(LIBSERVER) $(LIBCOORD)
+$(BIN)/coordfs: $(BUILD)/obj/fs/mount/main.o $(LIBMOUNT) $(LIBCOORD)
+$(BIN)/coord: $(BUILD)/obj/fs/cli/main.o $(call objects,fs/cli/*.c fs/cli/*/*.c) $(LIBCOORD)
 
 $(PROGRAMS):
 	@mkdir -p $(@D)
@@ -45,7 +49,12 @@ $(BUILD)/lib/%.a:
 
 $(BUILD)/obj/%.o: %.c
 	@mkdir -p $(@D)
-	$(COMPILE) -c -o $@ $<
+	$(COMPILE) -c -o $@ $< 2>$@.warnings; status=$$?; cat $@.warnings >&2; exit $$status
+
+# An object that plain `make` built with a warning is compiled again for the tests, and so fails them.
+ifneq ($(WERROR),)
+$(basename $(shell find $(BUILD)/obj -name '*.o.warnings' -size +0 2>/dev/null)): recompile
+endif
 
 clean: ## Remove all that was built.
 	rm -rf build
