@@ -65,7 +65,7 @@ deb: ## Build a Debian package into build/.
 	@$(MAKE) --silent --no-print-directory install PREFIX=/usr DESTDIR=$(BUILD)/deb >/dev/null
 	@contrib/packaging/make-deb $(BUILD)/deb $(VERSION) $(BUILD)
 
-test-install: deb ## Run a TLS cluster from a fresh clone, from its package, and under systemd.
+test-install: deb ## Deploy the package on three machines that boot systemd.
 	@contrib/install-deps run test containers monitoring
 	@$(SUBMAKE) $(BUILD)/debian
 	@BUILD=$(BUILD) SUITE_SECONDS=900 tests/run tests/install/*/*.bats

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# What `make install` puts in place. `make test-install` goes on to run a cluster from it.
+# What `make install` puts in place. packages.bats goes on to run a cluster from it.
 
 load ../helpers
 

@@ -1,13 +1,19 @@
 #!/usr/bin/env bats
-# A fresh clone is installed in each way and deleted, and a TLS cluster runs from what is left.
-# `make test-install` runs this. Overlays keep it all out of the machine's own directories.
+# coordfs is installed in each way, and a TLS cluster runs from there with the build out of sight.
+# Overlays keep it all out of the machine's own directories.
 
-load ../../helpers
+export BUILD=build # What is shipped has no sanitizers.
+
+load ../helpers
+
+project_make() {
+    make --silent -C "$PROJECT" BUILD=build SANITIZE= "$@"
+}
 
 overlay() {
     local directory layers
     for directory in /usr /etc /var; do
-        layers=$BATS_TEST_TMPDIR/layers$directory
+        layers=/run/layers.$BATS_TEST_NUMBER$directory
         mkdir -p "$layers"/{upper,work}
         mount -t overlay -o "lowerdir=$directory,upperdir=$layers/upper,workdir=$layers/work" \
             overlay $directory
@@ -15,8 +21,11 @@ overlay() {
 }
 
 setup_file() {
-    git clone --quiet "$PROJECT" "$BATS_FILE_TMPDIR/built"
-    env -u BUILD make --silent --jobs="$(nproc)" -C "$BATS_FILE_TMPDIR/built" deb
+    project_make deb dist
+    VERSION=$(coordd --version | cut -d' ' -f2)
+    PACKAGE=$BUILD/coordfs_${VERSION}_$(dpkg --print-architecture).deb
+    TARBALL=$BUILD/coordfs-$VERSION-$(uname -m).tar.gz
+    export PACKAGE TARBALL
 }
 
 setup() {
@@ -28,6 +37,7 @@ setup() {
 teardown() {
     common_teardown
     umount --lazy /usr /etc /var
+    umount --quiet "$BUILD" || :
 }
 
 # The cluster is not ten minutes old, so the examples go back to a zxid instead.
@@ -66,19 +76,22 @@ mount_from_fstab() {
 }
 
 use_what_is_in() {
+    mount -t tmpfs tmpfs "$BUILD"
     export COORD_BIN=$1/bin
     cluster_up --keys --netns
     run_readme_examples_as_nobody
-    mount_from_fstab
+    run -9 coord lock "$A/lock" -- flock --nonblock --conflict-exit-code 9 "$B/lock" true
+    coord vote --help
     man --where coord coordd coordfs
-    cluster down
 }
 
 @test "from the package" {
     echo 'PRUNEFS="nfs"' >/etc/updatedb.conf
-    dpkg --install "$BATS_FILE_TMPDIR"/built/build/coordfs_*.deb
+    dpkg --install "$PACKAGE"
     systemd-analyze verify coordd.service coordfs@coord.service
     use_what_is_in /usr
+    mount_from_fstab
+    cluster down
     # The settings as shipped, and the server as the unit's user.
     install -d -o coordfs /var/lib/coordd
     background setpriv --reuid=coordfs --regid=coordfs --clear-groups \
@@ -90,8 +103,25 @@ use_what_is_in() {
     [[ ! -e /usr/bin/coordd && -e /var/lib/coordd/tree.db ]]
 }
 
-@test "from make install, with the clone deleted" {
-    env -u BUILD make --silent -C "$BATS_FILE_TMPDIR/built" install
-    rm -r "$BATS_FILE_TMPDIR/built"
+@test "from make install" {
+    project_make install
     use_what_is_in /usr/local
+    mount_from_fstab
+}
+
+@test "from the tarball, in any directory, with no library of the system but glibc" {
+    mkdir /var/elsewhere
+    tar --extract --file "$TARBALL" --directory /var/elsewhere --strip-components 1
+    run -0 ldd /var/elsewhere/bin/*
+    assert_line --partial 'libfuse3.so'
+    assert_equal "$(grep '=>' <<<"$output" | grep -vE '=> /var/elsewhere/|lib(c|m|pthread)\.so')" ''
+    PATH=/var/elsewhere/bin:$PATH
+    use_what_is_in /var/elsewhere
+}
+
+@test "the tarball needs no glibc newer than 2.34, when built on Debian 12" {
+    grep -qx VERSION_CODENAME=bookworm /etc/os-release || skip 'newer systems have libraries that need more'
+    tar --extract --file "$TARBALL" --strip-components 1
+    run -0 readelf --version-info bin/* lib/coordfs/*
+    assert_equal "$(grep -o 'GLIBC_[A-Z0-9._]*' <<<"$output" | sort --version-sort | tail -n 1)" GLIBC_2.34
 }
