@@ -1,24 +1,30 @@
 # The linters and `make test`. Other makefiles add to it:
 #   TEST_PROGRAMS += FILE    is built, plain and sanitized, before the suites run
-#   TEST_SCRIPTS += FILE     prints "ok" and "not ok" lines, and runs like a suite
+#   TEST_SCRIPTS += FILE     prints "ok" and "not ok" lines, and runs like a suite on both builds
 #   TEST_STEPS += TARGET     is made once, at low priority, and counts as one test
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
 TEST_TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
-TEST_PROGRAMS += $(UNIT_TESTS) $(TEST_TOOLS) $(BUILD)/tests/mount/late_replies.so
-TEST_STEPS += lint
+TEST_PROGRAMS += $(TEST_TOOLS) $(BUILD)/tests/mount/late_replies.so
 
-# The largest suites start first, so that none is left to run alone at the end.
-SUITES ?= $(TEST_SCRIPTS) $(shell ls -S $(wildcard tests/*.bats tests/*/*.bats)) \
-          user:tests/mount/events.bats
+# The slowest suites start first, and then the largest, so that none is left to run alone at the end.
+SLOW_SUITES := $(addprefix tests/,mount/paths.bats mount/differential.bats coord/load.bats mount/whole-versions.bats)
+SUITES ?= $(TEST_SCRIPTS) $(SLOW_SUITES) user:tests/mount/events.bats \
+          $(filter-out $(SLOW_SUITES),$(shell ls -S $(wildcard tests/*.bats tests/*/*.bats)))
+
+# `make test` runs each suite once, on the sanitized build. These judge the plain build instead: what
+# is installed, and how much memory it takes.
+PLAIN_SUITES := tests/mount/capacity.bats $(wildcard tests/install/*.bats)
+
 RESULTS := build/results
 SUBMAKE = $(MAKE) --silent --no-print-directory
 CORES = $(shell nproc)
 LONG_RUN = BUILD=$(BUILD) SUITE_SECONDS=86400 LIVE=1
 ASAN := SANITIZE=address,undefined
+ASAN_BUILD := build/address-undefined
 
 .PHONY: test test-programs test-suites test-large test-unprivileged test-threads test-plain test-sanitized test-steps \
-        sanitized-programs lint lint-includes format
+        suite-programs sanitized-programs lint lint-includes format
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
 	@mkdir -p $(@D)
@@ -34,33 +40,39 @@ $(BUILD)/%.so: %.c
 	$(COMPILE) -shared -fPIC -Wl,--as-needed -o $@ $< $(LDLIBS)
 
 # The suites mostly wait, so the second build and the steps use the processors meanwhile.
-test: ## Install what is missing, lint, and run all tests on a plain and a sanitized build.
-	@contrib/install-deps build run test
+test: ## Install what is missing, lint, and run all tests, most of them under sanitizers.
+	@contrib/install-deps build run test package
 	@rm -rf $(RESULTS)
-	@$(SUBMAKE) --jobs=$(CORES) test-programs
-	@$(SUBMAKE) --jobs=$$(($(CORES) + 1)) test-sanitized test-steps
+	@$(SUBMAKE) --jobs=$(CORES) suite-programs
+	@$(SUBMAKE) --jobs=$$(($(CORES) + 1)) test-plain test-sanitized test-steps
 	@tests/run --tally $(RESULTS)
 
-test-programs: all
+suite-programs: all
 	+@$(SUBMAKE) $(TEST_PROGRAMS)
 
+test-programs: suite-programs
+	+@$(SUBMAKE) $(UNIT_TESTS)
+
 sanitized-programs:
-	+@nice -n 19 $(SUBMAKE) $(ASAN) test-programs
+	+@$(SUBMAKE) $(ASAN) test-programs
 
 test-plain:
-	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(SUITES) $(UNIT_TESTS)
+	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(TEST_SCRIPTS) $(PLAIN_SUITES)
 
-test-sanitized: test-plain sanitized-programs
-	+@$(SUBMAKE) $(ASAN) test-plain
+test-sanitized: sanitized-programs
+	@BUILD=$(ASAN_BUILD) tests/run --record $(RESULTS) $(filter-out $(PLAIN_SUITES),$(SUITES)) \
+	    $(UNIT_TESTS:$(BUILD)/%=$(ASAN_BUILD)/%)
 
+# lint comes last, because it can use every processor once the suites have ended.
 test-steps: sanitized-programs
-	+@JOBS=1 nice -n 19 tests/run --record $(RESULTS) $(addprefix make:,$(TEST_STEPS))
+	+@JOBS=1 nice -n 19 tests/run --record $(RESULTS) $(addprefix make:,$(TEST_STEPS) lint)
 
 test-suites: test-programs ## Run the bats suites, or those in SUITES, on one build.
 	@BUILD=$(BUILD) tests/run $(SUITES)
 
-test-large: test-programs ## Run the capacity, differential and history suites at full size.
+test-large: test-programs ## Run the capacity, differential, whole-versions and history suites at full size.
 	@$(LONG_RUN) JOBS=1 FILES=200000 SEEDS="$$(seq 100)" tests/run tests/mount/capacity.bats tests/mount/differential.bats
+	@$(LONG_RUN) ROUNDS=7 tests/run tests/mount/whole-versions.bats
 	@$(LONG_RUN) RELEASE_FILES=10000 RELEASE_BYTES=67108864 SWITCHES=500 tests/run tests/history/releases.bats
 	@for seed in $$(seq 20); do $(LONG_RUN) SEED=$$seed FILTER=random tests/run tests/history/keeping.bats || exit; done
 
@@ -82,7 +94,7 @@ SCRIPTS := $(sort $(shell find $(SOURCE_DIRS) -name '*.sh' -o -name '*.bash' -o 
                   $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' $(SOURCE_DIRS) --exclude='*.*'))
 STAMPS := build/lint
 
-lint: $(C_FILES:%=$(STAMPS)/%.format) $(SCRIPTS:%=$(STAMPS)/%.shellcheck) ## Run the linters.
+lint: $(STAMPS)/format $(SCRIPTS:%=$(STAMPS)/%.shellcheck) ## Run the linters.
 lint: $(patsubst %,$(STAMPS)/%.tidy,$(filter %.c,$(C_FILES))) lint-includes
 
 lint-includes:
@@ -91,8 +103,8 @@ lint-includes:
 format: ## Reformat all C files.
 	clang-format -i $(C_FILES)
 
-$(STAMPS)/%.format: % .clang-format
-	@clang-format --dry-run --Werror $<
+$(STAMPS)/format: $(C_FILES) .clang-format
+	@clang-format --dry-run --Werror $(C_FILES)
 	@mkdir -p $(@D) && touch $@
 
 $(STAMPS)/%.shellcheck: % .shellcheckrc

@@ -1,7 +1,11 @@
 #!/usr/bin/env bats
 # A reader gets one whole version, however it reads and however late other callers are scheduled.
+# A round rewrites a file 36 times. `make test-large` sets ROUNDS to 7, the most that `versions` can tell apart.
 
 load ../helpers
+
+: "${ROUNDS:=3}"
+export LAST=$((1 + 36 * ROUNDS))
 
 # The callers on C act on some of its replies late.
 setup_file() {
@@ -18,10 +22,10 @@ rewrite_under_readers() {
     settle
     for reader in "${@:2}"; do
         mount=${reader#*:}
-        background versions "${reader%:*}" "${!mount}/f" 253 >"$reader.seen"
+        background versions "${reader%:*}" "${!mount}/f" $LAST >"$reader.seen"
         readers+=($!)
     done
-    for last in {37..253..36}; do
+    for last in $(seq 37 36 $LAST); do
         versions write "${!1}/f" $((last - 35)) "$last"
         for reader in "${@:2}"; do eventually grep -qx "$last" "$reader.seen"; done
     done
@@ -67,8 +71,8 @@ append_under_readers() {
 @test "nor when the file is also replaced by renames" {
     versions write "$A/f" 1 1
     settle
-    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 253 >/dev/null; done
-    bash -ec 'for n in {2..251..3}; do
+    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" $LAST >/dev/null; done
+    bash -ec 'for n in $(seq 2 3 $LAST); do
                   versions write "$0.new" $n $n
                   mv "$0.new" "$0"
                   versions write "$0" $((n + 1)) $((n + 2))
@@ -77,8 +81,8 @@ append_under_readers() {
 }
 
 @test "nor when it is removed and made again" {
-    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" 253 removed >/dev/null; done
-    bash -ec 'for n in {2..251..3}; do
+    for kind in sendfile sendfile mmap; do background versions $kind "$C/f" $LAST removed >/dev/null; done
+    bash -ec 'for n in $(seq 2 3 $LAST); do
                   rm -f "$0"
                   versions write "$0" $n $((n + 2))
               done' "$A/f"
@@ -122,9 +126,9 @@ while seen != b"a":
 @test "also when another host appends too" {
     touch "$A/f"
     settle
-    background versions sendfile "$C/f" 1700 appended >/dev/null
-    background bash -ec 'for _ in {1..700}; do versions append "$0" 1; done' "$A/f"
-    versions append "$C/f" 1000
+    background versions sendfile "$C/f" $((ROUNDS * 250)) appended >/dev/null
+    background bash -ec 'for _ in $(seq "$1"); do versions append "$0" 1; done' "$A/f" $((ROUNDS * 100))
+    versions append "$C/f" $((ROUNDS * 150))
     wait_for "${BACKGROUND_PIDS[@]}"
 }
 
