@@ -177,6 +177,17 @@ enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descripto
     return search;
 }
 
+bool proc_shares_our_root(pid_t process)
+{
+    g_autofree char *root = g_strdup_printf("/proc/%d/root", process);
+    dev_t devices[2];
+    uint64_t numbers[2];
+
+    return cached_identity(AT_FDCWD, root, &devices[0], &numbers[0]) &&
+           cached_identity(AT_FDCWD, "/", &devices[1], &numbers[1]) && devices[0] == devices[1] &&
+           numbers[0] == numbers[1];
+}
+
 bool proc_is_mounted(dev_t device)
 {
     FILE *mounts = fopen("/proc/self/mountinfo", "re");

@@ -67,5 +67,8 @@ enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descripto
  * system. */
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number);
 
+/* Whether the process has our root directory, as one in a container has not. */
+bool proc_shares_our_root(pid_t process);
+
 /* Whether the device is mounted anywhere in our mount namespace. */
 bool proc_is_mounted(dev_t device);

@@ -4,12 +4,12 @@
 load ../helpers
 
 setup_file() {
-    cluster_up --netns --mounts 2 --mount-options session_timeout=30
-    export ROOT_C=$ROOT_B
+    cluster_up --netns --mount-options session_timeout=30
 }
 
 teardown() {
-    cd "$BATS_TEST_TMPDIR" && umount --no-canonicalize --lazy "$PWD"/bound{,-file} 2>/dev/null || :
+    cd /
+    umount --no-canonicalize --lazy "$BATS_TEST_TMPDIR"/bound{,-file} 2>/dev/null || :
     common_teardown
 }
 
@@ -67,6 +67,7 @@ CREATE created CREATE,ISDIR marker DELETE removed MOVED_FROM moved MOVED_TO rena
     assert_holds "$B/gone" back
 }
 
+# bats test_tags=root
 @test "working directories, binds and open directories go on, through crashes and upgrades" {
     mkdir -p "$B/config/deep" bound
     echo 0 | tee "$B/config/deep/f" "$B/single" >bound-file
@@ -153,6 +154,7 @@ status = open(sys.argv[1]); poll = select.poll(); poll.register(status, select.P
     put "$A/f" again
 }
 
+# bats test_tags=root
 @test "a daemon that comes during an outage resumes too, and serves nothing until it has caught up" {
     mkdir "$A/dir"
     ln -s target "$A/dir/link"
@@ -189,6 +191,22 @@ status = open(sys.argv[1]); poll = select.poll(); poll.register(status, select.P
     assert_holds f kept
 }
 
+# bats test_tags=root
+@test "a waiting mount is handed neither to a container's root nor to another user" {
+    record_changes "$A"
+    cluster kill m1
+    for disguise in 'os.chroot(".")' 'os.setuid(65534)'; do
+        run -0 cluster exec m1 python3 -Sc "import os, socket
+address = os.getxattr('$ROOT_A', 'system.coord.caretaker')[2:]
+$disguise
+link = socket.socket(socket.AF_UNIX); link.connect(address); print(len(link.recv(1)))"
+        assert_output 0
+    done
+    cluster start m1
+    assert_events "$B"
+}
+
+# bats test_tags=root
 @test "with -o keep, a daemon that comes during an outage serves the copy, and only that" {
     mkdir "$A/config" "$A/other"
     echo old | tee "$A/config/f" "$A/other/f"
@@ -209,6 +227,7 @@ status = open(sys.argv[1]); poll = select.poll(); poll.register(status, select.P
     umount --lazy "$ROOT_A"
 }
 
+# bats test_tags=root
 @test "a bind never comes to show another cluster's directory that has the same id" {
     cluster_up --servers 1 --mounts 1 --port 7300 --mount-options session_timeout=30
     mkdir "$A/public" bound

@@ -48,7 +48,8 @@ int attach_prepare(const char *mountpoint, bool *is_orphan)
             err(1, "%s", mountpoint);
         if (is_orphan && (*is_orphan = caretaker_is_waiting(fd)))
             return fd;
-        if (unmount(fd) != 0)
+        /* Another start may just have resumed it. */
+        if (fstatfs(fd, &fs) != 0 && unmount(fd) != 0)
             err(1, "%s", mountpoint);
         close(fd);
     }

@@ -1,4 +1,5 @@
 #include "fs/mount/kernel/caretaker.h"
+#include "fs/host/proc.h"
 #include "fs/mount/inodes/inode.h"
 #include "fs/mount/kernel/callers.h"
 #include "lib/text.h"
@@ -45,12 +46,13 @@ static int pass_descriptor(int socket, int fd)
     return fd;
 }
 
-static bool is_our_users(int socket)
+/* Returns the process at the other end if it is our own user's, or else 0. */
+static pid_t own_users_peer(int socket)
 {
     struct ucred peer;
+    int failure = getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
 
-    return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
-           peer.uid == geteuid();
+    return failure == 0 && peer.uid == geteuid() ? peer.pid : 0;
 }
 
 int caretaker_start(struct daemon *d)
@@ -135,10 +137,12 @@ static void release_the_dying(struct caretaker *c)
     }
 }
 
+/* Whoever gets the descriptor can serve anything, so a container's root must not. */
 static bool hand_over(const struct caretaker *c, int listener)
 {
     int successor = accept(listener, NULL, NULL);
-    bool is_taken = is_our_users(successor) && pass_descriptor(successor, FUSE_FD) >= 0 &&
+    bool is_taken = proc_shares_our_root(own_users_peer(successor)) &&
+                    pass_descriptor(successor, FUSE_FD) >= 0 &&
                     pass_descriptor(successor, c->ledger.fd) >= 0;
 
     for (const GList *link = c->calls.head; is_taken && link; link = link->next)
@@ -217,7 +221,7 @@ bool caretaker_take_over(int mount, struct inheritance *inheritance)
 
     *inheritance = (struct inheritance){.fuse_fd = -1, .ledger_fd = -1};
     if (len > 0 && connect(caretaker, (void *)&address, (socklen_t)len) == 0 &&
-        is_our_users(caretaker)) {
+        own_users_peer(caretaker) != 0) {
         inheritance->fuse_fd = pass_descriptor(caretaker, -1);
         inheritance->ledger_fd = pass_descriptor(caretaker, -1);
         for (; len > 0; calls->len += (size_t)MAX(len, 0)) {

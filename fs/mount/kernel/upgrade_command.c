@@ -1,7 +1,6 @@
 #include "fs/mount/kernel/upgrade_command.h"
 #include "fs/host/proc.h"
 #include "fs/mount/kernel/upgrade.h"
-#include "lib/text.h"
 
 #include <err.h>
 #include <poll.h>
@@ -19,17 +18,6 @@ static bool is_daemon(pid_t process)
            proc_value(&status, "\nUid:", 10) == geteuid() &&
            !(proc_read((pid_t)proc_value(&status, "\nPPid:", 10), "comm", &parents) &&
              strcmp(parents.text, "coordfs\n") == 0);
-}
-
-static bool shares_our_root(pid_t process)
-{
-    g_autofree char *root = text_format("/proc/%d/root", process);
-    dev_t devices[2];
-    uint64_t numbers[2];
-
-    return cached_identity(AT_FDCWD, root, &devices[0], &numbers[0]) &&
-           cached_identity(AT_FDCWD, "/", &devices[1], &numbers[1]) && devices[0] == devices[1] &&
-           numbers[0] == numbers[1];
 }
 
 /* The signal would kill a daemon of 0.1.0. */
@@ -80,7 +68,7 @@ int upgrade_command(char **pids)
     int answers = signalfd(-1, &answer, SFD_NONBLOCK);
     for (unsigned i = 0; i < processes->len; i++) {
         pid_t process = g_array_index(processes, pid_t, i);
-        bool is_meant = *pids || (is_daemon(process) && shares_our_root(process));
+        bool is_meant = *pids || (is_daemon(process) && proc_shares_our_root(process));
         const char *failure = is_meant ? ask(process, answers) : NULL;
         if (failure)
             warnx("cannot upgrade process %d: %s", process, failure);
