@@ -31,7 +31,7 @@ EXTRA: list[Group] = [
 ]  # fmt: skip
 WIDE: list[Group] = [
     bulk.history, wide.values, wide.recipes, wide.locks, wide.descriptors, wide.readers,
-    wide.writers, wide.directory, wide.clusters,
+    wide.writers, wide.directory, wide.versions, wide.clusters,
 ]  # fmt: skip
 ALL = HEADLINE + EXTRA + WIDE
 CHOICES: dict[str, list[Group]] = {"headline": HEADLINE, "extra": EXTRA, "wide": WIDE}

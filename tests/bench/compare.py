@@ -251,6 +251,8 @@ def past(bench: Bench) -> Iterator[Row]:
             timed = ("set", *PIPELINED, "-t", bench.seconds)
             rates = bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
             yield Row(f"Pipelined sets, {work}", "/s", rates["ops_per_s"], ["history off"])
+        sizes = {"coordfs": on.resident_megabytes(), "history off": off.resident_megabytes()}
+        yield Row("Memory after those sets", "MB", sizes, ["history off"])
 
 
 def tls(bench: Bench) -> Iterator[Row]:

@@ -143,6 +143,33 @@ def directory(bench: Bench) -> Iterator[Row]:
     yield from rows
 
 
+def versions(bench: Bench) -> Iterator[Row]:
+    """By the number of versions in the history, all but one of them of a single busy file"""
+    works = ("Read the busy file in `@at`", "Read a quiet file in `@at`", "`coord log` of that one")
+    busy, quiet, log = reads = [Row(f"{work}, p50", "µs", {}) for work in works]
+    stall = Row("Stall during those reads", "ms", {})
+    idle_stall = Row("Stall in as long a time without them", "ms", {})
+    for count in map(bench.scaled, (100_000, 1_000_000)):
+        size = f"{count:,}"
+        with Coordfs(bench.scratch, mounts=1).running() as cluster:
+            client, mount = Client(cluster, "native"), cluster.mounts[0]
+            (mount / "quiet").write_text("old")
+            first = int((mount / "@at/now").readlink().name)
+            client.load("set", "-w", 256, "-n", count, "-p", "/busy")
+            last = int((mount / "@at/now").readlink().name)
+            middle = mount / "@at" / f"{(first + last) // 2}"
+            (mount / "quiet").write_text("new")
+            run("coord", "log", mount / "quiet")  # Waits until the history has all of it.
+            bench.wait_for_quiet()
+            with probed(client, stall.figures, size):
+                busy.figures[size] = bench.files("read", middle / "busy0")["p50_us"]
+                quiet.figures[size] = bench.files("read", middle / "quiet")["p50_us"]
+                log.figures[size] = bench.files("spawn", "coord", "log", mount / "quiet")["p50_us"]
+            with probed(client, idle_stall.figures, size):
+                time.sleep(len(reads) * bench.seconds)
+    yield from (*reads, stall, idle_stall)
+
+
 def writers(bench: Bench) -> Iterator[Row]:
     """By the number of serial writers"""
     bench = bench.briefly()
