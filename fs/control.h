@@ -17,6 +17,9 @@ enum { CONTROL_CHUNK_BYTES = 8192, CONTROL_MAGIC = 0xc0 };
  * This one, which no ordinary program uses, ends any wait with EINTR. */
 #define CONTROL_SIGNAL (SIGRTMAX - 7)
 
+/* Set in the st_ino of an @at and of all below it, and in that of no stored node. */
+#define CONTROL_PAST_NUMBER_BIT (UINT64_C(1) << 62)
+
 struct control_chunk {
     uint32_t len; /* RECEIVE gives less than a full chunk at the end. */
     uint8_t bytes[CONTROL_CHUNK_BYTES];

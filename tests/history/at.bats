@@ -68,6 +68,40 @@ setup_file() {
     assert_holds "$A/f" one
 }
 
+@test "coord refuses a path into the past, and neither shadows @at nor feigns a purge" {
+    mkdir conf
+    put "$A/f" one
+    past=$A/@at/$(now)
+    for command in "purge $past/f" "purge $past/missing" "log $past/f" "export $past out" \
+        "revert $past/f --to 1s" "publish conf $A/@at" "publish conf $A/@at/now/d"; do
+        # shellcheck disable=SC2086 # A verb and its words.
+        assert_refuses 'give the path without @at' coord $command
+    done
+    assert_refuses 'give the path without @at' env -C "$past" coord log f
+    assert_lists "$A" f
+    coord publish "$past" "$A/copy"
+    assert_holds "$A/copy/f" one
+}
+
+@test "purge warns of a wrong name and of a symlink, which a final slash follows" {
+    mkdir "$A/d"
+    ln -s d "$A/link"
+    put "$A/d/secret" hunter2
+    past=$A/@at/$(now)
+    rm "$A/d/secret"
+    run -0 coord purge "$A/d/secert"
+    assert_output --partial 'check the name'
+    run -0 coord purge "$A/link"
+    assert_output --partial 'this is a symlink'
+    assert_holds "$past/d/secret" hunter2
+    assert_equal "$(changes -r "$A/link/" | cut -d' ' -f 1)" removed:secret
+    for path in link/ d/secret; do
+        run -0 coord purge "$A/$path"
+        assert_output ''
+        assert_fails_with 'No data available' cat "$past/d/secret"
+    done
+}
+
 @test "a stored node that is called @at stays reachable" {
     mkdir "$A/d"
     coord create "$A/d/@at" stored

@@ -157,6 +157,9 @@ read_releases() {
     record_changes "$B/old/sub"
     before=$(now)
     assert_refuses 'not empty' coord rm "$A/old"
+    for dots in . sub/.. sub/../; do
+        assert_refuses "does not remove '.' or '..'" coord rm -r "$A/old/$dots"
+    done
     coord rm -r "$A/old"
     assert_equal "$(commits_since "$A" "$before")" 1
     eventually is_absent "$B/old"

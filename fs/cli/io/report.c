@@ -35,6 +35,8 @@ static const struct meaning {
     {COORD_ENOHISTORY, EXIT_FAILURE,
      "the cluster keeps no history (see coordd serve --history-size)"},
     {ERESERVED, EXIT_USAGE, "coord takes neither a drop box nor @status"},
+    {EPAST, EXIT_USAGE,
+     "give the path without @at/WHEN; export takes the moment as --at, and revert as --to"},
     {ENOMOUNT, EXIT_NO_SERVICE, "not on a coordfs mount"},
     {ENOTCONN, EXIT_NO_SERVICE, "the mount's daemon is gone"},
     {ECONNABORTED, EXIT_NO_SERVICE, "the mount's daemon is gone"},

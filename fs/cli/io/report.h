@@ -19,6 +19,7 @@ enum {
     EEPHEMERAL = EBADSLT,  /* An ephemeral has a name that publish or revert needs. */
     EUNSTEADY = ENOANO,    /* Others changed the path during every attempt. */
     ENOTTHEN = ENOMSG,     /* The path did not exist at that moment. */
+    EPAST = ESRMNT,        /* The path leads into an @at. */
 };
 
 /* A mount gives ESTALE, having done nothing, if other hosts keep changing a call's path. */

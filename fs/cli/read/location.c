@@ -2,8 +2,10 @@
 
 #include "fs/cli/io/report.h"
 #include "fs/cli/read/node.h"
+#include "fs/control.h"
 
 #include <coord/limits.h>
+#include <coord/past.h>
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -31,7 +33,7 @@ static int inspect(int fd, struct statx *about)
 {
     int flags = AT_EMPTY_PATH | AT_STATX_DONT_SYNC;
 
-    return statx(fd, "", flags, STATX_TYPE | STATX_MNT_ID, about) == 0 ? 0 : -errno;
+    return statx(fd, "", flags, STATX_TYPE | STATX_INO | STATX_MNT_ID, about) == 0 ? 0 : -errno;
 }
 
 static int arrive_on_mount(const struct walk *walk)
@@ -173,6 +175,9 @@ static int step(struct walk *walk, const char *name, bool is_last)
         return extend_path(location, name);
     }
     int error = fd < 0 ? fd : inspect(fd, &about);
+    if (error == 0 && (walk->flags & LOCATION_PRESENT) && location->status_fd >= 0 &&
+        (about.stx_ino & CONTROL_PAST_NUMBER_BIT))
+        error = -EPAST;
     if (error == 0 && S_ISLNK(about.stx_mode) && (!is_last || (walk->flags & LOCATION_FOLLOW))) {
         if (walk->on_step && location->status_fd < 0)
             walk->on_step(location->node, name, false);
@@ -195,6 +200,8 @@ int location_find(struct location *location, const char *path, unsigned flags,
     bool names_directory = path[strlen(path) - 1] == '/';
     if (names_directory && (flags & LOCATION_FILE))
         return -EISDIR;
+    if (names_directory && (flags & LOCATION_PRESENT))
+        walk.flags |= LOCATION_FOLLOW;
     if (!memccpy(walk.todo, path, '\0', sizeof walk.todo))
         return -ENAMETOOLONG;
     walk.rest = walk.todo;
@@ -210,8 +217,9 @@ int location_find(struct location *location, const char *path, unsigned flags,
     }
     if (error != 0)
         return error;
+    /* The past has no @status, so a walk that starts there finds no mount. */
     if (location->status_fd < 0)
-        return -ENOMOUNT;
+        return strstr(location->path, "/" COORD_NAME_AT "/") ? -EPAST : -ENOMOUNT;
     return names_directory && location->node >= 0 && !S_ISDIR(location->type) ? -ENOTDIR : 0;
 }
 

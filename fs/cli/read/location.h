@@ -21,6 +21,9 @@ enum location_flag {
     /* -EAGAIN rather than follow a symlink or ".." on a mount. The servers can then resolve the
      * same names themselves, however far the mount trails. */
     LOCATION_LITERAL = 1 << 6,
+    /* For the history's verbs. -EPAST rather than enter an @at, whose names no server has. A final
+     * slash follows a symlink. */
+    LOCATION_PRESENT = 1 << 7,
     LOCATION_MAKE_DIRECTORY = LOCATION_FOLLOW | LOCATION_MAKE_PARENTS | LOCATION_MAKE_LAST,
 };
 

@@ -15,7 +15,7 @@ int past_path_find(struct past_path *p, const char *path, unsigned flags, const 
         report_usage("'%s' is no moment: give a duration such as 10m, a time such as "
                      "2030-01-31T12:00:00Z, or a zxid",
                      when);
-    int error = location_find(&p->location, path, flags, NULL);
+    int error = location_find(&p->location, path, flags | LOCATION_PRESENT, NULL);
     if (error != 0)
         return error;
     p->path = location_below_anchor(&p->location);

@@ -111,7 +111,8 @@ static int run_publish(const struct args *args)
     struct location location;
     struct image image = {0};
     char *failed;
-    int error = location_find(&location, path, LOCATION_FOLLOW | LOCATION_FRESH, NULL);
+    int error =
+        location_find(&location, path, LOCATION_FOLLOW | LOCATION_FRESH | LOCATION_PRESENT, NULL);
     int status;
 
     if (error == 0 && location.node >= 0 && !S_ISDIR(location.type))

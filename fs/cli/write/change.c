@@ -9,6 +9,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -184,11 +185,24 @@ int change_set(struct change *change, const struct args *args, struct bytes data
     return aim(change, op, args->operands[0], LOCATION_FOLLOW | (creates ? LOCATION_FILE : 0));
 }
 
+static bool ends_in_dots(const char *path)
+{
+    char *copy = text_format("%s", path);
+    const char *name = basename(copy);
+    bool ends_so = strcmp(name, ".") == 0 || strcmp(name, "..") == 0;
+
+    free(copy);
+    return ends_so;
+}
+
 int change_rm(struct change *change, const struct args *args, struct bytes data)
 {
     uint8_t kind = args->options[OPTION_RECURSIVE] ? COORD_OP_REMOVE_TREE : COORD_OP_REMOVE;
     struct coord_op *op = batch_add(&change->batch, kind, "", data);
 
+    /* As for rm(1), since such a path is more often a slip than meant. */
+    if (kind == COORD_OP_REMOVE_TREE && ends_in_dots(args->operands[0]))
+        report_usage("%s: rm -r does not remove '.' or '..'", args->operands[0]);
     set_condition(op, args);
     return aim(change, op, args->operands[0], 0);
 }

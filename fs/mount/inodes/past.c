@@ -1,9 +1,8 @@
 #include "fs/mount/inodes/past.h"
+#include "fs/control.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
-
-#define PAST_NUMBER_BIT (UINT64_C(1) << 62)
 
 GHashTable *pasts_new(void)
 {
@@ -53,5 +52,5 @@ uint64_t past_number(uint64_t zxid, const char *path, const char *name)
 {
     g_autofree char *whole = g_strconcat(path, *path && *name ? "/" : "", name, NULL);
 
-    return PAST_NUMBER_BIT | XXH3_64bits_withSeed(whole, strlen(whole), zxid) >> 2;
+    return CONTROL_PAST_NUMBER_BIT | XXH3_64bits_withSeed(whole, strlen(whole), zxid) >> 2;
 }
