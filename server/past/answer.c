@@ -168,8 +168,9 @@ static void put_child(struct inquiry *q, const GArray *tenancies, struct bytes n
             (level == KEY_WAY && sight.version.kind != COORD_DIRECTORY))
             continue;
         if (q->query->kind != COORD_PAST_NAMES && !(sight.version.flags & PAST_FORGOTTEN))
-            child.stat =
-                (struct coord_stat){.id = sight.version.id, .kind = (uint8_t)sight.version.kind};
+            child.stat = (struct coord_stat){.id = sight.version.id,
+                                             .mzxid = level == KEY_WAY ? 0 : sight.version.mzxid,
+                                             .kind = (uint8_t)sight.version.kind};
         if (r->reads_children && child.stat.id != 0)
             read_child(q, &sight, &r->data, &child);
         wire_answer_put_child(&r->children, &child, WIRE_VERSION);

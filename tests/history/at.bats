@@ -42,6 +42,30 @@ setup_file() {
     cd /
 }
 
+write_for_ever() {
+    while :; do echo >>"$1"; done
+}
+
+@test "cp copies through now or an age while others write, and inode numbers tell values apart" {
+    mkdir "$A/d" "$A/d/sub"
+    make-files "$A/d/sub" 1 50
+    put "$A/d/f" one
+    first=$A/d/@at/$(now)
+    put "$A/d/f" two
+    put "$A/d/@data" own
+    background write_for_ever "$B/counter"
+    eventually test -s "$A/counter"
+    for when in now 0s; do
+        cp -a "$A/d/@at/$when/" $when
+        assert_same_tree $when "$A/d"
+    done
+    second=$A/d/@at/$(now)
+    assert [ "$first/sub/1" -ef "$second/sub/1" ]
+    run -1 diff -r "$first" "$second"
+    assert_line '> two'
+    python3 -c 'import os, sys; assert all(e.inode() == e.stat().st_ino for e in os.scandir(sys.argv[1]))' "$second"
+}
+
 @test "a moment that is not kept, has not come or makes no sense is an error" {
     before=$(now)
     mkdir "$A/new"

@@ -135,21 +135,25 @@ void call_readdir(struct request *r)
 }
 
 static void add_past(struct listing_page *page, const struct past *dir, const char *name,
-                     mode_t type)
+                     const struct coord_stat *stat, mode_t type)
 {
-    add(page, name, past_number(dir->zxid, dir->path, strcmp(name, ".") == 0 ? "" : name), type);
+    add(page, name, past_number(dir->zxid, dir->path, strcmp(name, ".") == 0 ? "" : name, stat),
+        type);
 }
 
 /* The first page has only the names that no server lists. */
 static void begin_past(struct listing_page *page, const struct past *dir)
 {
+    const struct coord_stat *own = &dir->node.stat;
+
     begin_page(page, true);
-    add_past(page, dir, ".", S_IFDIR);
-    add_past(page, dir, "..", S_IFDIR);
+    add_past(page, dir, ".", own, S_IFDIR);
+    add_past(page, dir, "..", own, S_IFDIR);
     if (dir->kind == PAST_GATE)
-        add_past(page, dir, COORD_NAME_NOW, S_IFLNK);
+        add_past(page, dir, COORD_NAME_NOW,
+                 &(struct coord_stat){.id = own->id, .kind = COORD_SYMLINK}, S_IFLNK);
     if (dir->node.stat.size > 0)
-        add_past(page, dir, COORD_NAME_DATA, S_IFREG);
+        add_past(page, dir, COORD_NAME_DATA, own, S_IFREG);
     page->last = dir->kind == PAST_GATE;
     page->cursor = "";
 }
@@ -164,7 +168,8 @@ static void on_past_page(struct request *r, const struct coord_answer *answer)
          e++) {
         g_autofree char *name = text_of(e->name);
 
-        add_past(page, r->file->past, name, e->stat.id != 0 ? kind_type(e->stat.kind) : 0);
+        add_past(page, r->file->past, name, &e->stat,
+                 e->stat.id != 0 ? kind_type(e->stat.kind) : 0);
     }
     page->last = *cursor == '\0';
     page->cursor = g_string_chunk_insert(page->names, cursor);

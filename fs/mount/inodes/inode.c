@@ -259,7 +259,7 @@ static uint64_t number_of(const struct file *file)
     if (!file->past)
         return file_number(file->node, file->role, file->boxes);
     return past_number(file->past->zxid, file->past->path,
-                       file->role == ROLE_DATA ? COORD_NAME_DATA : "");
+                       file->role == ROLE_DATA ? COORD_NAME_DATA : "", &file->node->stat);
 }
 
 struct stat inode_stat(const struct inode *inode)

@@ -48,9 +48,12 @@ void past_free(struct past *past)
     g_free(past);
 }
 
-uint64_t past_number(uint64_t zxid, const char *path, const char *name)
+uint64_t past_number(uint64_t zxid, const char *path, const char *name,
+                     const struct coord_stat *stat)
 {
     g_autofree char *whole = g_strconcat(path, *path && *name ? "/" : "", name, NULL);
+    bool is_directory = stat->kind == COORD_DIRECTORY && strcmp(name, COORD_NAME_DATA) != 0;
+    uint64_t hash = XXH3_64bits_withSeed(whole, strlen(whole), is_directory ? zxid : stat->mzxid);
 
-    return CONTROL_PAST_NUMBER_BIT | XXH3_64bits_withSeed(whole, strlen(whole), zxid) >> 2;
+    return CONTROL_PAST_NUMBER_BIT | (hash ^ stat->id) % CONTROL_PAST_NUMBER_BIT;
 }

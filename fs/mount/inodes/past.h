@@ -37,5 +37,8 @@ struct file *past_hold(struct cluster *c, GHashTable *pasts, uint64_t dir_inode,
                        const struct past_subject *subject);
 void past_free(struct past *past);
 
-/* The st_ino of a path at a moment: equal on all hosts, and unlike that of any present file. */
-uint64_t past_number(uint64_t zxid, const char *path, const char *name);
+/* The st_ino of a path at a moment: equal on all hosts, and unlike that of any present file.
+ * diff(1) takes equal numbers for equal content, so a directory has one for each moment. A file has
+ * one for each value, since cp(1) skips it if `now` or an age moves on to another number. */
+uint64_t past_number(uint64_t zxid, const char *path, const char *name,
+                     const struct coord_stat *stat);
