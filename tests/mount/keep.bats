@@ -126,7 +126,8 @@ large() {
 @test "a mount that is cut off between a change and its content goes back to its copy" {
     put "$A/config/going" there
     keep "$TOP/config" session_timeout=2
-    exec 5<"$B/config/going"
+    background sh -c 'exec sleep 600 <"$0"' "$B/config/going"
+    eventually test "/proc/$!/fd/0" -ef "$B/config/going"
     large big
     cluster kill -STOP m2
     printf '%s\n' "set $A/config/app/conf port=443" "create $A/config/big < big" \
@@ -138,7 +139,6 @@ large() {
     eventually lists "$B/config" app going
     assert_holds "$B/config/app/conf" port=80
     assert_holds "$B/config/going" there
-    exec 5<&-
     cluster start s1
     eventually lists "$B/config" app big new
     reboot_without_servers
