@@ -125,7 +125,8 @@ large() {
 
 @test "a mount that is cut off between a change and its content goes back to its copy" {
     put "$A/config/going" there
-    keep "$TOP/config" session_timeout=2
+    issue reader --ro "$TOP"
+    keep "$TOP/config" "session_timeout=2,keys=$PWD/reader"
     background sh -c 'exec sleep 600 <"$0"' "$B/config/going"
     eventually test "/proc/$!/fd/0" -ef "$B/config/going"
     large big
@@ -400,11 +401,25 @@ is_fresh() {
     has_saved not-kept
     key grant narrowed --ro "$TOP/config"
     eventually nothing_holds not-kept
-    has_saved port=80
+    eventually has_saved port=80
     key revoke narrowed
     eventually nothing_holds port=80
     eventually status_is "$ROOT_B" copy_age none
     assert_fails_with 'Key has been revoked' cat "$B/config/app/conf"
+}
+
+@test "a host that hears of a narrower grant as an outage begins has no copy left" {
+    issue overtaken --ro "$TOP"
+    keep "$TOP" "session_timeout=3,keys=$PWD/overtaken"
+    cluster kill -STOP m2
+    key grant overtaken --ro "$TOP/config"
+    cluster stop s1
+    cluster kill -CONT m2
+    eventually nothing_holds not-kept
+    is_down "$B/other/f"
+    cluster start s1
+    eventually has_saved port=80
+    nothing_holds not-kept
 }
 
 @test "a host that was revoked while it was off loses its copy at its next start" {

@@ -67,6 +67,7 @@ struct call_inspection {
 struct copy {
     struct buffer rows; /* For each node, a 64-bit id and a sized row. */
     int64_t moment_ns;  /* When it was last known to be current. 0: there is no copy. */
+    uint64_t key_zxid;  /* The last change of the key's rights before then. */
     const char *paths;  /* Those that it was made for. Only the host fills them in. */
 };
 

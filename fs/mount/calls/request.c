@@ -241,11 +241,26 @@ static bool may_be_stale(const struct request *r)
             keep_covers(m->keep, r->file->node, kind == CALL_GETATTR ? NULL : name));
 }
 
+/* Until the mirror has been read again, it may hold what a narrower key has taken away. */
+static bool knows_its_rights(struct request *r)
+{
+    const struct mount *m = r->mount;
+    const struct mirror *mirror = &m->cluster.mirror;
+    const struct coord_key *key = &cluster_status(&m->cluster)->key;
+
+    if (mirror->state == MIRROR_IN_STEP ||
+        (!key->has_changed && key->zxid <= mirror->in_step_zxid) ||
+        (m->keep && keep_fits_key(m->keep)))
+        return true;
+    request_wait_for_news(r);
+    return false;
+}
+
 bool request_may_read(struct request *r)
 {
     const struct mount_options *options = &r->mount->options;
 
-    return request_may_go_on(r) && (may_be_stale(r) || is_in_touch(r)) &&
+    return request_may_go_on(r) && knows_its_rights(r) && (may_be_stale(r) || is_in_touch(r)) &&
            (!options->fresh_reads || request_catch_up(r));
 }
 

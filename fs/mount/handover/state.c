@@ -490,6 +490,7 @@ static void carry_keep(struct carrier *c, struct mount *m)
     CARRY_ARRAY(legacy.held, struct node *, held_node);
     CARRY_TEXT(legacy.restored);
     CARRY_NUMBER(legacy.current_ns);
+    CARRY_NUMBER(legacy.key_zxid);
     if (!c->loads) {
         g_array_unref(legacy.held);
         g_free(legacy.restored);

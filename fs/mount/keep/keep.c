@@ -33,7 +33,7 @@ struct keep {
     bool is_busy, has_saved_last;
     bool is_disk_known; /* The saved copy lacks only the unsaved and the removals. */
     int64_t next_save_ms;
-    uint64_t saved_key_zxid; /* A copy from before a change of grants may show too much. */
+    uint64_t saved_key_zxid; /* That of the saved copy. */
 
     /* On the wall clock, or 0 for never. */
     int64_t whole_ns;   /* When the cache was last whole and current. */
@@ -201,10 +201,13 @@ static void on_saved(struct job *job)
 
     k->is_busy = false;
     k->is_disk_known = k->job.is_done;
-    k->next_save_ms =
-        cluster_now_ms(k->cluster) + (k->job.is_done ? SAVE_PAUSE_MS : RETRY_PAUSE_MS);
-    if (k->job.is_done)
+    if (k->job.is_done) {
         k->current_ns = k->dated_ns = k->job.copy.moment_ns;
+        k->saved_key_zxid = k->job.copy.key_zxid;
+    }
+    if (!k->job.is_done || k->dated_ns != 0)
+        k->next_save_ms =
+            cluster_now_ms(k->cluster) + (k->job.is_done ? SAVE_PAUSE_MS : RETRY_PAUSE_MS);
     buffer_free(&k->job.copy.rows);
     waiter_wake(&k->waiter);
 }
@@ -225,9 +228,11 @@ static void save(struct keep *k)
         kept->is_saved = true;
         leave(&k->unsaved, &kept->in_unsaved);
     }
-    k->job = (struct copy_job){{on_saved}, {rows, k->whole_ns, NULL}, replaces, false};
+    k->job = (struct copy_job){{on_saved},
+                               {rows, k->whole_ns, cluster_status(k->cluster)->key.zxid, NULL},
+                               replaces,
+                               false};
     k->is_busy = true;
-    k->saved_key_zxid = cluster_status(k->cluster)->key.zxid;
     k->has_saved_last = k->cluster->is_stopped;
     k->cluster->host->save_copy(k->cluster->host, &k->job);
 }
@@ -241,9 +246,17 @@ static int64_t renewed_ns(const struct cluster *c)
     return wall_ns - MAX(now_ms - renewed_ms, 0) * NS_PER_MS;
 }
 
-static bool is_shut_out(const struct cluster *c)
+static bool has_newer_rights(const struct keep *k)
 {
-    return c->is_revoked || c->mirror.lacks_root;
+    return cluster_status(k->cluster)->key.zxid > k->saved_key_zxid;
+}
+
+static bool may_show_too_much(const struct keep *k)
+{
+    const struct cluster *c = k->cluster;
+
+    return c->is_revoked || c->mirror.lacks_root || cluster_status(c)->key.has_changed ||
+           has_newer_rights(k);
 }
 
 static bool wants_save(const struct keep *k)
@@ -253,8 +266,8 @@ static bool wants_save(const struct keep *k)
 
     if (k->is_busy || k->has_saved_last)
         return false;
-    if (is_shut_out(c))
-        return !k->is_disk_known || k->dated_ns != 0;
+    if (may_show_too_much(k))
+        return !k->is_disk_known || k->dated_ns != 0 || has_newer_rights(k);
     if (k->whole_ns == 0 || !is_whole(k) || c->mirror.state == MIRROR_CATCHING_UP)
         return false;
     return has_unsaved(k) || k->whole_ns - k->dated_ns > (is_current ? REDATE_NS : 0);
@@ -264,9 +277,8 @@ static bool needs_copy(const struct keep *k)
 {
     const struct cluster *c = k->cluster;
 
-    return !is_whole(k) && c->mirror.state == MIRROR_DISCONNECTED && !is_shut_out(c) &&
-           !k->restored && k->is_disk_known && k->dated_ns != 0 &&
-           k->saved_key_zxid == cluster_status(c)->key.zxid;
+    return !is_whole(k) && c->mirror.state == MIRROR_DISCONNECTED && !may_show_too_much(k) &&
+           !k->restored && k->is_disk_known && k->dated_ns != 0;
 }
 
 static void on_loaded(struct job *job)
@@ -299,7 +311,7 @@ static void go_on(struct waiter *waiter)
     if (is_in_step)
         g_clear_pointer(&k->restored, g_strfreev);
     review_all(k);
-    if (is_shut_out(c))
+    if (may_show_too_much(k))
         k->whole_ns = 0;
     else if (is_in_step && is_whole(k))
         k->whole_ns = renewed_ns(c);
@@ -366,6 +378,7 @@ void keep_restore(struct keep *k, const struct copy *copy)
     m->cache.doubts_ids = true;
     k->restored = g_strsplit(copy->paths, ":", 0);
     k->current_ns = k->dated_ns = copy->moment_ns;
+    k->saved_key_zxid = copy->key_zxid;
     k->whole_ns = 0;
     review_all(k);
     g_hash_table_iter_init(&each, nodes);
@@ -383,7 +396,7 @@ struct keep_legacy keep_bequeath(const struct keep *k)
     for (const GList *link = k->all.head; link; link = link->next)
         g_array_append_vals(held, &((struct kept *)link->data)->node, 1);
     return (struct keep_legacy){held, k->restored ? g_strjoinv(":", k->restored) : NULL,
-                                k->current_ns};
+                                k->current_ns, k->saved_key_zxid};
 }
 
 void keep_inherit(struct keep *k, struct keep_legacy legacy)
@@ -392,6 +405,7 @@ void keep_inherit(struct keep *k, struct keep_legacy legacy)
         g_queue_push_tail(&k->touched, g_array_index(legacy.held, struct node *, i));
     k->restored = legacy.restored ? g_strsplit(legacy.restored, ":", 0) : NULL;
     k->current_ns = k->dated_ns = legacy.current_ns;
+    k->saved_key_zxid = legacy.key_zxid;
     g_array_unref(legacy.held);
     g_free(legacy.restored);
 }
@@ -399,6 +413,11 @@ void keep_inherit(struct keep *k, struct keep_legacy legacy)
 bool keep_is_restored(const struct keep *k)
 {
     return k->restored != NULL;
+}
+
+bool keep_fits_key(const struct keep *k)
+{
+    return k->restored && k->dated_ns != 0 && !may_show_too_much(k);
 }
 
 bool keep_covers(const struct keep *k, const struct node *node, const char *name)

@@ -3,7 +3,8 @@
  *   K2  A change costs what it touches. Only a run's first save, or one after a failure, is whole.
  *   K3  A restored cache has only the kept names of the directories above the subtrees, and counts
  *       those as listed. Until it has caught up, keep_covers() says what may be served from it.
- *   K4  A mount that is cut off while a part is still on its way goes back to its saved copy. */
+ *   K4  A mount that is cut off while a part is still on its way goes back to its saved copy.
+ *   K5  Any news of a change to the key erases the saved copy, until the cache is whole again. */
 #pragma once
 
 #include "fs/mount/base/cluster.h"
@@ -15,6 +16,7 @@ struct keep_legacy {
     GArray *held; /* Of struct node *. */
     char *restored;
     int64_t current_ns;
+    uint64_t key_zxid;
 };
 
 /* The paths start at the mount's root, and have colons between them. Borrows the mount point. */
@@ -26,6 +28,8 @@ void keep_free(struct keep *k);
 void keep_restore(struct keep *k, const struct copy *copy);
 /* Whether the cache is still what was restored. */
 bool keep_is_restored(const struct keep *k);
+/* Whether it is, and the key is not known to have changed since that copy was saved. */
+bool keep_fits_key(const struct keep *k);
 
 /* The caller owns the array and the text. A new keep takes over those, and the holds. */
 struct keep_legacy keep_bequeath(const struct keep *k);

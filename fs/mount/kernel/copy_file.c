@@ -17,7 +17,8 @@ static const struct database_layout LAYOUT = {
     APPLICATION_ID,
     "PRAGMA auto_vacuum = FULL",
     "CREATE TABLE nodes(id INTEGER PRIMARY KEY, checksum INTEGER, row BLOB);"
-    "CREATE TABLE head(servers TEXT, viewer TEXT, paths TEXT, moment_ns INTEGER, sum INTEGER)",
+    "CREATE TABLE head(servers TEXT, viewer TEXT, paths TEXT, moment_ns INTEGER,"
+    "  key_zxid INTEGER, sum INTEGER)",
 };
 
 struct copy_file {
@@ -36,11 +37,11 @@ static uint64_t row_checksum(uint64_t id, struct bytes row)
 }
 
 static uint64_t head_checksum(const char *servers, const char *viewer, const char *paths,
-                              int64_t moment_ns)
+                              const struct copy *copy)
 {
     g_autofree char *all = g_strjoin("\n", servers, viewer, paths, NULL);
 
-    return row_checksum((uint64_t)moment_ns, bytes_of_text(all));
+    return row_checksum((uint64_t)copy->moment_ns, bytes_of_text(all)) + copy->key_zxid;
 }
 
 /* A renewed certificate has the issuer and the subject of the old one. */
@@ -105,9 +106,9 @@ static void read_copy(struct copy_file *f, const struct options *o, struct copy 
         g_free(f->paths);
         copy->paths = f->paths = text_in(head, 2);
         copy->moment_ns = (int64_t)database_number(head, 3);
-        if (read_rows(db, &copy->rows) +
-                head_checksum(servers, viewer, f->paths, copy->moment_ns) !=
-            database_number(head, 4))
+        copy->key_zxid = database_number(head, 4);
+        if (read_rows(db, &copy->rows) + head_checksum(servers, viewer, f->paths, copy) !=
+            database_number(head, 5))
             database_fail(db, -EBADMSG, "damaged: its checksum is wrong");
         if (!share_a_server(servers, o->servers) || strcmp(viewer, f->viewer) != 0)
             database_fail(db, -EBADMSG, "it is of another cluster, key or root");
@@ -239,12 +240,12 @@ static void write_rows(struct copy_file *f, struct bytes rows)
     sqlite3_finalize(insert);
 }
 
-static void write_head(struct copy_file *f, const struct options *o, int64_t moment_ns)
+static void write_head(struct copy_file *f, const struct options *o, const struct copy *copy)
 {
     const char *paths = o->logic.keep;
     sqlite3_stmt *head =
-        database_prepare(&f->db, "REPLACE INTO head(rowid, servers, viewer, paths, moment_ns, sum) "
-                                 "VALUES (1, ?, ?, ?, ?, ?)");
+        database_prepare(&f->db, "REPLACE INTO head(rowid, servers, viewer, paths, moment_ns, "
+                                 "key_zxid, sum) VALUES (1, ?, ?, ?, ?, ?, ?)");
     int column = 0;
 
     if (!head)
@@ -252,9 +253,10 @@ static void write_head(struct copy_file *f, const struct options *o, int64_t mom
     database_bind_text(head, ++column, bytes_of_text(o->servers));
     database_bind_text(head, ++column, bytes_of_text(f->viewer));
     database_bind_text(head, ++column, bytes_of_text(paths));
-    database_bind_number(head, ++column, (uint64_t)moment_ns);
+    database_bind_number(head, ++column, (uint64_t)copy->moment_ns);
+    database_bind_number(head, ++column, copy->key_zxid);
     database_bind_number(head, ++column,
-                         f->sum + head_checksum(o->servers, f->viewer, paths, moment_ns));
+                         f->sum + head_checksum(o->servers, f->viewer, paths, copy));
     database_run(&f->db, head);
     sqlite3_finalize(head);
 }
@@ -269,7 +271,7 @@ static void write_copy(struct copy_file *f, const struct options *o, const struc
     if (!save->replaces && database_ask(db, "SELECT count(*) FROM head") == 0)
         database_fail(db, -ENOENT, "somebody has emptied or removed it");
     write_rows(f, buffer_bytes(&save->copy.rows));
-    write_head(f, o, save->copy.moment_ns);
+    write_head(f, o, &save->copy);
     database_run(db, db->commit);
 }
 
