@@ -34,8 +34,8 @@ enum coord_past_kind {
     COORD_PAST_MOMENT, /* Nothing else. */
     COORD_PAST_STAT,   /* The node without data. `text` is its path below the tree's root. */
     COORD_PAST_READ,   /* The node with its data. */
-    /* A page of children, which may be empty, each with its name, id and kind. `text` is the next
-     * cursor, or empty at the end. A child whose state is forgotten has only its name. */
+    /* A page of children, which may be empty, each with its name, id, kind and mzxid. `text` is the
+     * next cursor, or empty at the end. A child whose state is forgotten has only its name. */
     COORD_PAST_LIST,
     /* As LIST, but only names: all that the directory had at the moment or before it. */
     COORD_PAST_NAMES,
