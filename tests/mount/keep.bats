@@ -33,7 +33,7 @@ keep() {
 }
 
 has_copy() {
-    [[ $(status_of "${1:-$ROOT_B}" copy_age) == [0-9]* ]]
+    [[ $(status_of "$ROOT_B" copy_age) == [0-9]* ]]
 }
 
 has_saved() {
