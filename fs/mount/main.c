@@ -82,7 +82,8 @@ static bool has_answer(const struct daemon *d)
            mount_obstacle(d->mount);
 }
 
-/* It also waits for a socket that is missing, since its server may be starting. */
+/* Waits until the mount is ready, or exits. A missing socket is waited for too, since its server
+ * may be starting. */
 static void await_cluster(struct daemon *d)
 {
     bool keeps = d->options->logic.keep;
@@ -179,6 +180,6 @@ int main(int argc, char **argv)
     } else {
         start_mount(d, argc, argv);
     }
-    /* The kernel never gives back what it held at the end, so there is nothing to free. */
+    /* The kernel never releases the inodes that it has at the end, so nothing can be freed. */
     _exit(loop_serve(d, state ? announce_upgraded : announce_usable));
 }

@@ -255,7 +255,7 @@ static bool wind_up_locks(struct client *c)
 
 static void release(struct client *c, struct node **node)
 {
-    cache_release(&c->p.mirror.cache, g_steal_pointer(node));
+    cache_unref(&c->p.mirror.cache, g_steal_pointer(node));
 }
 
 /* As the kernel looks directories up, reads files, and forgets both. */
@@ -270,10 +270,10 @@ static void browse(struct client *c)
         return;
     }
     if (!*directory)
-        *directory = node_hold(any_directory(c));
+        *directory = node_ref(any_directory(c));
     if (mirror_list(&c->p.mirror, *directory) != 0)
         return;
-    c->p.open_file = node_hold(node_child(*directory, ANY_OF(sim, file_names)));
+    c->p.open_file = node_ref(node_child(*directory, ANY_OF(sim, file_names)));
     if (c->p.open_file)
         (void)mirror_fetch(&c->p.mirror, c->p.open_file);
 }

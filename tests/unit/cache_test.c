@@ -108,8 +108,8 @@ static void follow_new_directories(void)
 
         if (!node || node->stat.kind != COORD_DIRECTORY || node->listing == LISTING_COMPLETE)
             continue;
-        cache_release(&cache, g_steal_pointer(&held[id]));
-        held[id] = node_hold(node);
+        cache_unref(&cache, g_steal_pointer(&held[id]));
+        held[id] = node_ref(node);
         node->listing = LISTING_ASKED;
         list(id);
         cache_end_batch(&cache);
@@ -195,7 +195,7 @@ static void run_seed(uint32_t seed)
         assert_all_agree();
     }
     for (size_t id = 0; id < NODES; id++)
-        cache_release(&cache, g_steal_pointer(&held[id]));
+        cache_unref(&cache, g_steal_pointer(&held[id]));
     cache_destroy(&cache); /* Checks that no node is left. */
     g_rand_free(dice);
 }

@@ -18,7 +18,8 @@ struct waitlist {
 struct waiter {
     struct agenda *agenda;
     void (*resume)(struct waiter *waiter);
-    GQueue *queue; /* A waitlist's, the agenda's, or NULL. */
+    /* The queue that the waiter is in: a waitlist's, the agenda's `ready`, or NULL. */
+    GQueue *queue;
     GList link;
     GSequenceIter *alarm;
     int64_t due_ms;
@@ -35,7 +36,8 @@ int64_t agenda_due_ms(const struct agenda *agenda);
 
 void waiter_init(struct waiter *waiter, struct agenda *agenda, void (*resume)(struct waiter *));
 
-/* Each replaces the waiter's earlier list, or time. Whichever comes first cancels the other. */
+/* waiter_wait() replaces the waiter's earlier list, and waiter_wait_until() its earlier time.
+ * Whichever wakes the waiter first cancels the other. */
 void waiter_wait(struct waiter *waiter, struct waitlist *list);
 void waiter_wait_until(struct waiter *waiter, int64_t due_ms);
 

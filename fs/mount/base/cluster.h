@@ -15,7 +15,7 @@ struct cluster {
     int64_t fresh_until_ms;   /* The end of the last lease under which the mirror was in step. */
     int64_t awaited_until_ms; /* After a crash, calls wait this long for the first connection. */
     bool is_stopped;          /* The mount is ending, and waits for nothing any more. */
-    bool is_revoked;          /* Its key was, and the mirror has not been in step since. */
+    bool is_revoked; /* The host's key was revoked, and the mirror has not been in step since. */
     /* Woken when the servers or the guard have said something. For those who wait for the mirror,
      * for a connection or for the guard. */
     struct waitlist news;
@@ -32,7 +32,7 @@ static inline const struct coord_status *cluster_status(const struct cluster *c)
 }
 
 /* Whether the mirror may be a session timeout old. */
-static inline bool cluster_is_cut_off(const struct cluster *c)
+static inline bool cluster_is_disconnected(const struct cluster *c)
 {
     return cluster_now_ms(c) >= c->fresh_until_ms;
 }

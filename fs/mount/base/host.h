@@ -20,13 +20,13 @@ struct caller {
 enum { ANCESTORS_MAX = 64 };
 
 enum pending_signal {
-    SIGNAL_NONE,    /* Or only one like SIGCHLD, which never means "stop". */
+    SIGNAL_NONE,    /* No signal, or only one like SIGCHLD, which never means "stop". */
     SIGNAL_HANDLED, /* The process has a handler for it. */
     SIGNAL_ENDING,  /* It will end the process, or is CONTROL_SIGNAL. */
 };
 
 /* Work that may block. The host does it elsewhere, and then calls `done` as it would any other
- * entry to the logic. The job must stay in place until then. */
+ * entry to the logic. The job must stay allocated until then. */
 struct job {
     void (*done)(struct job *job);
 };
@@ -42,14 +42,14 @@ struct fork_mark {
 struct sharer_search {
     struct job job;
     uint64_t inode;
-    pid_t closer;  /* The thread that is closing one. */
+    pid_t closer;  /* The thread that is closing such a descriptor. */
     int access;    /* Unless 0, only descriptors with these O_ACCMODE and O_APPEND bits count. */
-    GArray *users; /* Of pid_t: the processes known to have had one. */
+    GArray *users; /* The pid_t of each process that is known to have had one. */
     struct fork_mark opened; /* Any process that is younger may have inherited one. */
 
-    bool none_left; /* False also if that could not be found out. */
+    bool none_left; /* The answer. It is false also if the search could not be sure. */
     bool closer_exits;
-    int closer_status; /* If it does: as wait(2) gives it. */
+    int closer_status; /* If the closer exits: its status, as wait(2) gives it. */
 };
 
 /* Asks for what FUSE does not tell about the system call that a thread is waiting in. */
@@ -58,7 +58,7 @@ struct call_inspection {
     pid_t thread;
 
     bool opens_exclusively, renames;
-    bool has_no_path;          /* As fchmod(2). */
+    bool has_no_path;          /* The call takes a descriptor and no path, as fchmod(2) does. */
     bool starts_at_descriptor; /* Its path is relative to a directory's descriptor. */
     bool locks_open_file;      /* F_OFD_SETLK or F_OFD_SETLKW. */
 };
@@ -97,14 +97,14 @@ struct host {
 
     /* The kernel forgets the inode's attributes, and ignores those in replies to earlier calls. */
     void (*drop_attributes)(struct host *host, uint64_t inode);
-    /* The same, and it forgets the inode's pages. Then its size is at least `size`, if that is not
-     * 0, and the file ends in `last_byte`. */
+    /* As drop_attributes(), and the kernel forgets the inode's pages too. Afterwards its size is at
+     * least `size`, if that is not 0, and the file ends in `last_byte`. */
     void (*drop_pages)(struct host *host, uint64_t inode, size_t size, uint8_t last_byte,
                        struct job *job);
     /* The kernel soon forgets a name in a directory. */
     void (*drop_name)(struct host *host, uint64_t dir, const char *name);
 
-    /* These two return 0 if the answer is not known. */
+    /* process_of() and parent_of() return 0 if the answer is not known. */
     pid_t (*process_of)(struct host *host, pid_t thread);
     pid_t (*parent_of)(struct host *host, pid_t thread);
     enum pending_signal (*pending_signal)(struct host *host, pid_t thread);

@@ -19,12 +19,12 @@ void cache_init(struct cache *c, struct cache_hooks hooks)
         .hooks = hooks,
         .batch = g_ptr_array_new(),
     };
-    c->root = cache_hold_id(c, &(struct coord_stat){.id = COORD_ROOT_ID, .kind = COORD_DIRECTORY});
+    c->root = cache_ref_id(c, &(struct coord_stat){.id = COORD_ROOT_ID, .kind = COORD_DIRECTORY});
 }
 
 void cache_destroy(struct cache *c)
 {
-    cache_release(c, c->root);
+    cache_unref(c, c->root);
     INVARIANT(g_hash_table_size(c->nodes) == 0);
     g_hash_table_unref(c->nodes);
     g_ptr_array_unref(c->batch);
@@ -47,7 +47,7 @@ bool node_has_value(const struct node *node)
     return value && value->mzxid == node->stat.mzxid && value->bytes.len == node->stat.size;
 }
 
-struct node *cache_hold_id(struct cache *c, const struct coord_stat *stat)
+struct node *cache_ref_id(struct cache *c, const struct coord_stat *stat)
 {
     struct node *node = cache_find(c, stat->id);
 
@@ -56,10 +56,10 @@ struct node *cache_hold_id(struct cache *c, const struct coord_stat *stat)
         node->stat = *stat;
         g_hash_table_insert(c->nodes, &node->stat.id, node);
     }
-    return node_hold(node);
+    return node_ref(node);
 }
 
-struct node *node_hold(struct node *node)
+struct node *node_ref(struct node *node)
 {
     for (struct node *n = node; n && n->uses++ == 0;)
         n = n->parent;
@@ -94,7 +94,7 @@ static gboolean free_child(void *name, void *child, void *cache)
     return FALSE;
 }
 
-/* What is left is what its parent's listing would give. */
+/* Drops all that only a node in use needs. What is left is what its parent's listing would give. */
 static void strip(struct cache *c, struct node *node)
 {
     c->hooks.unused(c->hooks.context, node);
@@ -108,7 +108,7 @@ static void strip(struct cache *c, struct node *node)
         value_assign(&node->value, NULL);
 }
 
-void cache_release(struct cache *c, struct node *node)
+void cache_unref(struct cache *c, struct node *node)
 {
     while (node && --node->uses == 0) {
         struct node *parent = node->parent;
@@ -133,7 +133,7 @@ void cache_place(struct cache *c, struct node *node, struct node *dir, const cha
         node->name = g_strdup(name);
         if (!dir->children)
             dir->children = names_new();
-        g_tree_insert(node_hold(dir)->children, node->name, node);
+        g_tree_insert(node_ref(dir)->children, node->name, node);
     }
-    cache_release(c, old);
+    cache_unref(c, old);
 }

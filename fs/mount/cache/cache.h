@@ -1,7 +1,8 @@
 /* cache.h: the part of the tree that this host is using. No I/O, no clock.
  *   C1  A node in use keeps its ancestors in use, and only a directory in use keeps its children.
  *   C2  Updates come in batches, and the observer hears each batch's net effect after all of it.
- *   C3  A removed node keeps its last stat and value for those who hold it, and never returns. */
+ *   C3  A removed node keeps its last stat and value for those who still use it, and never returns.
+ */
 #pragma once
 
 #include "fs/mount/cache/value.h"
@@ -25,13 +26,15 @@ struct node {
     enum listing listing;
     bool removed;
 
-    /* The mirror's. */
+    /* Owned by mirror.c. */
     bool subscribed;
     int error; /* Why the last query failed, until somebody has been told. */
     struct query *query;
 
-    /* The cache's own. */
-    uint64_t seen_at, listed_at; /* A child not seen since its parent's listing began is gone. */
+    /* Private to the cache. */
+    /* `listings_begun` when the node was last seen, and when its own last listing began. A child
+     * that has not been seen since its parent's listing began is gone. */
+    uint64_t seen_at, listed_at;
     struct before *before;
 
     /* The observer's. */
@@ -93,28 +96,30 @@ struct cache {
     struct cache_hooks hooks;
     GPtrArray *batch;
     uint64_t listings_begun;
-    size_t nodes_freed; /* Whoever returns their memory to the system resets it. */
-    bool doubts_ids;    /* The nodes may be another cluster's, which uses the same ids. */
+    /* Counts freed nodes. Whoever returns their memory to the system resets this. */
+    size_t nodes_freed;
+    bool doubts_ids; /* The nodes may be another cluster's, which uses the same ids. */
 };
 
 /* An empty map from names, in the order of listings. */
 GTree *names_new(void);
 
 void cache_init(struct cache *c, struct cache_hooks hooks);
-/* Every hold but the cache's own on the root must have been released. */
+/* Every reference but the cache's own to the root must have been dropped. */
 void cache_destroy(struct cache *c);
 
 /* From now on the root stands for that directory. Its children stay until it is next listed. */
 void cache_set_root(struct cache *c, uint64_t id);
 
-/* These return NULL if there is none. */
+/* cache_find() and node_child() return NULL if there is no such node. */
 struct node *cache_find(const struct cache *c, uint64_t id);
 struct node *node_child(const struct node *dir, const char *name);
 
-/* Returns the node with stat's id, held. If there is none, makes one that has no place yet. */
-struct node *cache_hold_id(struct cache *c, const struct coord_stat *stat);
-struct node *node_hold(struct node *node);
-void cache_release(struct cache *c, struct node *node);
+/* Returns a reference to the node with stat's id. If there is none, makes one that has no place
+ * yet. */
+struct node *cache_ref_id(struct cache *c, const struct coord_stat *stat);
+struct node *node_ref(struct node *node);
+void cache_unref(struct cache *c, struct node *node);
 
 /* Marks a node without a place as removed. */
 void cache_discard(struct cache *c, struct node *node);

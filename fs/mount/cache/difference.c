@@ -1,6 +1,6 @@
-/* difference.c: reports a batch as changes that system calls could have made, one after another.
- * A batch is one event, or all that happened during a cut. The order keeps each step possible:
- * a name is vacated before it is taken, and a directory arrives before what is in it and goes
+/* difference.c: reports a batch as changes that system calls could have made, one after another. A
+ * batch is one event, or all that happened during an outage. The order keeps each step possible: a
+ * name is vacated before it is taken, and a directory arrives before what is in it and goes
  * after. */
 #include "fs/mount/cache/batch.h"
 
@@ -69,7 +69,7 @@ static void settle_removals(struct cache *c)
     }
 }
 
-/* The parent that a removed node had, or that another has now. */
+/* A node's parent; for a node that this batch has removed, the parent that it had. */
 static const struct node *last_parent(const struct node *node)
 {
     return node->parent || !node->before ? node->parent : node->before->parent;
@@ -160,8 +160,8 @@ static void forget_batch(struct cache *c)
         struct before *b = before_at(c, i);
 
         b->node->before = NULL;
-        cache_release(c, b->node);
-        cache_release(c, b->parent);
+        cache_unref(c, b->node);
+        cache_unref(c, b->parent);
         g_free(b->name);
         g_free(b);
     }

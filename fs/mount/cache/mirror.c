@@ -4,7 +4,7 @@
 /* An id that no node has, for a root that has not been found. */
 #define NO_ROOT_ID ((UINT64_C(1) << COORD_ID_BITS) - 1)
 
-/* Dropped with its node's last use. */
+/* A node's unanswered query. It is dropped with the node's last use. */
 struct query {
     struct mirror *mirror;
     struct node *node;

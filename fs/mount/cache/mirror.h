@@ -1,6 +1,6 @@
 /* mirror.h: keeps the cache in step with the cluster, through a session. No I/O, no clock.
  *   M1  Between the session's handlers the cache shows one moment of the commit order.
- *   M2  That moment never goes back. On a new connection all that the cache holds is read again,
+ *   M2  That moment never goes back. On a new connection all that the cache has is read again,
  *       set aside, and applied as one batch; only then do the session's results flow again.
  * The owner passes on the session's `connected`, `disconnected` and `event`. */
 #pragma once
@@ -16,13 +16,15 @@ struct mirror {
     void *context;
 
     enum { MIRROR_DISCONNECTED, MIRROR_CATCHING_UP, MIRROR_IN_STEP } state;
-    uint64_t in_step_zxid; /* Where the last connection that was in step ended. */
-    unsigned queries;      /* Unanswered. */
+    uint64_t in_step_zxid; /* The zxid at which the last connection that was in step ended. */
+    unsigned queries;      /* How many queries are unanswered. */
     GPtrArray *set_aside;  /* Updates, while catching up. */
 
-    struct bytes root_path;        /* Of the subtree that the cache holds. Empty for all. */
-    struct coord_call *root_query; /* Asks where that leads. */
-    bool lacks_root;               /* It led to no directory, so the root is empty. */
+    /* The path of the subtree that the cache mirrors. Empty for the whole tree. */
+    struct bytes root_path;
+    /* The query for the node at root_path, while it is unanswered. */
+    struct coord_call *root_query;
+    bool lacks_root; /* There is no directory at root_path, so the root is empty. */
 };
 
 /* The mirror follows the root for good. */
@@ -43,9 +45,10 @@ void mirror_connected(struct mirror *m);
 void mirror_disconnected(struct mirror *m);
 void mirror_event(struct mirror *m, const struct coord_event *event);
 
-/* These two follow a node for as long as it stays in use; the caller holds it. They return 0 if
- * the cache has its children, or its value; -EAGAIN if the caller should ask again after the
- * session has next settled; -ENOENT if it was removed first; or the server's refusal. */
+/* mirror_list() and mirror_fetch() follow a node for as long as it stays in use; the caller has a
+ * reference to it. They return 0 if the cache has its children, or its value; -EAGAIN if the caller
+ * should ask again after the session has next settled; -ENOENT if it was removed first; or the
+ * server's refusal. */
 int mirror_list(struct mirror *m, struct node *dir);
 int mirror_fetch(struct mirror *m, struct node *node);
 

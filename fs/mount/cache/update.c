@@ -8,7 +8,7 @@ static struct before *touch(struct cache *c, struct node *node)
         node->before = g_new(struct before, 1);
         *node->before = (struct before){
             .node = node, .name = g_strdup(node->name), .stat = node->stat, .used = node->uses > 0};
-        node->before->parent = node_hold(node_hold(node)->parent);
+        node->before->parent = node_ref(node_ref(node)->parent);
         g_ptr_array_add(c->batch, node->before);
     }
     return node->before;
@@ -41,9 +41,9 @@ static struct before *touch_subject(struct cache *c, const struct coord_stat *st
     if (!is_followed(cache_find(c, stat->parent)))
         return NULL;
 
-    node = cache_hold_id(c, stat);
+    node = cache_ref_id(c, stat);
     touch(c, node)->used = false;
-    cache_release(c, node);
+    cache_unref(c, node);
     return node->before;
 }
 
@@ -51,7 +51,7 @@ static void update_place(struct cache *c, struct node *node, const struct coord_
 {
     struct coord_stat unknown_dir = {.id = entry->stat.parent, .kind = COORD_DIRECTORY};
     g_autofree char *name = g_strndup((const char *)entry->name.at, entry->name.len);
-    struct node *dir = cache_hold_id(c, &unknown_dir);
+    struct node *dir = cache_ref_id(c, &unknown_dir);
     struct node *occupant = node_child(dir, name);
 
     if (occupant != node) {
@@ -60,7 +60,7 @@ static void update_place(struct cache *c, struct node *node, const struct coord_
         cache_place(c, node, dir, name);
     }
     node->before->evicted = false;
-    cache_release(c, dir);
+    cache_unref(c, dir);
 }
 
 /* A restored cluster may have appended other bytes than the old one did. */

@@ -20,7 +20,7 @@ void value_assign(struct value **slot, struct value *value);
 /* Records that the value is the one that stat describes. */
 void value_stamp(struct value *value, const struct coord_stat *stat);
 
-/* Cuts the value, or pads it with zeroes. */
+/* Truncates the value, or pads it with zeroes. */
 void value_resize(struct value *value, size_t len);
 
 /* The part of the value that a read of `len` bytes at `offset` returns. */

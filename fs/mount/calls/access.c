@@ -74,7 +74,7 @@ static int check_removal(const struct request *r, const struct file *dir, const 
 
 static int check_rename(const struct request *r)
 {
-    struct file *moved = file_hold_child(r->file, r->call.name);
+    struct file *moved = file_ref_child(r->file, r->call.name);
     int error = check_removal(r, r->file, r->call.name);
 
     if (error == 0)
@@ -82,7 +82,7 @@ static int check_rename(const struct request *r)
     /* A directory that gets another parent has its ".." rewritten. */
     if (error == 0 && moved && S_ISDIR(file_mode(moved)) && r->to_dir->file != r->file)
         error = need(r, moved, W_OK);
-    file_release(moved);
+    file_unref(moved);
     return error;
 }
 

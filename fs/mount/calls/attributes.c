@@ -27,7 +27,7 @@ static struct coord_op attributes_op(const struct request *r)
     };
 }
 
-/* For a node that no server has. */
+/* Changes the attributes of a new or a removed file, which no server has. */
 static void apply_locally(struct file *file, const struct coord_op *op)
 {
     struct host *host = file->cluster->host;

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 
+/* Each comment names the fields of struct call that the kind uses. */
 enum call_kind {
     CALL_LOOKUP,  /* name */
     CALL_GETATTR, /* perhaps a handle */
@@ -64,6 +65,7 @@ struct call {
     uint64_t poller;
 };
 
+/* Each comment names the fields of struct reply that the kind uses. */
 enum reply_kind {
     REPLY_STATUS,     /* error, which may be 0 */
     REPLY_ENTRY,      /* inode, attributes, is_cacheable */

@@ -159,7 +159,8 @@ static void finish_release(struct request *r)
     if (handle->opening.locks.length > 0 &&
         !publish_holders_drafts(r, handle->opening.locks.head->data))
         return;
-    /* A held file's removal must not follow, and undo, a takeover from this same mount. */
+    /* The removal of a file from @held must not follow, and undo, a takeover from this same mount.
+     */
     if (draft && draft->boxes & BOX_HELD && node->parent &&
         drafts_are_dropping(&m->drafts, node->parent, node->name))
         request_wait(r, &m->drafts.moved);
@@ -175,7 +176,7 @@ void call_release(struct request *r)
     request_detach(r, 0);
     status_close(r->mount, r->handle);
     listing_close(r->handle);
-    handle_release(r->handle); /* The kernel's hold; the request has its own. */
+    handle_unref(r->handle); /* The kernel's reference; the request has its own. */
     request_run(r, finish_release);
 }
 

@@ -58,7 +58,8 @@ static void send_chunk(struct request *r)
     reply_ioctl(r, &chunk, sizeof chunk);
 }
 
-/* The servers check an owner that the caller names, as they check all else. */
+/* Limits an operation to what the caller may send, and returns false if it must be refused. The
+ * servers check an owner that the caller names, as they check all else. */
 static bool confine(struct coord_op *op, const struct request *r)
 {
     bool creates = op->kind == COORD_OP_CREATE;
@@ -226,7 +227,7 @@ static void list(struct request *r)
     reply_ioctl(r, NULL, 0);
 }
 
-/* Gives the step all that was sent, as the call's data. */
+/* Runs the step, with all that CONTROL_SEND has brought as the call's data. */
 static void run_sent(struct request *r, request_step *step)
 {
     struct status *status = r->handle->status;

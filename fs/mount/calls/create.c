@@ -80,7 +80,7 @@ static void unreserve_if_sent(struct request *r, int error)
 static void find_occupant(struct request *r)
 {
     file_assign(&r->victim,
-                r->file->boxes & BOX_SEQUENTIAL ? NULL : file_hold_child(r->subject, r->call.name));
+                r->file->boxes & BOX_SEQUENTIAL ? NULL : file_ref_child(r->subject, r->call.name));
 }
 
 static void begin_file(struct request *r)
@@ -159,12 +159,12 @@ void call_create(struct request *r)
     if (node->removed) {
         request_reply(r, -ENOENT);
     } else if (r->file->role == ROLE_NODE && strcmp(r->call.name, COORD_NAME_DATA) == 0) {
-        file_assign(&r->victim, file_hold_for(c, node, ROLE_DATA, 0));
+        file_assign(&r->victim, file_ref_for(c, node, ROLE_DATA, 0));
         open_latecomer(r, r->victim);
     } else if (error != 0) {
         request_reply(r, error);
     } else if (request_await(r, mirror_list(&c->mirror, node))) {
-        file_assign(&r->subject, file_hold_for(c, node, ROLE_NODE, 0));
+        file_assign(&r->subject, file_ref_for(c, node, ROLE_NODE, 0));
         create_in_listed(r);
     }
 }

@@ -83,7 +83,7 @@ void finish_flush(struct request *r, int error)
     /* The guard may be waiting for this very process to end. */
     if (error != 0 || !request_host(r)->guard_may_unlock(request_host(r))) {
         request_detach(r, error);
-        handle_release(g_steal_pointer(&r->handle));
+        handle_unref(g_steal_pointer(&r->handle));
     }
     r->call.lock.range = WHOLE_FILE;
     r->failing = NULL;
@@ -137,8 +137,8 @@ static bool is_being_asked_for(const struct lock *lock)
     return false;
 }
 
-/* Returns false if the step has ended. A change of mode can let others in, so it publishes first.
- */
+/* Prepares to ask again for a lock that exists. A change of mode can let others in, so it publishes
+ * first. Returns false if the step has ended. */
 static bool prepare_again(struct request *r, const struct lock *lock)
 {
     bool is_held = lock->held->len > 0 && !lock->is_lost;

@@ -12,18 +12,18 @@ struct reply entry_reply(const struct request *r, enum reply_kind kind, struct i
                               r->call.kind == CALL_LOOKUP && attributes_are_cacheable(r, inode)};
 }
 
-void reply_found(struct request *r, struct inode *held)
+void reply_found(struct request *r, struct inode *owned)
 {
     struct reply reply =
-        held ? entry_reply(r, REPLY_ENTRY, held) : (struct reply){.error = -ENOENT};
+        owned ? entry_reply(r, REPLY_ENTRY, owned) : (struct reply){.error = -ENOENT};
 
     walk_note_lookup(walk_of(&r->mount->walks, r->call.caller.thread), r->inode, r->call.name,
-                     held);
-    inode_release(held);
+                     owned);
+    inode_unref(owned);
     request_send(r, &reply);
 }
 
-/* An open that has been sent round cannot be sent round again, so all that it needs is kept for it
+/* An open that is on its second walk cannot be given a third, so all that it needs is kept for it
  * now. A new file does not exist for readers, but the kernel may go on to create it. */
 static void find_for_retry(struct request *r, struct walk *walk, struct file *file)
 {
@@ -36,7 +36,7 @@ static void find_for_retry(struct request *r, struct walk *walk, struct file *fi
     } else if (request_await(r, fetched)) {
         if (!walk->own || walk->own->file != file || !inode_is_present(walk->own))
             walk_set_own(walk, inode_new(&m->inodes, file));
-        reply_found(r, inode_hold(walk->own));
+        reply_found(r, inode_ref(walk->own));
     }
 }
 
@@ -47,14 +47,14 @@ static void find_version(struct request *r, struct file *file)
     bool reopens = walk_is_retry(walk) && walk->retry.opens;
 
     if (draft && draft->is_shown && !draft->boxes && (!reopens || walk->retry.only_reads)) {
-        reply_found(r, inode_hold(draft->inode));
+        reply_found(r, inode_ref(draft->inode));
         return;
     }
     file->was_glimpsed |= draft_next_dirty(file, NULL) != NULL;
     if (reopens)
         find_for_retry(r, walk, file);
     else
-        reply_found(r, inode_hold_common(&r->mount->inodes, file));
+        reply_found(r, inode_ref_common(&r->mount->inodes, file));
 }
 
 /* If rename(2) finds one inode under both names, the kernel reports success without asking us. That
@@ -81,27 +81,27 @@ static bool keep_names_apart(struct request *r, const struct file *file)
     return false;
 }
 
-/* Takes over the caller's hold on the file, which is NULL if the name is missing. */
-static void find_inode(struct request *r, struct file *held)
+/* Takes over the caller's reference to the file, which is NULL if the name is missing. */
+static void find_inode(struct request *r, struct file *owned)
 {
     struct mount *m = r->mount;
 
-    file_assign(&r->subject, held);
-    if (!held)
+    file_assign(&r->subject, owned);
+    if (!owned)
         reply_found(r, NULL);
-    else if (!await_late_drafts(r, held) || !keep_names_apart(r, held))
+    else if (!await_late_drafts(r, owned) || !keep_names_apart(r, owned))
         return;
-    else if (file_has_versions(held))
-        find_version(r, held);
+    else if (file_has_versions(owned))
+        find_version(r, owned);
     /* A directory is listed before the kernel has it, since from then on it can be watched. */
-    else if (held->role != ROLE_NODE || !S_ISDIR(file_mode(held)) ||
-             request_await(r, load_and_read_ahead(held)))
-        reply_found(r, inode_hold_common(&m->inodes, held));
+    else if (owned->role != ROLE_NODE || !S_ISDIR(file_mode(owned)) ||
+             request_await(r, load_and_read_ahead(owned)))
+        reply_found(r, inode_ref_common(&m->inodes, owned));
 }
 
 static void find_special(struct request *r, enum role role, unsigned boxes)
 {
-    find_inode(r, file_hold_for(&r->mount->cluster, r->file->node, role, boxes));
+    find_inode(r, file_ref_for(&r->mount->cluster, r->file->node, role, boxes));
 }
 
 /* An empty @data can be read, but `cp -a` and tar must be able to create it. */
@@ -126,7 +126,7 @@ static void find_child(struct request *r)
     if (walk_is_fresh(walk) && walk_has_missed(walk, r->inode, r->call.name) &&
         node_child(r->file->node, r->call.name) && !request_catch_up(r))
         return;
-    struct file *child = file_hold_child(r->file, r->call.name);
+    struct file *child = file_ref_child(r->file, r->call.name);
 
     if (!child && strcmp(r->call.name, COORD_NAME_AT) == 0)
         past_find_gate(r);

@@ -8,8 +8,9 @@ enum { TRIM_AFTER_NODES = 4096, TRIM_DELAY_MS = 500 };
 
 bool mount_is_ready(struct mount *m)
 {
-    return m->root->file->node->listing == LISTING_COMPLETE && !cluster_is_cut_off(&m->cluster) &&
-           !mount_obstacle(m) && births_have_id(&m->births);
+    return m->root->file->node->listing == LISTING_COMPLETE &&
+           !cluster_is_disconnected(&m->cluster) && !mount_obstacle(m) &&
+           births_have_id(&m->births);
 }
 
 const char *mount_obstacle(const struct mount *m)
@@ -163,7 +164,7 @@ static void on_lease_end(struct waiter *waiter)
     status_announce(m);
 }
 
-/* Lock holders are left to the guard, as on any host that is cut off. */
+/* Lock holders are left to the guard, as on any host that is disconnected. */
 static void shut_out(struct mount *m)
 {
     struct cluster *c = &m->cluster;
@@ -292,9 +293,9 @@ void mount_start(struct mount *m, struct coord_session *session)
     waiter_init(&m->lease_end, &c->agenda, on_lease_end);
     waiter_init(&m->trim, &c->agenda, trim);
 
-    struct file *root = file_hold_for(c, c->mirror.cache.root, ROLE_NODE, 0);
-    m->root = inode_hold_common(&m->inodes, root);
-    file_release(root);
+    struct file *root = file_ref_for(c, c->mirror.cache.root, ROLE_NODE, 0);
+    m->root = inode_ref_common(&m->inodes, root);
+    file_unref(root);
     INVARIANT(m->root->id == ROOT_INODE_ID);
     player_init(&m->player, &m->replays, m->root);
 }
@@ -335,7 +336,7 @@ void mount_free(struct mount *m)
     locks_destroy(&m->locks);
     walks_destroy(&m->walks);
     m->root->lookups = 0;
-    inode_release(m->root);
+    inode_unref(m->root);
     inodes_destroy(&m->inodes);
     g_hash_table_unref(m->pasts);
     mirror_destroy(&m->cluster.mirror);

@@ -8,7 +8,7 @@ static bool is_data(const struct file *dir, const char *name)
     return dir->role == ROLE_NODE && strcmp(name, COORD_NAME_DATA) == 0;
 }
 
-/* The cache's refusals count only if the path has led to the right place. */
+/* The cache's refusals count only if the path has led to the right directory. */
 static void refuse(struct request *r, int error)
 {
     if (path_confirm(r))
@@ -33,18 +33,18 @@ static void on_made(struct request *r, const struct coord_result *result)
         request_reply(r, result->error);
         return;
     }
-    struct node *node = cache_hold_id(cache, &result->ops[0].stat);
-    if (!node->parent) /* It came and went during a cut. */
+    struct node *node = cache_ref_id(cache, &result->ops[0].stat);
+    if (!node->parent) /* It came and went during an outage. */
         cache_discard(cache, node);
     if (!node->value)
         node->value = value_new(r->call.data);
-    r->subject = file_hold_for(&m->cluster, node, ROLE_NODE, 0);
-    cache_release(cache, node);
+    r->subject = file_ref_for(&m->cluster, node, ROLE_NODE, 0);
+    cache_unref(cache, node);
     replay_overtake_name(&m->replays, r->file, r->call.name, r->subject);
 
-    struct inode *inode = inode_hold_common(&m->inodes, r->subject);
+    struct inode *inode = inode_ref_common(&m->inodes, r->subject);
     struct reply reply = entry_reply(r, REPLY_ENTRY, inode);
-    inode_release(inode);
+    inode_unref(inode);
     request_send(r, &reply);
 }
 
@@ -91,13 +91,13 @@ static void note_unlinked(struct request *r, struct file *file)
         birth_abort(file);
 }
 
-/* Holds what has the name in *slot, once no publication can change that. A file that this host has
- * just opened may yet be locked, and must first be known to have had the name when it was opened.
- */
+/* Puts a reference to what has the name in *slot, once no publication can change that. A file that
+ * this host has just opened may yet be locked, and must first be known to have had the name when it
+ * was opened. */
 static bool await_occupant(struct request *r, struct file *dir, const char *name,
                            struct file **slot)
 {
-    file_assign(slot, file_hold_child(dir, name));
+    file_assign(slot, file_ref_child(dir, name));
     for (struct draft *draft = NULL; *slot && (draft = draft_next_dirty(*slot, draft));) {
         if ((*slot)->birth && draft_is_publishing(draft)) {
             request_wait(r, &draft->ended);
@@ -167,7 +167,7 @@ void call_remove(struct request *r)
     if (!request_may_write(r))
         return;
     if (is_data(r->file, r->call.name)) {
-        file_assign(&r->victim, file_hold_for(&r->mount->cluster, r->file->node, ROLE_DATA, 0));
+        file_assign(&r->victim, file_ref_for(&r->mount->cluster, r->file->node, ROLE_DATA, 0));
         path_commit(r, &txn, on_removed);
     } else if (r->file->role != ROLE_NODE || coord_name_check(bytes_of_text(r->call.name)) != 0) {
         request_reply(r, -EPERM);

@@ -1,5 +1,5 @@
 /* open.c: opens files that exist. Shells do not look at what close() returns, so a writer catches
- * up here, where a host that is cut off can still fail. Readers are served from the cache. */
+ * up here, where a disconnected host can still fail. Readers are served from the cache. */
 #include "fs/mount/calls/steps.h"
 #include "fs/mount/inodes/read_ahead.h"
 
@@ -208,7 +208,7 @@ void open_created(struct request *r, struct file *file, bool is_creator)
     if (r->file->role == ROLE_NODE && file->role == ROLE_NODE)
         replay_overtake_name(&r->mount->replays, r->file, r->call.name, file);
     request_pin(r, inode);
-    inode_release(inode);
+    inode_unref(inode);
     if (open_writes(flags) || file->birth)
         reply_writing(r, inode, version, empties);
     else

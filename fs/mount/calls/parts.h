@@ -23,7 +23,7 @@ struct mount {
     struct mount_options options;
     struct cluster cluster;
     struct inodes inodes;
-    GHashTable *pasts; /* Of inodes/past.h. */
+    GHashTable *pasts; /* The files below @at (see inodes/past.h). */
     struct walks walks;
     struct locks locks;
     struct births births;

@@ -11,14 +11,15 @@ enum { GATE_MODE = 0555, ZXID_DIGITS_MAX = 19 };
 static void reply_subject(struct request *r, const struct past_subject *subject)
 {
     struct mount *m = r->mount;
-    struct file *file = past_hold(&m->cluster, m->pasts, r->inode->id, r->call.name, subject);
-    struct inode *inode = inode_hold_common(&m->inodes, file);
+    struct file *file = past_ref(&m->cluster, m->pasts, r->inode->id, r->call.name, subject);
+    struct inode *inode = inode_ref_common(&m->inodes, file);
 
-    file_release(file);
+    file_unref(file);
     reply_found(r, inode);
 }
 
-/* The gate and its link have no moment, so their directory's id sets their numbers apart. */
+/* Finds @at or @at/now. They have no moment, so their directory's id sets their inode numbers
+ * apart. */
 static void find_fixture(struct request *r, enum past_kind kind)
 {
     const struct coord_stat *dir = &r->file->node->stat;

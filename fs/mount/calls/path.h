@@ -1,6 +1,6 @@
 /* path.h: makes a change act on what its path names during the call, although the kernel found that
- * from a cache that may trail. If the route turns out to be false, the kernel is sent round again,
- * and by then the cache has caught up. */
+ * from a cache that may trail. If the route turns out to be false, the kernel is made to walk the
+ * path again, and by then the cache has caught up. */
 #pragma once
 
 #include "fs/mount/calls/request.h"
@@ -18,6 +18,7 @@ bool path_may_reopen(const struct request *r);
 /* Replies ESTALE, and prepares for the kernel's second walk. */
 void path_retry(struct request *r);
 
-/* What an open(2) with these flags does. */
+/* Whether an open(2) with these flags may change the file, and whether it needs the file's
+ * bytes. */
 bool open_writes(int flags);
 bool open_needs_bytes(int flags);

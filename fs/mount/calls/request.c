@@ -23,15 +23,15 @@ struct request *request_new(struct mount *m, const struct call *call)
     *r = (struct request){
         .mount = m,
         .call = *call,
-        .inode = inode_hold(inode_find(&m->inodes, call->inode)),
-        .to_dir = inode_hold(inode_find(&m->inodes, call->to_dir)),
-        .handle = handle_hold(handle_find(&m->handles, call->handle)),
+        .inode = inode_ref(inode_find(&m->inodes, call->inode)),
+        .to_dir = inode_ref(inode_find(&m->inodes, call->to_dir)),
+        .handle = handle_ref(handle_find(&m->handles, call->handle)),
         .began_ms = cluster_now_ms(&m->cluster),
         .lock_losses = m->locks.losses,
         .link.data = r,
     };
     INVARIANT(r->inode && !r->to_dir == !call->to_dir && !r->handle == !call->handle);
-    r->began_cut_off = r->began_ms >= m->cluster.fresh_until_ms;
+    r->began_disconnected = r->began_ms >= m->cluster.fresh_until_ms;
     r->call.name = g_strdup(call->name);
     r->call.to_name = g_strdup(call->to_name);
     r->call.data.at = g_memdup2(call->data.at, call->data.len);
@@ -58,7 +58,7 @@ void request_pin(struct request *r, struct inode *inode)
         inode_pin(inode);
     if (r->pinned)
         inode_unpin(r->pinned);
-    inode_assign(&r->pinned, inode_hold(inode));
+    inode_assign(&r->pinned, inode_ref(inode));
 }
 
 void request_drop_search(struct request *r)
@@ -78,11 +78,11 @@ void request_send(struct request *r, const struct reply *reply)
     request_pin(r, NULL);
     request_drop_search(r);
     walk_free(r->walk);
-    handle_release(r->handle);
-    inode_release(r->inode);
-    inode_release(r->to_dir);
-    file_release(r->subject);
-    file_release(r->victim);
+    handle_unref(r->handle);
+    inode_unref(r->inode);
+    inode_unref(r->to_dir);
+    file_unref(r->subject);
+    file_unref(r->victim);
     g_free(r->inspection);
     g_free((char *)r->call.name);
     g_free((char *)r->call.to_name);
@@ -159,7 +159,7 @@ static int reason_to_give_up(struct request *r)
         return -EINTR;
     if (r->patience == PATIENCE_ENDLESS)
         due_ms = INT64_MAX;
-    else if (!r->began_cut_off)
+    else if (!r->began_disconnected)
         due_ms = MAX(due_ms, r->began_ms + cluster_status(c)->timeout_ms);
     if (now_ms >= due_ms)
         return -EHOSTDOWN;
@@ -169,7 +169,8 @@ static int reason_to_give_up(struct request *r)
     return 0;
 }
 
-/* Both of these errors promise that nothing was changed. */
+/* EHOSTDOWN and EKEYREVOKED promise that nothing was changed, so a change that may apply gives
+ * ETIMEDOUT. */
 static int error_for(const struct request *r, int reason)
 {
     return r->may_apply && (reason == -EHOSTDOWN || reason == -EKEYREVOKED) ? -ETIMEDOUT : reason;
@@ -203,7 +204,7 @@ bool request_may_go_on(struct request *r)
 {
     struct cluster *c = &r->mount->cluster;
 
-    if (cluster_is_cut_off(c))
+    if (cluster_is_disconnected(c))
         locks_check_lease(&r->mount->locks);
     if (c->is_stopped)
         request_reply(r, -ENOTCONN);
@@ -218,7 +219,7 @@ bool request_may_go_on(struct request *r)
 
 static bool is_in_touch(struct request *r)
 {
-    if (!cluster_is_cut_off(&r->mount->cluster))
+    if (!cluster_is_disconnected(&r->mount->cluster))
         return true;
     request_wait_for_news(r);
     return false;
@@ -237,7 +238,7 @@ static bool may_be_stale(const struct request *r)
     if (!m->keep)
         return m->options.stale_reads;
     return (m->options.stale_reads && !keep_is_restored(m->keep)) ||
-           (cluster_is_cut_off(&m->cluster) &&
+           (cluster_is_disconnected(&m->cluster) &&
             keep_covers(m->keep, r->file->node, kind == CALL_GETATTR ? NULL : name));
 }
 

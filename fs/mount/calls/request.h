@@ -13,16 +13,17 @@ typedef void request_answer(struct request *r, const struct coord_answer *answer
 
 /* What ends a wait, besides a signal that ends the caller. */
 enum patience {
-    PATIENCE_NORMAL,  /* Being cut off. */
+    PATIENCE_NORMAL,  /* Being disconnected for the session timeout. */
     PATIENCE_ENDLESS, /* Nothing. */
-    PATIENCE_CONTROL, /* Being cut off, or a signal with a handler. */
-    PATIENCE_LOCK,    /* Being cut off, or any signal at once: waiting is the call's purpose. */
+    PATIENCE_CONTROL, /* Being disconnected, or a signal with a handler. */
+    PATIENCE_LOCK, /* Being disconnected, or any signal at once: waiting is the call's purpose. */
 };
 
 /* What a COORD_QUERY_ROOM has told. */
 struct room {
     bool is_known, is_read_only;
-    uint64_t directory, quota_bytes, used_bytes; /* Of the tightest quota, or 0. */
+    /* The tightest quota above the node, and its directory; or 0. */
+    uint64_t directory, quota_bytes, used_bytes;
 };
 
 struct request {
@@ -32,24 +33,27 @@ struct request {
     /* Runs before a failure is replied, whatever its cause. */
     void (*failing)(struct request *r, int error);
 
-    /* What the call names. All are held. */
+    /* What the call names. The request has a reference to each, except to `file`. */
     struct inode *inode, *to_dir;
-    struct file *file; /* The inode's, as of this step. Not held. */
+    struct file *file; /* The inode's file, as of this step. */
     struct handle *handle;
-    struct walk *walk; /* The lookups that led to it. Owned, and may be NULL. */
+    struct walk *walk; /* The lookups that led to the call. Owned, and may be NULL. */
 
     /* What its steps have got done. */
-    struct file *subject, *victim; /* Held. */
-    struct inode *pinned;          /* Held and pinned. */
+    struct file *subject, *victim; /* Referenced. */
+    struct inode *pinned;          /* Referenced and pinned. */
     struct room room;
     struct ask *ask;
     struct sharer_search *search;
     struct call_inspection *inspection;
-    uint64_t changes_due, closes_seen; /* Of a draft. */
-    unsigned advances_due;             /* Of the inode. */
+    /* draft->changes that publish() waits for, and draft->closes when the search for sharers
+     * began. */
+    uint64_t changes_due, closes_seen;
+    unsigned advances_due; /* inode->advances at which a getattr may be answered. */
     bool has_caught_up, has_refreshed;
     bool is_route_confirmed;
-    uint32_t route_checks;
+    uint32_t
+        route_checks; /* How many of its commit's operations check the route. Stays if one fails. */
     request_outcome *route_outcome;
     bool may_apply;  /* Its change may commit even if it gives up waiting. */
     bool is_exiting; /* No signal can end the caller any more. */
@@ -60,7 +64,7 @@ struct request {
     enum patience patience;
     int64_t began_ms;
     uint64_t lock_losses, handles_opened;
-    bool began_cut_off, watches_signals, was_interrupted;
+    bool began_disconnected, watches_signals, was_interrupted;
     struct coord_call *sent;
     bool sent_changes;
     request_outcome *outcome;
@@ -91,7 +95,7 @@ void request_reply_bytes(struct request *r, struct bytes bytes);
 void request_detach(struct request *r, int error);
 
 void request_wait(struct request *r, struct waitlist *list);
-/* For the mirror, a connection or the guard. */
+/* Waits for news of the mirror, a connection or the guard. */
 void request_wait_for_news(struct request *r);
 
 /* Takes what mirror_list() or mirror_fetch() returned; true if that was 0. */
@@ -117,15 +121,15 @@ void request_drop_search(struct request *r);
  * request's step runs again instead. */
 void request_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome);
 
-/* A transaction of one operation that the kernel has allowed. It borrows from both. */
+/* A transaction of one operation that the kernel has allowed. It borrows from `r` and `op`. */
 struct coord_txn request_txn(const struct request *r, const struct coord_op *op);
 
 /* Asks the server about the request's file, unless query.at names another node. The answer is a
  * step too, and is given a success. */
 void request_query(struct request *r, struct coord_query query, request_answer *answer);
 
-/* The same for the past. It fills in the query's caller. */
+/* As request_query(), but asks the history. Fills in the query's caller. */
 void request_ask_past(struct request *r, struct coord_past_query *query, request_answer *answer);
 
-/* Fills in the caller with its groups, which go into the array. */
+/* Returns the caller for a transaction. Its groups are stored in `groups`. */
 struct coord_caller request_caller(const struct request *r, uint32_t groups[COORD_GROUPS_MAX]);

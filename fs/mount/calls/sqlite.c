@@ -25,8 +25,8 @@ bool sqlite_is_wal_index(const struct file *file)
     if (!dir || !g_str_has_suffix(name, "-shm"))
         return false;
     g_autofree char *log_name = g_strdup_printf("%.*s-wal", (int)(strlen(name) - 4), name);
-    struct file *log = file_hold_child(dir, log_name);
+    struct file *log = file_ref_child(dir, log_name);
 
-    file_release(log);
+    file_unref(log);
     return log != NULL;
 }

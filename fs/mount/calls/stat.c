@@ -29,7 +29,8 @@ static bool find_next_value(struct request *r, struct value **next)
 {
     const struct inode *inode = r->inode;
     struct node *node = r->file->node;
-    /* Nobody has it open or is about to, so it is a bind mount's, or a lookup has just missed. */
+    /* Nobody has the inode open or is about to, so it is a bind mount's, or a lookup has just
+     * missed. */
     bool is_idle = inode->pins == 0 && !inode_is_present(inode);
     bool is_behind = inode->value && inode_is_behind_appends(inode);
 
@@ -97,7 +98,7 @@ static bool would_mislead(const struct handle *handle)
 
 void call_getattr(struct request *r)
 {
-    /* The way to @status must stay open while the mount is cut off. */
+    /* The way to @status must stay open while the mount is disconnected. */
     if (r->file->role != ROLE_STATUS && !S_ISDIR(file_mode(r->file)) && !r->inode->draft &&
         !request_may_read(r))
         return;
@@ -126,7 +127,7 @@ static bool may_ask_for_quota(const struct request *r)
     const struct cluster *c = &r->mount->cluster;
 
     return cluster_status(c)->directory_quotas > 0 && cluster_status(c)->state == COORD_CONNECTED &&
-           !cluster_is_cut_off(c) && r->file->role != ROLE_STATUS && !r->file->birth &&
+           !cluster_is_disconnected(c) && r->file->role != ROLE_STATUS && !r->file->birth &&
            !r->file->past && !r->file->node->removed &&
            (r->file->node != c->mirror.cache.root || !c->mirror.lacks_root);
 }

@@ -6,7 +6,7 @@
 
 static bool is_serving(const struct mount *m)
 {
-    return !cluster_is_cut_off(&m->cluster) && !m->cluster.is_revoked;
+    return !cluster_is_disconnected(&m->cluster) && !m->cluster.is_revoked;
 }
 
 static enum coord_state shown_state(const struct mount *m)

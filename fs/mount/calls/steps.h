@@ -1,4 +1,5 @@
-/* steps.h: the first step of each call, and what the files that hold them share. */
+/* steps.h: the first step of each call, and the functions that the files of calls/ share. As in
+ * request.h, a function that takes a request and returns false has ended the step. */
 #pragma once
 
 #include "fs/mount/calls/path.h"
@@ -7,9 +8,10 @@
 /* lookup.c */
 void call_lookup(struct request *r);
 void call_readlink(struct request *r);
-/* Takes over the caller's hold on the inode, which is NULL if the name is missing. */
-void reply_found(struct request *r, struct inode *held);
-/* For a reply that gives the kernel one more hold on the inode. */
+/* Replies to a lookup. Takes over the caller's reference to the inode, which is NULL if the name is
+ * missing. */
+void reply_found(struct request *r, struct inode *owned);
+/* For a reply that gives the kernel one more reference to the inode. */
 struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode);
 
 /* names.c */
@@ -23,7 +25,8 @@ struct listing_page {
     bool last;
     GArray *entries;
     GStringChunk *names;
-    const char *cursor; /* In the past: of the next page. NULL until there has been one. */
+    /* Below @at: the server's cursor for the next page. NULL before the first page. */
+    const char *cursor;
 };
 
 void call_readdir(struct request *r);
@@ -113,7 +116,7 @@ void past_find_gate(struct request *r);
 void past_ask(struct request *r, uint8_t kind, const char *name, const char *cursor,
               request_answer *answer);
 
-/* A string, for the caller to free. */
+/* Returns the bytes as a string, for the caller to free. */
 static inline char *text_of(struct bytes text)
 {
     return g_strndup(text.len > 0 ? (const char *)text.at : "", text.len);
@@ -135,7 +138,7 @@ struct status {
     GString *text;
     struct buffer transaction, result;
     size_t result_read;
-    bool has_stages; /* The servers may hold some under its handle's id. */
+    bool has_stages; /* The servers may have stages of a transaction under its handle's id. */
 };
 
 /* control.c */

@@ -29,7 +29,8 @@ bool carrier_begin_loading(struct carrier *c, struct bytes saved)
     return c->version == CARRIER_VERSION;
 }
 
-/* The errands grow meanwhile, so no chain of pointers is too long for the stack. */
+/* Running an errand may append more. Nothing recurses, so no chain of pointers is too long for the
+ * stack. */
 static void run_all(struct carrier *c, GArray *errands)
 {
     for (unsigned i = 0; i < errands->len && !c->in.failed; i++) {

@@ -13,7 +13,8 @@ struct carrier {
     uint32_t version;
     struct buffer out;
     struct reader in;
-    GHashTable *numbers; /* Saving: by object. The first is 1. */
+    /* While saving: the number of each object, by its address. The first is 1. */
+    GHashTable *numbers;
     GArray *objects, *repairs;
     void *context; /* For the repairs. */
 };
@@ -27,7 +28,8 @@ bool carrier_begin_loading(struct carrier *c, struct bytes saved);
  * After saving, the caller owns c->out. */
 bool carrier_finish(struct carrier *c);
 
-/* The object exists on both sides. Pointers may lead to it, and `carry` may be NULL. */
+/* Declares an object that exists before loading too, so that pointers may lead to it. `carry` may
+ * be NULL. */
 void carry_anchor(struct carrier *c, void *object, carry_function *carry);
 /* When loading, calls `repair` once every object has its fields. */
 void carry_repair(struct carrier *c, carry_function *repair, void *object);
@@ -36,7 +38,8 @@ void carry_number(struct carrier *c, void *field, size_t size);
 /* Returns the count that was saved. */
 size_t carry_count(struct carrier *c, size_t count);
 void carry_buffer(struct carrier *c, struct buffer *buffer);
-/* These three carry NULL too. A loaded object starts as zeroes. */
+/* carry_text(), carry_array() and carry_pointer() carry NULL too. A loaded object starts as
+ * zeroes. */
 void carry_text(struct carrier *c, char **text);
 void carry_array(struct carrier *c, GArray **array, size_t size, carry_function *carry);
 void carry_pointer(struct carrier *c, void *pointer, size_t size, carry_function *carry);
@@ -73,5 +76,6 @@ void carry_values(struct carrier *c, GHashTable *table, size_t size, carry_funct
 /* A function that is given the whole struct carries the field, or rebuilds it at the end. */
 #define CARRY_BY(f, function) function(c, x)
 #define CARRY_REPAIR(f, function) carry_repair(c, function, x)
-/* The loader has made it anew, or it is empty whenever the graph is saved. */
+/* For a field that is not carried: the loader makes it anew, or it is empty whenever the graph is
+ * saved. */
 #define CARRY_FRESH(f) (void)c

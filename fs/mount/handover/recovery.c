@@ -16,7 +16,7 @@ union note {
 struct recovery {
     struct mount *mount;
     struct cache *cache;
-    GPtrArray *held; /* Nodes, until the inodes hold those that are in use. */
+    GPtrArray *nodes; /* References to nodes, until the inodes have taken theirs. */
 };
 
 /* Returns whether the note is still needed. */
@@ -40,9 +40,9 @@ static bool recover_node(struct recovery *r, const union note *any, uint32_t num
 
     if (note->is_root && r->cache->root->stat.id != note->id)
         cache_set_root(r->cache, note->id);
-    struct node *node = cache_hold_id(r->cache, &stat);
+    struct node *node = cache_ref_id(r->cache, &stat);
 
-    g_ptr_array_add(r->held, node);
+    g_ptr_array_add(r->nodes, node);
     if (node->note != 0)
         return false;
     node->stat = stat;
@@ -72,8 +72,8 @@ static struct inode *make_inode(struct recovery *r, const struct inode_note *not
 {
     struct mount *m = r->mount;
     struct coord_stat stat = {.id = note->node, .birth_ns = note->birth_ns, .kind = note->kind};
-    struct node *node = cache_hold_id(r->cache, &stat);
-    struct file *file = file_hold_for(&m->cluster, node, note->role, note->boxes);
+    struct node *node = cache_ref_id(r->cache, &stat);
+    struct file *file = file_ref_for(&m->cluster, node, note->role, note->boxes);
 
     m->inodes.last_id = note->id - 1;
     struct inode *inode = inode_new(&m->inodes, file);
@@ -91,15 +91,15 @@ static struct inode *make_inode(struct recovery *r, const struct inode_note *not
         (void)mirror_list(&m->cluster.mirror, node);
     else if (!node->parent || node->parent->listing == LISTING_NONE)
         mirror_follow(&m->cluster.mirror, node);
-    file_release(file);
-    g_ptr_array_add(r->held, node);
+    file_unref(file);
+    g_ptr_array_add(r->nodes, node);
     return inode;
 }
 
 static bool recover_inode(struct recovery *r, const union note *any, uint32_t number)
 {
     struct inode *twin = inode_find(&r->mount->inodes, any->inode.id);
-    struct inode *inode = twin ? inode_hold(twin) : make_inode(r, &any->inode);
+    struct inode *inode = twin ? inode_ref(twin) : make_inode(r, &any->inode);
 
     inode->lookups = MAX(inode->lookups, any->inode.lookups);
     if (twin)
@@ -107,7 +107,7 @@ static bool recover_inode(struct recovery *r, const union note *any, uint32_t nu
     else
         inode->note = number;
     inode_drop_attributes(inode);
-    inode_release(inode);
+    inode_unref(inode);
     return !twin;
 }
 
@@ -144,9 +144,9 @@ void mount_recover(struct mount *m, const GArray *found_notes, uint32_t crashes,
                 note_erase(&m->cluster, &found->number);
         }
     }
-    for (unsigned i = 0; i < r.held->len; i++)
-        cache_release(r.cache, r.held->pdata[i]);
-    g_ptr_array_unref(r.held);
+    for (unsigned i = 0; i < r.nodes->len; i++)
+        cache_unref(r.cache, r.nodes->pdata[i]);
+    g_ptr_array_unref(r.nodes);
 
     r.cache->doubts_ids = true;
     m->inherited_ids = (uint64_t)crashes << IDS_OF_A_DAEMON_BITS;

@@ -10,9 +10,9 @@ static struct mount *mount_of(const struct carrier *c)
     return c->context;
 }
 
-bool mount_hold_replays(struct mount *m, bool holds)
+bool mount_pause_replays(struct mount *m, bool pauses)
 {
-    m->player.is_held = holds;
+    m->player.is_paused = pauses;
     return !m->player.is_busy;
 }
 
@@ -81,7 +81,7 @@ static void index_unborn(struct carrier *c, void *object)
     g_tree_insert(creation->dir->unborn, (char *)creation->name, object);
 }
 
-/* Each file says whether it is among its directory's. */
+/* A directory's `unborn` is rebuilt: each new file records whether it is listed there. */
 static void carry_unborn(struct carrier *c, struct file *file)
 {
     const struct creation *creation = !c->loads && file->birth ? &file->birth->creation : NULL;
@@ -218,7 +218,7 @@ static void index_site(struct carrier *c, void *object)
     g_autofree char *name = site->name;
 
     site_set(&mount_of(c)->replays, site, dir, name);
-    file_release(dir);
+    file_unref(dir);
 }
 
 static void index_echo(struct carrier *c, void *object)
@@ -268,7 +268,7 @@ static void carry_node_pointer(struct carrier *c, void *pointer)
 }
 
 #define FILE_FIELDS(F) F(cluster, ANCHOR) F(node, BY, carry_subject) F(next, POINTER, file) \
-    F(role, NUMBER) F(boxes, NUMBER) F(holds, NUMBER) F(past, FRESH) \
+    F(role, NUMBER) F(boxes, NUMBER) F(refs, NUMBER) F(past, FRESH) \
     F(read_ahead, ARRAY, struct node *, node_pointer) F(inodes, QUEUE, inode, link) \
     F(common, POINTER, inode) F(last_found, POINTER, inode) F(birth, POINTER, birth) \
     F(unborn, BY, carry_unborn) F(locks, QUEUE, lock, file_link) F(was_locked, NUMBER) \
@@ -284,7 +284,7 @@ CARRIER(past, PAST)
 CARRIER(version, VERSION)
 
 #define INODE(F) F(table, ANCHOR) F(id, NUMBER) F(file, POINTER, file) \
-    F(link, REPAIR, index_inode) F(lookups, NUMBER) F(holds, NUMBER) F(finder, NUMBER) \
+    F(link, REPAIR, index_inode) F(lookups, NUMBER) F(refs, NUMBER) F(finder, NUMBER) \
     F(mode, NUMBER) F(uid, NUMBER) F(gid, NUMBER) F(version, PART, version) \
     F(value, POINTER, value) F(pins, NUMBER) F(advance, FRESH) F(advances, NUMBER) \
     F(has_moved, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) F(was_read, NUMBER) \
@@ -414,7 +414,7 @@ CARRIER(listing_page, LISTING_PAGE)
 CARRIER(opening, OPENING)
 
 #define HANDLE(F) F(table, ANCHOR) F(opening, PART, opening) F(inode, POINTER, inode) \
-    F(link, REPAIR, index_handle) F(holds, NUMBER) F(flags, NUMBER) F(uid, NUMBER) \
+    F(link, REPAIR, index_handle) F(refs, NUMBER) F(flags, NUMBER) F(uid, NUMBER) \
     F(charged_bytes, NUMBER) F(draft, POINTER, draft) F(own_value, POINTER, value) \
     F(reads_pages, NUMBER) F(was_flushed, NUMBER) F(name_read, NUMBER) \
     F(box, NUMBER) F(box_name, TEXT) F(certainty, NUMBER) F(route, PART, route) \
@@ -448,11 +448,11 @@ static void withdraw_request(struct carrier *c, void *object)
     if (r->ask)
         ask_leave(r->ask, true);
     walk_free(r->walk);
-    handle_release(r->handle);
-    inode_release(r->inode);
+    handle_unref(r->handle);
+    inode_unref(r->inode);
 }
 
-/* Only what it holds, so that the loader can let go of that (H3). */
+/* Carries only a request's references, so that the loader can drop them (H3). */
 static void carry_request(struct carrier *c, void *object)
 {
     struct request *r = object;
@@ -476,7 +476,7 @@ static void carry_requests(struct carrier *c, struct mount *m)
     carry_repair(c, withdraw_requests, m);
 }
 
-static void carry_held_node(struct carrier *c, void *slot)
+static void carry_kept_node(struct carrier *c, void *slot)
 {
     CARRY_POINTER(*(struct node **)slot, node);
 }
@@ -487,14 +487,14 @@ static void carry_keep(struct carrier *c, struct mount *m)
         return;
     struct keep_legacy legacy = c->loads ? (struct keep_legacy){0} : keep_bequeath(m->keep);
 
-    CARRY_ARRAY(legacy.held, struct node *, held_node);
+    CARRY_ARRAY(legacy.nodes, struct node *, kept_node);
     CARRY_TEXT(legacy.restored);
     CARRY_NUMBER(legacy.current_ns);
     CARRY_NUMBER(legacy.key_zxid);
     if (!c->loads) {
-        g_array_unref(legacy.held);
+        g_array_unref(legacy.nodes);
         g_free(legacy.restored);
-    } else if (legacy.held) {
+    } else if (legacy.nodes) {
         keep_inherit(m->keep, legacy);
     }
 }

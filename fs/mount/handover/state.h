@@ -2,14 +2,15 @@
  *   H1  The mount is saved only at rest: no change is on its way, the helper is idle, and the only
  *       unanswered calls are those that wait in a lock's queue.
  *   H2  The loaded mount is the saved one just after it has lost its connection.
- *   H3  The host makes the unanswered calls again, and they find their places in the queues. */
+ *   H3  The host makes the unanswered calls again, and they find their turns in the queues. */
 #pragma once
 
 #include "fs/mount/calls/mount.h"
 #include "fs/mount/handover/carrier.h"
 
-/* While replays are held, the helper gets no order. Returns whether the helper is idle. */
-bool mount_hold_replays(struct mount *m, bool holds);
+/* Pauses the replays, so that the helper gets no order; or resumes them. Returns whether the helper
+ * is idle. */
+bool mount_pause_replays(struct mount *m, bool pauses);
 
 /* The host must also see that no job is running, and that every transaction has its result. */
 bool mount_is_at_rest(const struct mount *m);

@@ -11,37 +11,37 @@ struct file *file_find(const struct node *node, enum role role, unsigned boxes)
     return file;
 }
 
-struct file *file_hold_for(struct cluster *c, struct node *node, enum role role, unsigned boxes)
+struct file *file_ref_for(struct cluster *c, struct node *node, enum role role, unsigned boxes)
 {
     struct file *file = file_find(node, role, boxes);
 
     if (!file) {
         file = g_new(struct file, 1);
-        *file = (struct file){c, node_hold(node), node->files, role, boxes, .holds = 0};
+        *file = (struct file){c, node_ref(node), node->files, role, boxes, .refs = 0};
         node->files = file;
     }
-    return file_hold(file);
+    return file_ref(file);
 }
 
-struct file *file_hold_child(const struct file *dir, const char *name)
+struct file *file_ref_child(const struct file *dir, const char *name)
 {
     struct node *child = node_child(dir->node, name);
 
     if (child)
-        return file_hold_for(dir->cluster, child, ROLE_NODE, 0);
-    return dir->unborn ? file_hold(g_tree_lookup(dir->unborn, name)) : NULL;
+        return file_ref_for(dir->cluster, child, ROLE_NODE, 0);
+    return dir->unborn ? file_ref(g_tree_lookup(dir->unborn, name)) : NULL;
 }
 
-struct file *file_hold(struct file *file)
+struct file *file_ref(struct file *file)
 {
     if (file)
-        file->holds++;
+        file->refs++;
     return file;
 }
 
-void file_release(struct file *file)
+void file_unref(struct file *file)
 {
-    if (!file || --file->holds > 0)
+    if (!file || --file->refs > 0)
         return;
     struct file **link = &file->node->files;
 
@@ -53,19 +53,19 @@ void file_release(struct file *file)
     if (file->past)
         past_free(file->past);
     else
-        cache_release(&file->cluster->mirror.cache, file->node);
+        cache_unref(&file->cluster->mirror.cache, file->node);
     for (unsigned i = 0; file->read_ahead && i < file->read_ahead->len; i++)
-        cache_release(&file->cluster->mirror.cache,
-                      g_array_index(file->read_ahead, struct node *, i));
+        cache_unref(&file->cluster->mirror.cache,
+                    g_array_index(file->read_ahead, struct node *, i));
     g_clear_pointer(&file->read_ahead, g_array_unref);
     g_clear_pointer(&file->unborn, g_tree_unref);
     g_free(file);
 }
 
-void file_assign(struct file **slot, struct file *held)
+void file_assign(struct file **slot, struct file *owned)
 {
-    file_release(*slot);
-    *slot = held;
+    file_unref(*slot);
+    *slot = owned;
 }
 
 mode_t kind_type(enum coord_kind kind)

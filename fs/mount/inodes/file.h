@@ -1,5 +1,5 @@
 /* file.h: what users know as one file, directory or symlink, whichever version they have. A file
- * holds its node, so the mirror follows everything that inotify could be watching. */
+ * keeps its node in use, so the mirror follows everything that inotify could be watching. */
 #pragma once
 
 #include "fs/mount/base/cluster.h"
@@ -14,15 +14,15 @@ enum box { BOX_EPHEMERAL = 1, BOX_HELD = 2, BOX_SEQUENTIAL = 4 };
 struct file {
     struct cluster *cluster;
     struct node *node;
-    struct file *next; /* Of the same node. */
+    struct file *next; /* The next file of the same node, in another role. */
     enum role role;
-    unsigned boxes; /* ROLE_BOX: which ones it combines. */
-    unsigned holds;
+    unsigned boxes; /* For ROLE_BOX: the boxes that it combines, as in @owned/@sequential. */
+    unsigned refs;
     struct past *past; /* At or below @at; else NULL. Owned. */
 
-    GArray *read_ahead; /* Of held nodes: the neighbours that read_ahead.c has loaded with it. */
+    GArray *read_ahead; /* References to the neighbours that read_ahead.c has loaded with it. */
 
-    /* Owned by inode.c, which does not hold the two inodes. */
+    /* Owned by inode.c, which takes no references for these. */
     GQueue inodes;
     struct inode *common;     /* The inode that lookups share, while it is up to date. */
     struct inode *last_found; /* The kernel's entry for the file's name has this inode. */
@@ -41,15 +41,17 @@ struct file {
     bool is_on_stage; /* The helper is raising its events. */
 };
 
-/* Returns the node's file in that role, held. Makes one if need be. */
-struct file *file_hold_for(struct cluster *c, struct node *node, enum role role, unsigned boxes);
-/* Returns the held file that a name in a listed directory leads to, unborn ones too; or NULL. */
-struct file *file_hold_child(const struct file *dir, const char *name);
+/* Returns a reference to the node's file in that role. Makes one if need be. */
+struct file *file_ref_for(struct cluster *c, struct node *node, enum role role, unsigned boxes);
+/* Returns a reference to the file that a name in a listed directory leads to, unborn ones too; or
+ * NULL. */
+struct file *file_ref_child(const struct file *dir, const char *name);
 
-/* All three take NULL. The last hands the caller's hold to *slot, and releases what was there. */
-struct file *file_hold(struct file *file);
-void file_release(struct file *file);
-void file_assign(struct file **slot, struct file *held);
+/* These three accept NULL. file_assign() moves the caller's reference into *slot, and drops the one
+ * that was there. */
+struct file *file_ref(struct file *file);
+void file_unref(struct file *file);
+void file_assign(struct file **slot, struct file *owned);
 
 /* Returns NULL if the node has no file in that role. */
 struct file *file_find(const struct node *node, enum role role, unsigned boxes);

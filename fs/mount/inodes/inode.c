@@ -6,9 +6,10 @@
 /* stdio sizes its buffers by BLOCK_BYTES, and each buffer of a writer is a round trip. */
 enum { BLOCK_BYTES = 16384, SECTOR_BYTES = 512, NS_PER_S = 1000000000 };
 
+/* An inode's move to another version, while the kernel drops its pages. */
 struct advance {
     struct job job;
-    struct inode *inode; /* Held and pinned. */
+    struct inode *inode; /* Referenced and pinned. */
     struct version version;
     struct waitlist ended;
 };
@@ -43,7 +44,7 @@ static struct version version_of(const struct value *value)
 
 static void join_file(struct inode *inode, struct file *file)
 {
-    inode->file = file_hold(file);
+    inode->file = file_ref(file);
     g_queue_push_tail_link(&file->inodes, &inode->link);
 }
 
@@ -55,7 +56,7 @@ static void leave_file(struct inode *inode)
     if (file->last_found == inode)
         file->last_found = NULL;
     g_queue_unlink(&file->inodes, &inode->link);
-    file_release(file);
+    file_unref(file);
 }
 
 struct inode *inode_new(struct inodes *table, struct file *file)
@@ -67,7 +68,7 @@ struct inode *inode_new(struct inodes *table, struct file *file)
         .table = table,
         .id = ++table->last_id,
         .link.data = inode,
-        .holds = 1,
+        .refs = 1,
         .mode = stat->mode,
         .uid = stat->uid,
         .gid = stat->gid,
@@ -104,10 +105,10 @@ static bool may_be_shared(const struct inode *inode)
             inode->gid == stat->gid);
 }
 
-struct inode *inode_hold_common(struct inodes *table, struct file *file)
+struct inode *inode_ref_common(struct inodes *table, struct file *file)
 {
     if (file->common && may_be_shared(file->common))
-        return inode_hold(file->common);
+        return inode_ref(file->common);
     return file->common = inode_new(table, file);
 }
 
@@ -117,19 +118,19 @@ void inode_retire(struct inode *inode)
         inode->file->common = NULL;
 }
 
-struct inode *inode_hold(struct inode *inode)
+struct inode *inode_ref(struct inode *inode)
 {
     if (inode)
-        inode->holds++;
+        inode->refs++;
     return inode;
 }
 
-void inode_release(struct inode *inode)
+void inode_unref(struct inode *inode)
 {
     if (!inode)
         return;
-    INVARIANT(inode->holds > 0);
-    if (--inode->holds > 0 || inode->lookups > 0)
+    INVARIANT(inode->refs > 0);
+    if (--inode->refs > 0 || inode->lookups > 0)
         return;
     INVARIANT(inode->pins == 0 && !inode->value && !inode->draft && inode->handles.length == 0);
     g_hash_table_remove(inode->table->by_id, &inode->id);
@@ -137,10 +138,10 @@ void inode_release(struct inode *inode)
     g_free(inode);
 }
 
-void inode_assign(struct inode **slot, struct inode *held)
+void inode_assign(struct inode **slot, struct inode *owned)
 {
-    inode_release(*slot);
-    *slot = held;
+    inode_unref(*slot);
+    *slot = owned;
 }
 
 void inode_note_found(struct inode *inode, pid_t thread)
@@ -154,9 +155,9 @@ void inode_note_found(struct inode *inode, pid_t thread)
 void inode_forget(struct inode *inode, uint64_t lookups)
 {
     INVARIANT(inode->lookups >= lookups);
-    inode_hold(inode)->lookups -= lookups;
+    inode_ref(inode)->lookups -= lookups;
     note_inode(inode);
-    inode_release(inode);
+    inode_unref(inode);
 }
 
 void inode_pin(struct inode *inode)
@@ -200,7 +201,7 @@ static void on_pages_dropped(struct job *job)
     waitlist_wake(&advance->ended);
     g_free(advance);
     inode_unpin(inode);
-    inode_release(inode);
+    inode_unref(inode);
 }
 
 /* The pages must go before the kernel hears of the new size. If it grew first, readers would get
@@ -218,7 +219,7 @@ struct waitlist *inode_advance(struct inode *inode, struct value *value)
     value_assign(&inode->value, value);
     inode->advance = g_new(struct advance, 1);
     *inode->advance = (struct advance){
-        .job.done = on_pages_dropped, .inode = inode_hold(inode), .version = version_of(value)};
+        .job.done = on_pages_dropped, .inode = inode_ref(inode), .version = version_of(value)};
     host->drop_pages(host, inode->id, size, size > 0 ? value->bytes.at[size - 1] : 0,
                      &inode->advance->job);
     return &inode->advance->ended;

@@ -26,18 +26,18 @@ struct version {
 struct inode {
     struct inodes *table;
     uint64_t id;             /* Never reused. */
-    struct file *file;       /* Held. */
+    struct file *file;       /* Referenced. */
     GList link;              /* Among the file's inodes. */
-    uint64_t lookups;        /* The kernel's holds. */
-    unsigned holds;          /* Ours. */
+    uint64_t lookups;        /* The kernel's references. */
+    unsigned refs;           /* The daemon's references. */
     pid_t finder;            /* The one thread that a lookup has given it to, or SEVERAL_THREADS. */
-    uint32_t mode, uid, gid; /* When it was made. */
+    uint32_t mode, uid, gid; /* The file's mode and owner when this inode was made. */
 
     struct version version;
     struct value *value;     /* The bytes of its pages. Kept only while `pins` is not 0. */
     unsigned pins;           /* Its open handles, and opens that are sure to come. */
     struct advance *advance; /* While inode_advance() is at work. */
-    unsigned advances;       /* How many have ended. */
+    unsigned advances;       /* Counts the advances that have ended. */
     bool has_moved;          /* It has shown more than one version. */
     bool is_uncached;        /* The kernel must ask for its attributes every time. */
     bool may_miss_a_drop;    /* Its attributes were dropped, perhaps before the kernel had it. */
@@ -56,16 +56,18 @@ void inodes_destroy(struct inodes *table);
 /* Returns NULL if there is none. */
 struct inode *inode_find(const struct inodes *table, uint64_t id);
 
-/* Both return a held inode with the file's present version. Only the second is ever shared. */
+/* Both return a reference to an inode with the file's present version. inode_new() always makes
+ * one; the other returns the inode that lookups share. */
 struct inode *inode_new(struct inodes *table, struct file *file);
-struct inode *inode_hold_common(struct inodes *table, struct file *file);
+struct inode *inode_ref_common(struct inodes *table, struct file *file);
 
-/* All three take NULL. The last hands the caller's hold to *slot, and releases what was there. */
-struct inode *inode_hold(struct inode *inode);
-void inode_release(struct inode *inode);
-void inode_assign(struct inode **slot, struct inode *held);
+/* These three accept NULL. inode_assign() moves the caller's reference into *slot, and drops the
+ * one that was there. */
+struct inode *inode_ref(struct inode *inode);
+void inode_unref(struct inode *inode);
+void inode_assign(struct inode **slot, struct inode *owned);
 
-/* A reply gives the kernel one more hold on the inode, under the file's name. */
+/* A reply gives the kernel one more reference to the inode, under the file's name. */
 void inode_note_found(struct inode *inode, pid_t thread);
 void inode_forget(struct inode *inode, uint64_t lookups);
 
@@ -76,7 +78,7 @@ void inode_unpin(struct inode *inode);
 /* No lookup will share the inode again. */
 void inode_retire(struct inode *inode);
 
-/* Whether it shows the file's present bytes. */
+/* Whether the inode shows the file's present bytes. */
 bool inode_is_present(const struct inode *inode);
 /* Whether the file has only been appended to since the inode's version. */
 bool inode_is_behind_appends(const struct inode *inode);
@@ -91,7 +93,7 @@ void inode_follow(struct inode *inode);
  * earlier advance is still at work, it only returns that one's list. */
 struct waitlist *inode_advance(struct inode *inode, struct value *value);
 
-/* Makes it an inode of another file, for those who have it open. */
+/* Makes this an inode of another file, for those who have it open. */
 void inode_rebind(struct inode *inode, struct file *file);
 
 struct stat inode_stat(const struct inode *inode);

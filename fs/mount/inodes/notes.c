@@ -42,7 +42,7 @@ void note_node(struct cluster *c, struct node *node)
     put(c, &node->note, &note, offsetof(struct node_note, name) + name_len);
 }
 
-/* No successor could know a file of the past again. */
+/* A file below @at gets no note, since no successor could find it again. */
 void note_inode(struct inode *inode)
 {
     const struct file *file = inode->file;

@@ -15,14 +15,14 @@ static void leave_table(struct past *past)
         g_hash_table_remove(g_steal_pointer(&past->table), past->key);
 }
 
-struct file *past_hold(struct cluster *c, GHashTable *pasts, uint64_t dir_inode, const char *name,
-                       const struct past_subject *subject)
+struct file *past_ref(struct cluster *c, GHashTable *pasts, uint64_t dir_inode, const char *name,
+                      const struct past_subject *subject)
 {
     g_autofree char *key = g_strdup_printf("%" PRIu64 "/%s", dir_inode, name);
     struct file *file = g_hash_table_lookup(pasts, key);
 
     if (file && file->past->zxid == subject->zxid && strcmp(file->past->path, subject->path) == 0)
-        return file_hold(file);
+        return file_ref(file);
     if (file)
         leave_table(file->past);
 
@@ -37,7 +37,7 @@ struct file *past_hold(struct cluster *c, GHashTable *pasts, uint64_t dir_inode,
     *file = (struct file){.cluster = c, .node = &past->node, .role = subject->role, .past = past};
     past->node.files = file;
     g_hash_table_insert(pasts, past->key, file);
-    return file_hold(file);
+    return file_ref(file);
 }
 
 void past_free(struct past *past)

@@ -5,8 +5,8 @@
 #include "fs/mount/inodes/file.h"
 
 enum past_kind {
-    PAST_GATE, /* @at itself. */
-    PAST_NOW,  /* The link in it. */
+    PAST_GATE, /* @at itself, the gate to the past. */
+    PAST_NOW,  /* The symlink @at/now. */
     PAST_NODE, /* A node as it was, or in ROLE_DATA its @data. */
 };
 
@@ -28,13 +28,14 @@ struct past {
     char *key;
 };
 
-/* Finds files by the inode and the name that they were looked up under. It does not hold them. */
+/* Finds files by the inode and the name that they were looked up under. The table has no references
+ * to them. */
 GHashTable *pasts_new(void);
 
-/* Returns the file that the name has had so far if that is of the same subject, or else a new one;
- * held. The kernel needs a directory to keep its inode. */
-struct file *past_hold(struct cluster *c, GHashTable *pasts, uint64_t dir_inode, const char *name,
-                       const struct past_subject *subject);
+/* Returns a reference to the file that the name has had so far, if that is of the same subject; or
+ * else to a new one. The kernel needs a directory to keep its inode. */
+struct file *past_ref(struct cluster *c, GHashTable *pasts, uint64_t dir_inode, const char *name,
+                      const struct past_subject *subject);
 void past_free(struct past *past);
 
 /* The st_ino of a path at a moment: equal on all hosts, and unlike that of any present file.

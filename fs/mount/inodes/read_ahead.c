@@ -42,7 +42,7 @@ static void read_ahead(struct file *file)
 
         if (next->stat.kind == node->stat.kind && is_worth_loading(next)) {
             g_array_append_val(file->read_ahead, next);
-            load(&file->cluster->mirror, node_hold(next), next->stat.kind == COORD_DIRECTORY);
+            load(&file->cluster->mirror, node_ref(next), next->stat.kind == COORD_DIRECTORY);
         }
     }
 }

@@ -7,13 +7,14 @@
 /* A longer route is cheaper to check by catching up. */
 enum { ROUTE_CHECKS_MAX = 16 };
 
-/* One lookup that found a node. Ids hold nothing, so a route can outlive its nodes. */
+/* One lookup that found a node. It has only ids, so a route can outlive its nodes. A hop has fallen
+ * once the cache no longer has that node under that name. */
 struct hop {
     uint64_t dir, node;
     uint64_t name_hash;
     uint32_t mode, uid, gid;
     bool is_symlink;
-    int64_t at_ms; /* Of its latest lookup, if that is known. */
+    int64_t at_ms; /* When this lookup was last made, or 0 if that is not known. */
 };
 
 struct route {
@@ -48,7 +49,7 @@ static inline const struct hop *route_hop(const struct route *route, unsigned in
 
 bool route_passes(const struct route *route, uint64_t node);
 
-/* Returns NULL if none has. */
+/* Returns the first hop that has fallen, or NULL. */
 const struct hop *route_first_fallen(const struct route *route, const struct cache *cache);
 
 /* Whether no hop has fallen, and each still has the mode and owner that the kernel judged by. */

@@ -11,8 +11,8 @@ struct trail {
     struct route hops;
     /* The directory that a false hop led to, until the thread finds it by a true one; or 0. */
     uint64_t wrong_dir;
-    /* The thread has itself had the mount catch up at that time, as `coord` does when it starts.
-     * What it finds next is as fresh as its command, and leaves no trail. Or 0. */
+    /* When the thread last had the mount catch up, as `coord` does when it starts; or 0. What it
+     * finds next is as fresh as its command, and leaves no trail. */
     int64_t synced_ms;
 };
 
@@ -37,6 +37,6 @@ void trail_find_basis(const struct trail *trail, struct subjects subjects, struc
 /* The cache has caught up. If a hop of the basis has fallen, notes where it led. */
 void trail_judge(struct trail *trail, const struct route *basis, const struct cache *cache);
 
-/* Whether a subject is in the wrong directory. */
+/* Whether a subject is at or below the trail's wrong_dir. */
 bool trail_misleads(const struct trail *trail, struct subjects subjects);
 void trail_forgive(struct trail *trail);

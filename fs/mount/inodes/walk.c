@@ -79,13 +79,13 @@ struct walk *walk_of(struct walks *walks, pid_t thread)
     return walk;
 }
 
-void walk_set_own(struct walk *walk, struct inode *held)
+void walk_set_own(struct walk *walk, struct inode *owned)
 {
     if (walk->own)
         inode_unpin(walk->own);
-    inode_assign(&walk->own, held);
-    if (held)
-        inode_pin(held);
+    inode_assign(&walk->own, owned);
+    if (owned)
+        inode_pin(owned);
 }
 
 void walk_free(struct walk *walk)

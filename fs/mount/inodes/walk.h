@@ -8,24 +8,25 @@
 #include "fs/mount/inodes/inode.h"
 #include "fs/mount/inodes/trail.h"
 
-/* Why a thread was sent round again, and what its second walk must find. */
+/* Why a thread was made to walk its path again, and what its second walk must find. */
 struct retry {
     bool is_due;
     bool has_caught_up; /* The mount caught up before the second walk began. */
     unsigned paths;     /* How many the system call has. */
-    bool opens;         /* The walk must find an inode of its own, */
-    bool needs_bytes;   /* whose bytes are here. */
+    bool opens;         /* The walk must find an inode of the thread's own. */
+    bool needs_bytes;   /* That inode's bytes must have been fetched. */
     bool only_reads;
 };
 
 struct walk {
-    struct route route;  /* Of the last path. */
-    struct route former; /* Of the one before it, which in a rename belongs to the same call. */
+    struct route route; /* The route of the last path. */
+    /* The route of the path before that, which in a rename belongs to the same call. */
+    struct route former;
     struct retry retry;
-    struct inode *own;  /* Made for the retry. Held and pinned. */
+    struct inode *own;  /* Made for the retry. Referenced and pinned. */
     struct trail trail; /* Stays with the thread when the walk is taken. */
-    struct route
-        basis; /* In a walk that was taken: the part of the trail that its call rests on. */
+    /* In a walk that was taken: the part of the trail that its call rests on. */
+    struct route basis;
     bool has_basis;
 
     struct {
@@ -51,7 +52,7 @@ void walks_destroy(struct walks *walks);
 struct walk *walk_of(struct walks *walks, pid_t thread);
 /* Returns NULL if the thread has none. */
 struct walk *walk_find(const struct walks *walks, pid_t thread);
-/* The same, but the walk is over and the caller owns it. The thread keeps its trail. */
+/* As walk_find(), but the walk is over and the caller owns it. The thread keeps its trail. */
 struct walk *walk_take(struct walks *walks, pid_t thread);
 
 /* Calls trail_confirm() for every thread. */
@@ -67,13 +68,13 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
                       const struct inode *found);
 void walk_note_link(struct walk *walk);
 
-/* Takes over the caller's hold on the inode, which may be NULL. */
-void walk_set_own(struct walk *walk, struct inode *held);
+/* Sets walk->own. Takes over the caller's reference to the inode, which may be NULL. */
+void walk_set_own(struct walk *walk, struct inode *owned);
 
-/* Whether its last lookup was for that name, and found nothing. */
+/* Whether the walk's last lookup was for that name, and found nothing. */
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name);
 
-/* The id of the inode that its last lookup found, if that was for another name; else 0. */
+/* The id of the inode that the walk's last lookup found, if that was for another name; else 0. */
 uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name);
 
 bool walk_ends_at(const struct walk *walk, const struct inode *inode);

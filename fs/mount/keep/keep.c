@@ -10,10 +10,11 @@ enum { NS_PER_MS = 1000000, NS_PER_S = 1000000000, SAVE_PAUSE_MS = 200, RETRY_PA
 enum reach { REACH_NONE, REACH_WAY, REACH_INSIDE };
 
 struct kept {
-    struct node *node; /* Held. */
+    struct node *node; /* Referenced. */
     enum reach reach;
     bool is_saved;
-    GList in_all, in_unsure, in_unsaved; /* Each has data only while it is in its queue. */
+    /* Each link's `data` is set only while the link is in its queue. */
+    GList in_all, in_unsure, in_unsaved;
 };
 
 struct keep {
@@ -24,9 +25,10 @@ struct keep {
     struct kept_paths paths;
 
     GHashTable *by_node;
-    GQueue touched;              /* Nodes, held, that have changed since the last review. */
-    GQueue all, unsure, unsaved; /* Of struct kept. The unsure may lack their listing or value. */
-    struct buffer removals;      /* As rows. */
+    GQueue touched; /* References to the nodes that have changed since the last review. */
+    /* Queues of struct kept. An unsure node may lack its listing or value. */
+    GQueue all, unsure, unsaved;
+    struct buffer removals; /* The nodes that have left the copy since the last save, as rows. */
 
     struct waiter waiter;
     struct copy_job job;
@@ -35,7 +37,7 @@ struct keep {
     int64_t next_save_ms;
     uint64_t saved_key_zxid; /* That of the saved copy. */
 
-    /* On the wall clock, or 0 for never. */
+    /* The next times are on the wall clock, and 0 stands for never. */
     int64_t whole_ns;   /* When the cache was last whole and current. */
     int64_t dated_ns;   /* The date that the saved copy bears. */
     int64_t current_ns; /* When the saved copy was last known to be current. */
@@ -70,13 +72,13 @@ static void drop(struct keep *k, struct kept *kept)
     leave(&k->unsure, &kept->in_unsure);
     leave(&k->unsaved, &kept->in_unsaved);
     g_hash_table_remove(k->by_node, kept->node);
-    cache_release(&k->cluster->mirror.cache, kept->node);
+    cache_unref(&k->cluster->mirror.cache, kept->node);
     g_free(kept);
 }
 
 static void touch(struct keep *k, struct node *node)
 {
-    g_queue_push_tail(&k->touched, node_hold(node));
+    g_queue_push_tail(&k->touched, node_ref(node));
 }
 
 static void touch_children(struct keep *k, const struct node *dir)
@@ -125,7 +127,7 @@ static void review(struct keep *k, struct node *node, bool has_changed)
     }
     if (!kept) {
         kept = g_new0(struct kept, 1);
-        kept->node = node_hold(node);
+        kept->node = node_ref(node);
         g_hash_table_insert(k->by_node, node, kept);
         enter(&k->all, &kept->in_all, kept);
     }
@@ -163,7 +165,7 @@ static void review_all(struct keep *k)
 
         if (node) {
             review(k, node, true);
-            cache_release(&k->cluster->mirror.cache, node);
+            cache_unref(&k->cluster->mirror.cache, node);
         } else if (unsure && fetch(k, unsure)) {
             leave(&k->unsure, &unsure->in_unsure);
         } else {
@@ -212,7 +214,7 @@ static void on_saved(struct job *job)
     waiter_wake(&k->waiter);
 }
 
-/* Without a moment, the saved copy is emptied. */
+/* Saves the copy. If the cache has never been whole (whole_ns is 0), the saved copy is emptied. */
 static void save(struct keep *k)
 {
     struct buffer rows = k->removals;
@@ -338,7 +340,8 @@ struct keep *keep_new(struct cluster *c, const char *paths, const char *mountpoi
 
     *k = (struct keep){c, g_strsplit(paths, ":", 0), mountpoint,
                        .by_node = g_hash_table_new(NULL, NULL)};
-    c->mirror.cache.root->stat.mode = 0755; /* Until more is known, so that all reach @status. */
+    /* The root's mode is not known yet, and everybody must be able to reach @status. */
+    c->mirror.cache.root->stat.mode = 0755;
     kept_paths_init(&k->paths, &c->mirror);
     waiter_init(&k->waiter, &c->agenda, go_on);
     waiter_wake(&k->waiter);
@@ -350,7 +353,7 @@ void keep_free(struct keep *k)
     INVARIANT(!k->is_busy);
     waiter_cancel(&k->waiter);
     for (struct node *node; (node = g_queue_pop_head(&k->touched));)
-        cache_release(&k->cluster->mirror.cache, node);
+        cache_unref(&k->cluster->mirror.cache, node);
     while (k->all.head)
         drop(k, k->all.head->data);
     kept_paths_destroy(&k->paths, &k->cluster->mirror);
@@ -383,30 +386,30 @@ void keep_restore(struct keep *k, const struct copy *copy)
     review_all(k);
     g_hash_table_iter_init(&each, nodes);
     for (void *node; g_hash_table_iter_next(&each, &node, NULL);)
-        cache_release(&m->cache, node);
+        cache_unref(&m->cache, node);
 }
 
-/* The first of the paths' nodes is the root, which a new keep holds already. */
+/* The first of the paths' nodes is the root, which a new keep has a reference to already. */
 struct keep_legacy keep_bequeath(const struct keep *k)
 {
-    GArray *held = g_array_new(FALSE, FALSE, sizeof(struct node *));
+    GArray *nodes = g_array_new(FALSE, FALSE, sizeof(struct node *));
 
     INVARIANT(k->touched.length == 0 && !k->is_busy);
-    g_array_append_vals(held, k->paths.nodes->pdata + 1, k->paths.nodes->len - 1);
+    g_array_append_vals(nodes, k->paths.nodes->pdata + 1, k->paths.nodes->len - 1);
     for (const GList *link = k->all.head; link; link = link->next)
-        g_array_append_vals(held, &((struct kept *)link->data)->node, 1);
-    return (struct keep_legacy){held, k->restored ? g_strjoinv(":", k->restored) : NULL,
+        g_array_append_vals(nodes, &((struct kept *)link->data)->node, 1);
+    return (struct keep_legacy){nodes, k->restored ? g_strjoinv(":", k->restored) : NULL,
                                 k->current_ns, k->saved_key_zxid};
 }
 
 void keep_inherit(struct keep *k, struct keep_legacy legacy)
 {
-    for (unsigned i = 0; i < legacy.held->len; i++)
-        g_queue_push_tail(&k->touched, g_array_index(legacy.held, struct node *, i));
+    for (unsigned i = 0; i < legacy.nodes->len; i++)
+        g_queue_push_tail(&k->touched, g_array_index(legacy.nodes, struct node *, i));
     k->restored = legacy.restored ? g_strsplit(legacy.restored, ":", 0) : NULL;
     k->current_ns = k->dated_ns = legacy.current_ns;
     k->saved_key_zxid = legacy.key_zxid;
-    g_array_unref(legacy.held);
+    g_array_unref(legacy.nodes);
     g_free(legacy.restored);
 }
 

@@ -1,9 +1,9 @@
-/* keep.h: `-o keep`. Holds whole subtrees in the cache, and has the host save a copy of them.
+/* keep.h: `-o keep`. Keeps whole subtrees in the cache, and has the host save a copy of them.
  *   K1  A copy is saved only while all of it is in the cache, so it shows one moment.
  *   K2  A change costs what it touches. Only a run's first save, or one after a failure, is whole.
  *   K3  A restored cache has only the kept names of the directories above the subtrees, and counts
  *       those as listed. Until it has caught up, keep_covers() says what may be served from it.
- *   K4  A mount that is cut off while a part is still on its way goes back to its saved copy.
+ *   K4  A mount that is disconnected while a part is still on its way goes back to its saved copy.
  *   K5  Any news of a change to the key erases the saved copy, until the cache is whole again. */
 #pragma once
 
@@ -13,7 +13,7 @@ struct keep;
 
 /* What outlasts an upgrade, besides the cache. */
 struct keep_legacy {
-    GArray *held; /* Of struct node *. */
+    GArray *nodes; /* References to nodes, as struct node *. */
     char *restored;
     int64_t current_ns;
     uint64_t key_zxid;
@@ -31,11 +31,11 @@ bool keep_is_restored(const struct keep *k);
 /* Whether it is, and the key is not known to have changed since that copy was saved. */
 bool keep_fits_key(const struct keep *k);
 
-/* The caller owns the array and the text. A new keep takes over those, and the holds. */
+/* The caller owns the array and the text. A new keep takes over those, and the references. */
 struct keep_legacy keep_bequeath(const struct keep *k);
 void keep_inherit(struct keep *k, struct keep_legacy legacy);
 
-/* Give it every change of the cache. */
+/* Call for every change of the cache. */
 void keep_changed(struct keep *k, const struct change *change);
 
 /* Whether a node is kept, or what a name in it is. The name "" asks about the node's listing or

@@ -1,6 +1,6 @@
 #include "fs/mount/keep/paths.h"
 
-enum { SYMLINKS_MAX = 40 }; /* The kernel's. */
+enum { SYMLINKS_MAX = 40 }; /* As many as the kernel follows. */
 
 static void clear_place(void *place)
 {
@@ -12,13 +12,13 @@ void kept_paths_init(struct kept_paths *p, struct mirror *m)
     *p = (struct kept_paths){g_ptr_array_new(), g_ptr_array_new(),
                              g_array_new(FALSE, FALSE, sizeof(struct place)), true};
     g_array_set_clear_func(p->names, clear_place);
-    g_ptr_array_add(p->nodes, node_hold(m->cache.root));
+    g_ptr_array_add(p->nodes, node_ref(m->cache.root));
 }
 
 void kept_paths_destroy(struct kept_paths *p, struct mirror *m)
 {
     for (unsigned i = 0; i < p->nodes->len; i++)
-        cache_release(&m->cache, p->nodes->pdata[i]);
+        cache_unref(&m->cache, p->nodes->pdata[i]);
     g_ptr_array_unref(p->nodes);
     g_ptr_array_unref(p->tops);
     g_array_unref(p->names);
@@ -43,7 +43,7 @@ static struct node *step(struct kept_paths *p, struct mirror *m, struct node *di
 
     g_array_append_val(p->names, place);
     if (child)
-        g_ptr_array_add(p->nodes, node_hold(child));
+        g_ptr_array_add(p->nodes, node_ref(child));
     return child;
 }
 

@@ -4,9 +4,9 @@
 #include "fs/mount/cache/mirror.h"
 
 struct kept_paths {
-    GPtrArray *nodes; /* All that the paths pass or end at, from the root down. Held. */
-    GPtrArray *tops;  /* Those that a path ends at. */
-    GArray *names;    /* Of struct place: the names that were looked for, found or not. */
+    GPtrArray *nodes; /* All that the paths pass or end at, from the root down. Referenced. */
+    GPtrArray *tops;  /* The nodes that a path ends at. */
+    GArray *names;    /* As struct place: the names that were looked for, found or not. */
     bool is_settled;  /* False while a directory on the way has yet to be listed. */
 };
 

@@ -45,7 +45,7 @@ GHashTable *rows_restore(struct bytes rows, struct mirror *m)
 
         if (g_hash_table_size(nodes) == 0 && stat->id != c->root->stat.id)
             cache_set_root(c, stat->id);
-        struct node *node = cache_hold_id(c, stat);
+        struct node *node = cache_ref_id(c, stat);
 
         if (is_listed) {
             node->listing = LISTING_COMPLETE;

@@ -8,5 +8,5 @@
 void row_put(struct buffer *rows, const struct cache *c, const struct node *node, bool with_data);
 
 /* Puts the nodes into the cache of a disconnected mirror, and leaves the batch open. Returns the
- * set of those nodes, each held. */
+ * set of those nodes, with a reference to each. */
 GHashTable *rows_restore(struct bytes rows, struct mirror *m);

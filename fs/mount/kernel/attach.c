@@ -59,7 +59,8 @@ static int make_mount(const struct options *o, int fuse_fd)
 {
     g_autofree char *fd_text = text_format("%d", fuse_fd);
     g_autofree char *max_read = text_format("%d", READ_BYTES_MAX);
-    g_autofree char *source = g_strndup(o->source, COORD_NAME_BYTES_MAX); /* fsconfig's limit. */
+    /* fsconfig(2) takes no longer text. */
+    g_autofree char *source = g_strndup(o->source, COORD_NAME_BYTES_MAX);
     const char *const settings[][2] = {
         {"source", source}, {"max_read", max_read}, {"subtype", "coordfs"},
         {"fd", fd_text},    {"rootmode", "40000"},  {"user_id", "0"},
@@ -143,7 +144,7 @@ static int start_children(struct daemon *d, int mount)
     return error != 0 ? error : caretaker_start(d);
 }
 
-/* These two return a descriptor of the mount. */
+/* Both ways to mount return a descriptor of the mount. */
 
 static int mount_as_root(struct daemon *d, int target)
 {
@@ -198,8 +199,8 @@ static void recover(struct daemon *d, int mount, struct inheritance *inheritance
     device_open(d, inheritance->fuse_fd);
     mount_recover(d->mount, notes, ++head->crashes, clock_now_ms() + connect_wait_ms(d->options));
     device_resume(d, buffer_bytes(&inheritance->calls));
-    /* The caretaker comes last, so that notes which crash a daemon end the mount, and crash no
-     * other. */
+    /* The caretaker starts last. If the notes crash this daemon, the mount then ends, and they
+     * crash no other. */
     int error = cached_identity(mount, "", &d->device, &number) ? start_children(d, mount) : -errno;
     if (error != 0)
         errx(1, "cannot start the mount's helpers: %s", strerror(-error));

@@ -9,17 +9,18 @@
 int attach_prepare(const char *mountpoint, bool *is_orphan);
 
 /* Goes on with a mount that waits for a successor, and closes its descriptor. Call it before the
- * daemon has connected. After false that mount is dead. */
+ * daemon has connected. If it returns false, that mount is dead. */
 bool attach_to_orphan(struct daemon *d, int mount);
 
-/* Makes the file system, puts it on the target, and starts the
- * replay helper and the guard. Sets d->fuse and d->device. */
+/* Makes the file system, puts it on the target, and starts the replay helper and the guard. Sets
+ * d->fuse and d->device. */
 void attach(struct daemon *d, int target);
 
 /* Whether the mount point still has this mount. */
 bool attach_is_in_place(struct daemon *d);
 
-/* Both return 0 or a negative errno. The first starts the helper, the guard and the caretaker. */
+/* Both return 0 or a negative errno. attach_children() starts the helper, the guard and the
+ * caretaker. */
 int attach_children(struct daemon *d);
 int attach_helper_again(struct daemon *d);
 

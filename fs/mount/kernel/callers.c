@@ -34,7 +34,7 @@ enum pending_signal caller_pending_signal(struct host *host, pid_t thread)
 
     (void)host;
     if (!proc_read(thread, "status", &status))
-        return SIGNAL_ENDING; /* Else a caller that we cannot see could not be killed. */
+        return SIGNAL_ENDING; /* Otherwise a caller that /proc does not show could not be killed. */
     uint64_t pending = proc_value(&status, "\nSigPnd:", 16) | proc_value(&status, "\nShdPnd:", 16);
     uint64_t handled = proc_value(&status, "\nSigCgt:", 16) & ~signal_bit(CONTROL_SIGNAL);
 
@@ -61,7 +61,7 @@ static void judge_call(struct call_inspection *call, long number,
                        const uint64_t argument[ARGUMENTS])
 {
     switch (number) {
-#ifdef SYS_open /* musl uses it where it exists. */
+#ifdef SYS_open /* musl calls open(2), not openat(2), on the architectures that have it. */
     case SYS_open:
         call->opens_exclusively = argument[1] & O_EXCL;
         break;

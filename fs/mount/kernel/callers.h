@@ -1,5 +1,5 @@
 /* callers.h: what /proc says about the thread that made a call. base/host.h describes each
- * function. All but the last read only `status`, which never waits for the thread. */
+ * function. All but caller_inspect() read only `status`, which never waits for the thread. */
 #pragma once
 
 #include "fs/mount/kernel/daemon.h"

@@ -22,9 +22,9 @@ struct caretaker {
     struct ledger ledger;
     struct sockaddr_un address;
     socklen_t address_len;
-    GQueue calls;          /* Copies of those that wait. */
-    GHashTable *by_unique; /* Their links. */
-    GArray *interrupted;   /* Of uint64_t: the `unique` of calls whose threads have had a signal. */
+    GQueue calls;          /* Copies of the calls that wait for a successor. */
+    GHashTable *by_unique; /* The links of `calls`, by each call's `unique`. */
+    GArray *interrupted;   /* The uint64_t `unique` of calls whose threads have had a signal. */
 };
 
 /* Sends the descriptor, or with -1 receives one. Returns it, or -1. */
@@ -85,7 +85,8 @@ static void reply_about_root(const struct fuse_in_header *call)
     reply(call, 0, &root, sizeof root);
 }
 
-/* Calls on open files, statfs(), by which a start finds a dead mount, and those of old helpers. */
+/* Whether a call must fail at once: one on an open file, a statfs(), by which a start finds a dead
+ * mount, or one from an old helper. */
 static bool is_hopeless(const struct caretaker *c, const struct fuse_in_header *call)
 {
     static const uint32_t OPCODES[] = {FUSE_STATFS, FUSE_READ,    FUSE_WRITE,      FUSE_FLUSH,
@@ -147,7 +148,7 @@ static bool hand_over(const struct caretaker *c, int listener)
 
     for (const GList *link = c->calls.head; is_taken && link; link = link->next)
         send(successor, link->data, ((struct fuse_in_header *)link->data)->len, MSG_NOSIGNAL);
-    /* Ours goes first, so that a successor which declines the mount thereby ends it. */
+    /* Our descriptor is closed first, so that the mount ends if the successor declines it. */
     if (is_taken)
         close(FUSE_FD);
     close(successor);

@@ -4,7 +4,8 @@
  *   C1  The caretaker does nothing while the daemon lives.
  *   C2  Then new calls wait for a successor, but for no longer than the session timeout.
  *   C3  What a successor's start needs is answered at once, and so is what no successor could
- * serve. A successor learns the caretaker's address by asking the mount itself. */
+ *       serve.
+ * A successor learns the caretaker's address by asking the mount itself. */
 #pragma once
 
 #include "fs/mount/kernel/daemon.h"
@@ -21,8 +22,9 @@ bool caretaker_is_waiting(int mount);
 
 struct inheritance {
     int fuse_fd, ledger_fd;
-    struct buffer calls; /* Those that the caretaker has read, for device_resume(). */
+    struct buffer calls; /* The calls that the caretaker has read, for device_resume(). */
 };
 
-/* Returns false if the caretaker has given up, or cannot be reached. After true it has ended. */
+/* Returns false if the caretaker has given up, or cannot be reached. If it returns true, the
+ * caretaker has ended. */
 bool caretaker_take_over(int mount, struct inheritance *inheritance);

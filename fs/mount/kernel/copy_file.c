@@ -25,9 +25,9 @@ struct copy_file {
     char *path, *new_path, *journal_path;
     int lock_fd;
     char *viewer; /* The root and the key, which decide what the mount sees. */
-    char *paths;  /* Of the copy that was last read. */
+    char *paths;  /* The -o keep paths of the copy that was last read. */
     struct database db;
-    uint64_t sum; /* Of the rows' checksums. */
+    uint64_t sum; /* The sum of the rows' checksums. */
     bool is_failing;
 };
 
@@ -276,7 +276,7 @@ static void write_copy(struct copy_file *f, const struct options *o, const struc
 }
 
 /* A whole copy is made as a new file, since the old one may be damaged. Returns whether that file,
- * or for an empty copy none, has durably taken the old one's place. */
+ * or for an empty copy none, has durably replaced the old one. */
 static bool replace_file(const struct copy_file *f, const char *state_dir, bool is_empty)
 {
     unlink(f->journal_path);

@@ -1,4 +1,4 @@
-/* copy_file.h: the SQLite file that holds a mount's kept copy. Each save is one transaction, and
+/* copy_file.h: the SQLite file that stores a mount's kept copy. Each save is one transaction, and
  * checksums cover all of the file's content. A replaced value leaves no trace in it. */
 #pragma once
 
@@ -8,7 +8,8 @@
 void copy_file_open(struct daemon *d);
 /* Call before the first connection. Gives the mount the copy, if it is sound and this cluster's. */
 void copy_file_restore(struct daemon *d);
-/* For an upgraded daemon, whose mount has its cache already. These do nothing without -o keep. */
+/* For an upgraded daemon, whose mount has its cache already. Like the two above, it does nothing
+ * without -o keep. */
 void copy_file_reopen(struct daemon *d);
 
 void copy_file_load(struct host *host, struct copy_job *load);

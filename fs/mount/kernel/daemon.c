@@ -119,7 +119,7 @@ void daemon_init(struct daemon *d, const struct options *options,
     d->timer_ms = INT64_MAX;
     if (d->timer_fd < 0)
         err(1, "cannot make a timer");
-    /* Without a limit, since one job can wait for a call that another holds up. */
+    /* Without a limit, since one job can wait for a call that another delays. */
     d->workers = g_thread_pool_new(run_task, d, -1, FALSE, NULL);
     d->mount = mount_new(&d->host, options->logic);
     d->client = client_for(options, (struct coord_client_options){.resume = resume,

@@ -29,7 +29,7 @@ struct daemon {
     dev_t device;
     pthread_t answerer;
     _Atomic bool has_answerer;
-    const struct fuse_in_header *call; /* The one that libfuse is handling. */
+    const struct fuse_in_header *call; /* The call that libfuse is handling. */
     GHashTable *lock_waits;            /* Calls without a reply, by their `unique`. */
     bool is_greeting;                  /* The next reply is the one to INIT. */
     uint64_t replies;
@@ -38,7 +38,7 @@ struct daemon {
     int timer_fd;
     int64_t timer_ms;
     GThreadPool *workers;
-    unsigned jobs; /* Started, and not done. */
+    unsigned jobs; /* Counts the jobs that have started and are not done. */
 };
 
 static inline struct daemon *daemon_of(struct host *host)

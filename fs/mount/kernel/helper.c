@@ -14,7 +14,8 @@
 
 enum { CLONE_FD = CHILD_GIVEN_FD, FILEID_INO64_GEN = 0x81 };
 
-static int clone_root = -1; /* The same, but not O_PATH, as open_by_handle_at() needs. */
+/* The root of the mount's clone, as CLONE_FD is, but not O_PATH: open_by_handle_at() needs that. */
+static int clone_root = -1;
 
 /* Setting only mtime raises MODIFY; setting both times raises ATTRIB. */
 static const struct timespec MTIME_ONLY[2] = {{0, UTIME_OMIT}, {0, UTIME_NOW}};
@@ -35,7 +36,8 @@ static void close_directory(int dir)
         close(dir);
 }
 
-/* Works if the kernel has an entry for the directory, and then costs no round trip. */
+/* Opens a directory by its inode id. That works if the kernel has an entry for it, and then costs
+ * no round trip. */
 static int open_by_id(uint64_t id)
 {
     uint32_t words[] = {(uint32_t)(id >> 32), (uint32_t)id, 0}; /* As FUSE encodes a handle. */
@@ -48,8 +50,8 @@ static int open_by_id(uint64_t id)
     return open_by_handle_at(clone_root, handle, O_PATH | O_DIRECTORY);
 }
 
-/* Opens the directory of *path, and leaves *path at the last name. Failing its id, it goes a name
- * at a time, since the whole may exceed PATH_MAX. */
+/* Opens the directory of *path, and leaves *path at the last name. If its id does not open it, this
+ * goes a name at a time, since the whole may exceed PATH_MAX. */
 static int open_parent(uint64_t id, char **path)
 {
     char *last_slash = strrchr(*path, '/');

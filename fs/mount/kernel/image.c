@@ -188,7 +188,7 @@ static void try_cluster(const struct options *o, const char *names)
 
 void image_try(struct daemon *d, struct options *options)
 {
-    d->host.note = NULL; /* The ledger is the daemon's. */
+    d->host.note = NULL; /* A trial must not write to the running daemon's ledger. */
     struct image image = load(d, options, STDIN_FILENO);
 
     if (!attach_is_in_place(d))

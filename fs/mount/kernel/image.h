@@ -1,4 +1,5 @@
-/* image.h: all that one process image of a daemon leaves for the next, and that one's start. */
+/* image.h: all that one process image of a daemon leaves for the next, and how the next one starts
+ * from it. */
 #pragma once
 
 #include "fs/mount/kernel/daemon.h"

@@ -18,7 +18,7 @@ enum {
 /* A note's number is that of its block's first unit. */
 struct block {
     uint16_t units;
-    _Atomic uint16_t len; /* 0 while it is free, or being filled. */
+    _Atomic uint16_t len; /* The note's length; 0 while the block is free, or being filled. */
     uint32_t next_free;
     uint8_t note[];
 };

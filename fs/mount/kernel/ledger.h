@@ -11,7 +11,7 @@ struct ledger_head {
     uint32_t version; /* Stays first in every version. */
     uint32_t timeout_ms, crashes;
     uint64_t purpose;              /* Equal for the options that may continue this mount. */
-    pid_t helpers[LEDGER_HELPERS]; /* The present one, then those of daemons that crashed. */
+    pid_t helpers[LEDGER_HELPERS]; /* The present helper, then those of daemons that crashed. */
     pid_t caretaker;               /* An upgrade has two for a moment, and only this one may act. */
     uint32_t greeting_len;
     uint8_t greeting[LEDGER_GREETING_BYTES_MAX];
@@ -22,7 +22,7 @@ struct ledger_head {
 
 struct ledger {
     int fd;
-    struct ledger_head *head; /* It moves when the ledger grows. */
+    struct ledger_head *head; /* The mapping, which moves when the ledger grows. */
     size_t size;
 };
 

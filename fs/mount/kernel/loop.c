@@ -40,11 +40,11 @@ bool loop_await(struct daemon *d, bool (*condition)(const struct daemon *d), int
     for (;;) {
         daemon_lock(d);
         daemon_take_tick(d);
-        bool holds = condition(d);
+        bool is_met = condition(d);
         daemon_unlock(d);
-        if (holds || clock_now_ms() >= deadline_ms ||
+        if (is_met || clock_now_ms() >= deadline_ms ||
             poll(&(struct pollfd){signal_fd, POLLIN, 0}, 1, CONDITION_CHECK_MS) > 0)
-            return holds;
+            return is_met;
     }
 }
 
@@ -54,7 +54,7 @@ static bool report_restart(const char *name, int error)
     return error == 0;
 }
 
-/* These return false if the process has died and cannot be replaced. */
+/* The hear_ functions return false if the child process has died and cannot be replaced. */
 
 static bool hear_helper(struct daemon *d)
 {
@@ -143,7 +143,7 @@ int loop_serve(struct daemon *d, void (*usable)(void))
     bool good = run(d);
 
     upgrade_forbid();
-    take_signal(); /* Only now, or an upgrade could lose it. */
+    take_signal(); /* Only now: an upgrade would lose a signal that was taken earlier. */
     detach(d);
     /* Ending the session frees its locks, so their holders go first. */
     daemon_lock(d);

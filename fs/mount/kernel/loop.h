@@ -9,7 +9,7 @@ void loop_block_signals(void);
 
 /* Call all of these without the lock. */
 
-/* Runs the timer until the condition holds, or until the deadline or a signal; returns which. */
+/* Runs the timer until the condition is met, or until the deadline or a signal; returns which. */
 bool loop_await(struct daemon *d, bool (*condition)(const struct daemon *d), int64_t deadline_ms);
 
 /* Fails the calls that wait, and lets the last jobs end. */

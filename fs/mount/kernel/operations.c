@@ -37,7 +37,7 @@ static void on_init(void *daemon, struct fuse_conn_info *connection)
                        (FUSE_CAP_ATOMIC_O_TRUNC | FUSE_CAP_FLOCK_LOCKS | FUSE_CAP_POSIX_LOCKS |
                         FUSE_CAP_IOCTL_DIR | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_AUTO_INVAL_DATA);
     connection->max_write = COORD_DATA_BYTES_MAX;
-    /* A RELEASE that is held back would let later calls overtake it. */
+    /* A RELEASE that is delayed would let later calls overtake it. */
     connection->max_background = connection->congestion_threshold = UINT16_MAX;
 }
 

@@ -66,7 +66,8 @@ static enum proc_search search_thread(const struct daemon *d, struct sharer_sear
 /* A process that moves its descriptor during one look then waits in close() for the next. */
 static bool is_sharer(const struct daemon *d, struct sharer_search *search, pid_t process)
 {
-    if (tgkill(process, process, 0) != 0 && errno != EPERM) /* It has gone, or is a thread. */
+    /* The process has gone, or the pid is a thread's. */
+    if (tgkill(process, process, 0) != 0 && errno != EPERM)
         return false;
     pid_t thread = proc_live_thread(process);
 
@@ -112,7 +113,7 @@ static bool has_younger_sharer(const struct daemon *d, struct sharer_search *sea
 static bool may_have_forked_sharer(const struct daemon *d, struct sharer_search *search,
                                    pid_t closer)
 {
-    enum { PIDS_MIN = 32768 }; /* The kernel's default. */
+    enum { PIDS_MIN = 32768 }; /* The kernel's default pid_max. */
     pid_t searched = search->opened.last_pid, newest = proc_newest_pid();
     uint64_t forks = number_in_file("/proc/stat", "\nprocesses ");
     bool has_wrapped = forks - search->opened.forks > PIDS_MIN / 2;

@@ -10,7 +10,7 @@ struct unsent {
     char bytes[];
 };
 
-/* Root's, and all others'. */
+/* How much has been kept for root, and for all other users together. */
 static size_t kept_bytes[2];
 
 /* Returns 0 or an errno. */
@@ -20,7 +20,7 @@ static int save(const char *dir, char *file_template, const struct unsent *unsen
 
     if (fd < 0)
         return errno;
-    errno = ENOSPC; /* If the write is short. */
+    errno = ENOSPC; /* A short write sets no errno. */
     int error =
         write(fd, unsent->bytes, unsent->len) == (ssize_t)unsent->len && fsync(fd) == 0 ? 0 : errno;
     close(fd);

@@ -25,7 +25,8 @@ static struct {
 
 void upgrade_prepare(char **argv)
 {
-    /* As it was named, since a symlink on the way may come to lead to the next version. */
+    /* The program's path is not resolved, since a symlink on the way may come to lead to the next
+     * version. */
     upgrade.program = text_absolute_path((const char *)getauxval(AT_EXECFN));
     upgrade.argv = g_strdupv(argv);
     sigemptyset(&upgrade.signals);
@@ -45,7 +46,7 @@ static bool wait_on(struct daemon *d, int64_t deadline_ms)
 
 static void carry_on(struct daemon *d)
 {
-    mount_hold_replays(d->mount, false);
+    mount_pause_replays(d->mount, false);
     if (!d->has_answerer)
         device_start_answerer(d);
     daemon_unlock(d);
@@ -60,7 +61,7 @@ static bool come_to_rest(struct daemon *d)
 
     daemon_lock(d);
     for (int64_t pause_ms = FIRST_PAUSE_MS; wait_on(d, give_up_ms); pause_ms *= 2) {
-        while (!mount_hold_replays(d->mount, true))
+        while (!mount_pause_replays(d->mount, true))
             if (!wait_on(d, give_up_ms))
                 return false;
         daemon_unlock(d);

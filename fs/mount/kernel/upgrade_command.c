@@ -29,7 +29,7 @@ static bool takes_the_signal(pid_t daemon)
            proc_value(&status, "\nSigBlk:", 16) >> (UPGRADE_ASK_SIGNAL - 1) & 1;
 }
 
-/* Returns why not, or NULL. */
+/* Asks the daemon to upgrade. Returns why it has not, or NULL. */
 static const char *ask(pid_t daemon, int answers)
 {
     struct pollfd fds[] = {{answers, POLLIN, 0}, {pidfd_open(daemon, 0), POLLIN, 0}};

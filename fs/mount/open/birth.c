@@ -32,8 +32,8 @@ void births_destroy(struct births *births)
         coord_session_abandon(births->cluster->session, births->asking);
 }
 
-/* A limited key may use only ids that the servers remember it to have taken. They may not, after
- * its session has ended or if its rights were others. */
+/* A limited key may use only ids that the servers remember it to have taken. They forget when its
+ * session ends or its rights change. */
 void births_connected(struct births *births)
 {
     const struct coord_status *status = cluster_status(births->cluster);
@@ -102,14 +102,14 @@ struct file *birth_begin(struct births *births, const struct creation *creation,
         .mtime_ns = now_ns,
         .ctime_ns = now_ns,
     };
-    struct node *node = cache_hold_id(&c->mirror.cache, &stat);
-    struct file *file = file_hold_for(c, node, ROLE_NODE, 0);
+    struct node *node = cache_ref_id(&c->mirror.cache, &stat);
+    struct file *file = file_ref_for(c, node, ROLE_NODE, 0);
     struct birth *birth = file->birth = g_new(struct birth, 1);
 
     INVARIANT(stat.id < births->end_id && dir->role == ROLE_NODE);
-    cache_release(&c->mirror.cache, node);
+    cache_unref(&c->mirror.cache, node);
     *birth = (struct birth){births, *creation, is_reserved};
-    birth->creation.dir = file_hold(dir);
+    birth->creation.dir = file_ref(dir);
     birth->creation.name = g_strdup(creation->name);
     birth->creation.creator.groups =
         g_memdup2(creator->groups, creator->group_count * sizeof *creator->groups);
@@ -148,7 +148,7 @@ static void end_birth(struct file *file)
 
     if (creation->dir->unborn && g_tree_lookup(creation->dir->unborn, creation->name) == file)
         g_tree_remove(creation->dir->unborn, creation->name);
-    file_release(creation->dir);
+    file_unref(creation->dir);
     g_free((char *)creation->name);
     g_free((uint32_t *)creation->creator.groups);
     g_free(birth);
@@ -181,33 +181,33 @@ struct file *birth_complete(struct file *file, const struct coord_stat *stat)
 {
     struct cache *cache = &file->cluster->mirror.cache;
     struct node *node =
-        stat->id == file->node->stat.id ? node_hold(file->node) : cache_hold_id(cache, stat);
-    struct file *born = file_hold_for(file->cluster, node, ROLE_NODE, 0);
+        stat->id == file->node->stat.id ? node_ref(file->node) : cache_ref_id(cache, stat);
+    struct file *born = file_ref_for(file->cluster, node, ROLE_NODE, 0);
 
-    cache_release(cache, node);
-    file_hold(file);
+    cache_unref(cache, node);
+    file_ref(file);
     if (born != file)
         hand_inodes_to(file, born);
-    /* Its directory is listed, so if it has no place it came and went during a cut. */
+    /* Its directory is listed, so if it has no place it came and went during an outage. */
     if (!node->parent && !node->removed) {
         node->stat = *stat;
         cache_discard(cache, node);
         report_vanished(file->birth, born);
     }
     end_birth(file);
-    file_release(file);
+    file_unref(file);
     return born;
 }
 
 void birth_yield(struct file *file, struct node *rival)
 {
-    struct file *heir = file_hold_for(file->cluster, rival, ROLE_NODE, 0);
+    struct file *heir = file_ref_for(file->cluster, rival, ROLE_NODE, 0);
 
-    unreserve(file_hold(file)->birth);
+    unreserve(file_ref(file)->birth);
     hand_inodes_to(file, heir);
     end_birth(file);
-    file_release(file);
-    file_release(heir);
+    file_unref(file);
+    file_unref(heir);
 }
 
 void birth_abort(struct file *file)

@@ -1,6 +1,7 @@
 /* birth.h: a new file, from its creation until it is published. It has an inode number from the
- * start, and its node is in the cache without a place. The servers keep its name free and its
- * directory in being. This host lists it, unless it was made in a drop box; no other host does. */
+ * start, and its node is in the cache without a place. The servers reserve its name, and refuse to
+ * remove its directory. This host lists it, unless it was made in a drop box; no other host
+ * does. */
 #pragma once
 
 #include "fs/mount/inodes/inode.h"
@@ -29,7 +30,8 @@ struct creation {
 
 struct birth {
     struct births *births;
-    struct creation creation; /* Holds the directory, and owns the name and the groups. */
+    /* Has a reference to the directory, and owns the name and the groups. */
+    struct creation creation;
     bool is_reserved;
 };
 
@@ -45,14 +47,14 @@ bool births_have_id(struct births *births);
 /* The operation that reserves the name, or that gives it up again. */
 struct coord_op creation_reservation(const struct creation *creation, enum coord_op_kind kind);
 
-/* Returns the new file, held. Copies the creation. */
+/* Returns a reference to the new file. Copies the creation. */
 struct file *birth_begin(struct births *births, const struct creation *creation, bool is_reserved);
 
 /* Turns an operation that would set the file's bytes into one that creates the file. */
 void birth_describe(const struct file *file, struct coord_op *op, struct coord_caller *caller);
 
-/* The file has been published as that node, which may be one that a rival created first. Returns
- * the node's file, held, to which all inodes of the new file now belong. */
+/* The file has been published as that node, which may be one that a rival created first. Returns a
+ * reference to the node's file, to which all inodes of the new file now belong. */
 struct file *birth_complete(struct file *file, const struct coord_stat *stat);
 
 /* The file will not be created, because a rival's has its name. Its inodes go over to that one. */

@@ -96,7 +96,8 @@ static void add_user(struct draft *draft, pid_t process)
 {
     if (draft_has_user(draft, process))
         return;
-    /* Those after the opener are mostly its short-lived children, which a search finds anyway. */
+    /* The users after the opener are mostly its short-lived children, which a search finds
+     * anyway. */
     if (draft->users->len == DRAFT_USERS_MAX)
         g_array_remove_index(draft->users, 1);
     g_array_append_val(draft->users, process);
@@ -139,13 +140,13 @@ static struct draft *draft_new(struct drafts *drafts, struct inode *inode, struc
 
     *draft = (struct draft){
         .drafts = drafts,
-        .inode = inode_hold(inode),
+        .inode = inode_ref(inode),
         .link.data = draft,
         .publishing_link.data = draft,
         .is_shown = inode->handles.length == 0,
-        .dir = node_hold(creation                  ? creation->dir->node
-                         : file->role == ROLE_DATA ? file->node
-                                                   : file->node->parent),
+        .dir = node_ref(creation                  ? creation->dir->node
+                        : file->role == ROLE_DATA ? file->node
+                                                  : file->node->parent),
         .boxes = creation ? creation->boxes : 0,
         .uid = caller->uid,
         .opener = host->process_of(host, caller->thread),
@@ -192,7 +193,7 @@ void draft_leave(struct draft *draft)
     INVARIANT(!draft_is_dirty(draft) && draft->ended.waiters.length == 0);
     ephemerals_closed(drafts->ephemerals, inode, draft->boxes & BOX_HELD);
     g_queue_unlink(&drafts->all, &draft->link);
-    cache_release(&drafts->cluster->mirror.cache, draft->dir);
+    cache_unref(&drafts->cluster->mirror.cache, draft->dir);
     value_assign(&draft->value, NULL);
     edits_clear(&draft->edits);
     g_array_unref(draft->users);
@@ -200,11 +201,10 @@ void draft_leave(struct draft *draft)
     g_free(draft);
     inode->draft = NULL;
     inode_unpin(inode);
-    inode_release(inode);
+    inode_unref(inode);
 }
 
-/* Published bytes are shared with readers, so the first change works on a copy of `keep` of them.
- */
+/* Published bytes are shared with readers, so the first change copies the first `keep` of them. */
 static void begin_change(struct draft *draft, size_t keep)
 {
     struct host *host = draft->drafts->cluster->host;

@@ -20,9 +20,9 @@ struct drafts {
     struct ephemerals *ephemerals;
     const struct locks *locks;
     GQueue all;
-    GQueue publishing;     /* Those that are DUE or SENT. */
-    struct waitlist moved; /* Woken whenever one of those ends. */
-    unsigned unsent;       /* How many could not be published. */
+    GQueue publishing;     /* The drafts that are DUE or SENT. */
+    struct waitlist moved; /* Woken whenever a publication ends. */
+    unsigned unsent;       /* Counts the drafts that could not be published. */
 };
 
 enum draft_state { DRAFT_CLEAN, DRAFT_OPEN, DRAFT_DUE, DRAFT_SENT, DRAFT_FAILED };
@@ -41,18 +41,18 @@ struct times {
 
 struct draft {
     struct drafts *drafts;
-    struct inode *inode; /* Held and pinned. */
+    struct inode *inode; /* Referenced and pinned. */
     GList link, publishing_link;
-    unsigned writers;         /* Open files. */
+    unsigned writers;         /* How many open files write to it. */
     bool is_shown;            /* The inode shows its bytes. Not if readers had the inode first. */
-    struct node *dir;         /* Where the file was when it was opened. Held. */
+    struct node *dir;         /* Where the file was when it was opened. Referenced. */
     uint64_t quota_directory; /* The node of the tightest quota above the file, or 0. */
-    unsigned boxes;           /* Those that the file was made in. */
+    unsigned boxes;           /* The drop boxes that the file was made in. */
     char *final_name;         /* For a file from a box to read back. */
 
     uid_t uid;
-    pid_t opener;  /* A process. */
-    GArray *users; /* Of pid_t: the processes that have opened it or written. */
+    pid_t opener;  /* The process that opened it. */
+    GArray *users; /* The pid_t of each process that has opened it or written. */
     struct fork_mark opened;
     uint64_t closes; /* Counts the descriptors that were closed. */
     bool has_killed_user;
@@ -63,17 +63,18 @@ struct draft {
     uint64_t base_mzxid; /* The version that the edits apply to. */
     struct edits edits;
     struct times times;
-    bool is_written;  /* Since it was last clean. */
+    bool is_written;  /* Bytes have been written since it was last CLEAN. */
     bool is_appended; /* All of its bytes belong after any that the file has. */
     bool was_read;    /* The writer may depend on the base, and holds no lock to protect that. */
-    uint64_t changes, changes_published;
+    uint64_t changes,
+        changes_published; /* Count its edits, and those that are no longer pending. */
 
     bool is_under_lock;
-    uint64_t lock_losses; /* The mount's, when it came under one. */
+    uint64_t lock_losses; /* locks->losses, when the draft came under a lock. */
     struct {
         pid_t thread;
         uint64_t grants;
-    } last_user;
+    } last_user; /* Spares draft_note_user() from looking at the same thread again. */
 
     enum audience audience;
     struct coord_call *call;
@@ -120,13 +121,14 @@ void draft_forgive(struct draft *draft);
 /* Goes on from that version, with any edits that are still unpublished. */
 void draft_rebase(struct draft *draft, struct value *version);
 
-/* Both do nothing unless it is OPEN. The second waits until nobody has written for a moment. */
+/* Both do nothing unless the draft is OPEN. draft_publish_at_pause() waits until nobody has written
+ * for a moment. */
 void draft_publish(struct draft *draft, enum audience audience);
 void draft_publish_at_pause(struct draft *draft);
 
-/* The bytes are not to be published. With an error, the draft takes no more. */
+/* Drops the draft's bytes. With an error the draft becomes FAILED, and takes no more. */
 void draft_discard(struct draft *draft, int error);
-/* The same, but the bytes are kept in a local file. */
+/* As draft_discard(), but the bytes are kept in a local file. */
 void draft_give_up(struct draft *draft, int error);
 
 /* Walks the dirty drafts of a file: pass NULL for the first. Returns NULL after the last. */

@@ -7,9 +7,9 @@
 #include <glib.h>
 
 struct edits {
-    size_t kept;      /* The shortest length that the file was cut to, or SIZE_MAX. */
+    size_t kept;      /* The shortest length that the file was truncated to, or SIZE_MAX. */
     GByteArray *mask; /* A bit for each byte that was written. NULL if none, or if kept is 0. */
-    size_t end;       /* Just past the last of them. */
+    size_t end;       /* The offset just past the last byte that was written. */
 };
 
 #define NO_EDITS ((struct edits){.kept = SIZE_MAX})

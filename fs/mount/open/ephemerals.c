@@ -20,8 +20,8 @@ static void free_ephemeral(void *data)
     if (e->restoring)
         coord_session_abandon(c->session, e->restoring);
     drop_value_if_removed(e->node);
-    cache_release(&c->mirror.cache, e->node);
-    cache_release(&c->mirror.cache, e->dir);
+    cache_unref(&c->mirror.cache, e->node);
+    cache_unref(&c->mirror.cache, e->dir);
     g_free(e->name);
     g_free(e);
 }
@@ -43,7 +43,7 @@ static void forget(struct ephemeral *e)
 
 static void remember(struct ephemeral *e, struct node *node, uint64_t session)
 {
-    e->node = node_hold(node);
+    e->node = node_ref(node);
     e->session = session;
     g_hash_table_insert(e->all->by_node, node, e);
     if (node->stat.life == COORD_REGISTRATION)
@@ -53,8 +53,8 @@ static void remember(struct ephemeral *e, struct node *node, uint64_t session)
 /* Those who have the old file open go on with the new one. */
 static void move_open_inodes(struct cluster *c, struct node *old, struct node *node)
 {
-    struct file *from = file_hold_for(c, old, ROLE_NODE, 0);
-    struct file *to = file_hold_for(c, node, ROLE_NODE, 0);
+    struct file *from = file_ref_for(c, old, ROLE_NODE, 0);
+    struct file *to = file_ref_for(c, node, ROLE_NODE, 0);
 
     for (GList *link = from->inodes.head, *next; link; link = next) {
         struct inode *inode = link->data;
@@ -63,8 +63,8 @@ static void move_open_inodes(struct cluster *c, struct node *old, struct node *n
         if (inode->handles.length > 0)
             inode_rebind(inode, to);
     }
-    file_release(from);
-    file_release(to);
+    file_unref(from);
+    file_unref(to);
 }
 
 static void on_restored(void *context, const struct coord_result *result)
@@ -75,7 +75,7 @@ static void on_restored(void *context, const struct coord_result *result)
 
     e->restoring = NULL;
     if (result->error == 0) {
-        struct node *node = cache_hold_id(cache, &result->ops[0].stat);
+        struct node *node = cache_ref_id(cache, &result->ops[0].stat);
 
         if (!node->parent)
             cache_discard(cache, node);
@@ -85,8 +85,8 @@ static void on_restored(void *context, const struct coord_result *result)
         remember(e, node, result->ops[0].stat.owner);
         move_open_inodes(e->all->cluster, old, node);
         drop_value_if_removed(old);
-        cache_release(cache, old);
-        cache_release(cache, node);
+        cache_unref(cache, old);
+        cache_unref(cache, node);
     } else if (result->error != -COORD_EEXPIRED) {
         if (result->error != -COORD_ECHANGED && result->error != -EEXIST)
             log_line("could not restore the registration %s: %s", e->name,
@@ -145,7 +145,7 @@ void ephemerals_add(struct ephemerals *all, const struct inode *maker, struct no
     } else if (!e) {
         e = g_new(struct ephemeral, 1);
         *e = (struct ephemeral){.all = all,
-                                .dir = node_hold(dir),
+                                .dir = node_ref(dir),
                                 .name = g_strndup((const char *)name.at, name.len),
                                 .maker = maker};
         remember(e, node, session);

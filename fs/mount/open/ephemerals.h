@@ -1,14 +1,14 @@
-/* ephemerals.h: this mount's registrations, which it restores after an expiry, and its held files,
- * which it removes at their last close.
- * A mount that was cut off cannot know why a registration went. So it always asks to restore it,
- * and the servers agree only if it went with the session. */
+/* ephemerals.h: this mount's registrations, which it restores after an expiry, and its @held files,
+ * which it removes at their last close. A mount that was disconnected cannot know why a
+ * registration went. So it always asks to restore it, and the servers agree only if it went with
+ * the session. */
 #pragma once
 
 #include "fs/mount/inodes/inode.h"
 
 struct ephemeral {
     struct ephemerals *all;
-    struct node *node, *dir; /* Held, so that the mirror follows them. */
+    struct node *node, *dir; /* Kept in use, so that the mirror follows them. */
     char *name;
     uint64_t session;
     const struct inode *maker; /* The inode from the box, while it is open. */
@@ -34,7 +34,7 @@ void ephemerals_check(struct ephemerals *all, struct node *node);
 /* The inode's last writer has closed it. */
 void ephemerals_closed(struct ephemerals *all, const struct inode *inode, bool was_held);
 
-/* The cluster's news tells when this ends. */
+/* Whether the registration is being restored. The cluster's `news` is woken when that ends. */
 bool ephemerals_is_restoring(const struct ephemerals *all, const struct node *node);
 
 /* Whether the inode made its file, and no other registration has taken that over since. */

@@ -110,10 +110,10 @@ struct handle *handle_new(struct handles *table, struct inode *inode, struct dra
         .opening = {.id = ++table->last_id,
                     .thread = draft && draft->writers == 1 ? draft->opener : caller->thread,
                     .at_ms = cluster_now_ms(table->cluster)},
-        .inode = inode_hold(inode),
+        .inode = inode_ref(inode),
         .link.data = handle,
         .unconfirmed_link.data = handle,
-        .holds = 1,
+        .refs = 1,
         .flags = flags,
         .uid = caller->uid,
         .draft = draft,
@@ -136,10 +136,10 @@ void handle_revive(struct handles *table, uint64_t id, struct inode *dir,
     table->last_id = last_id;
 }
 
-struct handle *handle_hold(struct handle *handle)
+struct handle *handle_ref(struct handle *handle)
 {
     if (handle)
-        handle->holds++;
+        handle->refs++;
     return handle;
 }
 
@@ -151,15 +151,15 @@ static void set_certainty(struct handle *handle, enum certainty certainty)
     handle->certainty = certainty;
 }
 
-void handle_release(struct handle *handle)
+void handle_unref(struct handle *handle)
 {
-    if (!handle || --handle->holds > 0)
+    if (!handle || --handle->refs > 0)
         return;
     struct host *host = handle->table->cluster->host;
     struct inode *inode = handle->inode;
 
     INVARIANT(!handle->status && !handle->page);
-    /* In this order, so that whoever waits for the lock finds a held file gone. */
+    /* In this order, so that whoever waits for the lock finds a file from @held gone. */
     if (handle->draft)
         draft_leave(handle->draft);
     opening_close(&handle->opening);
@@ -176,7 +176,7 @@ void handle_release(struct handle *handle)
     g_free(handle->box_name);
     g_free(handle);
     inode_unpin(inode);
-    inode_release(inode);
+    inode_unref(inode);
 }
 
 void handle_await_confirmation(struct handle *handle, struct route *route)

@@ -24,10 +24,10 @@ enum certainty {
 struct handle {
     struct handles *table;
     struct opening opening; /* Has the id, which is never reused. */
-    struct inode *inode;    /* Held and pinned. */
+    struct inode *inode;    /* Referenced and pinned. */
     GList link;             /* Among the inode's handles. */
-    unsigned holds;
-    int flags; /* Those of open(2). */
+    unsigned refs;
+    int flags; /* The flags of open(2). */
     uid_t uid;
     size_t charged_bytes;
 
@@ -37,8 +37,8 @@ struct handle {
     bool reads_pages; /* The kernel answers its read(2) from the inode's pages. */
     bool was_flushed; /* A descriptor of it has been closed. */
     size_t name_read; /* In a drop box: how much of the final name has been read back. */
-    uint64_t box;     /* The inode id of that box, */
-    char *box_name;   /* and the name that the kernel has in it. */
+    uint64_t box;     /* In a drop box: the box's inode id. */
+    char *box_name;   /* In a drop box: the name under which the kernel knows the file. */
 
     enum certainty certainty;
     struct route route; /* While it is unconfirmed. */
@@ -58,22 +58,23 @@ struct handle *handle_find(const struct handles *table, uint64_t id);
 /* Whether the user's open files may take that much more memory. */
 bool handles_have_room(const struct handles *table, uid_t uid, size_t bytes);
 
-/* Takes over the caller's place among the draft's writers, if there is a draft. The one hold is the
- * kernel's, until its last close. */
+/* Makes a handle. If there is a draft, the caller has joined it, and the handle will leave it. The
+ * one reference is the kernel's, until its last close. */
 struct handle *handle_new(struct handles *table, struct inode *inode, struct draft *draft,
                           const struct caller *caller, int flags);
 
 /* Makes the handle of a directory that was opened before a crash. */
 void handle_revive(struct handles *table, uint64_t id, struct inode *dir,
                    const struct caller *caller);
-/* Both take NULL. The last release ends the handle's locks and, for @held, removes the file. */
-struct handle *handle_hold(struct handle *handle);
-void handle_release(struct handle *handle);
+/* Both accept NULL. Dropping the last reference ends the handle's locks and, for @held, removes the
+ * file. */
+struct handle *handle_ref(struct handle *handle);
+void handle_unref(struct handle *handle);
 
-/* The version that it reads. NULL for a writer that has only appended. */
+/* The version that the handle reads. NULL for a writer that has only appended. */
 struct value *handle_value(const struct handle *handle);
 
-/* Whether that is not the version of its inode's size and pages. */
+/* Whether the handle reads another version than that of its inode's size and pages. */
 bool handle_has_diverged(const struct handle *handle);
 void handle_set_own_value(struct handle *handle, struct value *value);
 
@@ -92,6 +93,6 @@ void handle_await_confirmation(struct handle *handle, struct route *route);
 /* Whether the route of an unconfirmed handle passes the file, which may be NULL. */
 bool handles_rest_on(const struct handles *table, const struct file *file);
 
-/* The cache has all that was committed before the handles up to that id were opened, or before
- * that time. */
+/* Settles the certainty of the handles up to that id, and of those opened before that time. Call
+ * when the cache has all that was committed before they were opened. */
 void handles_confirm(struct handles *table, uint64_t up_to_id, int64_t before_ms);

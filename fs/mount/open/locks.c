@@ -42,7 +42,7 @@ struct lock *lock_new(struct locks *locks, struct file *file, enum lock_kind kin
 
     *lock = (struct lock){
         .locks = locks,
-        .file = file_hold(file),
+        .file = file_ref(file),
         .link.data = lock,
         .file_link.data = lock,
         .opening_link.data = lock,
@@ -79,12 +79,12 @@ static void free_if_idle(struct lock *lock)
     g_queue_unlink(&locks->all, &lock->link);
     g_queue_unlink(&lock->file->locks, &lock->file_link);
     coord_session_renew_often(locks->cluster->session, locks->all.length > 0);
-    file_release(lock->file);
+    file_unref(lock->file);
     g_array_unref(lock->held);
     g_free(lock);
 }
 
-/* Returns whether the servers must be told. */
+/* Removes the range from what the lock holds. Returns whether the servers must be told. */
 static bool let_go(struct lock *lock, struct range range)
 {
     struct host *host = lock->locks->cluster->host;

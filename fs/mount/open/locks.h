@@ -21,9 +21,9 @@ struct locks {
 /* An open file, as far as locks need to know it. */
 struct opening {
     uint64_t id;
-    pid_t thread; /* Or its process. */
+    pid_t thread; /* The thread that opened the file, or its process. */
     int64_t at_ms;
-    GQueue locks; /* Those that were last asked for through it. */
+    GQueue locks; /* The locks that were last asked for through this open file. */
 };
 
 enum lock_kind {
@@ -34,15 +34,15 @@ enum lock_kind {
 
 struct lock {
     struct locks *locks;
-    struct file *file; /* Held. */
+    struct file *file; /* Referenced. */
     struct opening *opening;
     GList link, file_link, opening_link;
     enum lock_kind kind;
     uint64_t owner;                     /* The kernel's name for the owner of ranges. */
     uint64_t node, name;                /* The servers' names for the file and for the owner. */
-    pid_t locker, opener, shown_holder; /* Processes. */
+    pid_t locker, opener, shown_holder; /* Process ids, not thread ids. */
 
-    GArray *held; /* Ranges. */
+    GArray *held; /* The ranges that it holds (see ranges.h). */
     uint64_t fence;
     uint32_t guard_row;
     bool is_lost;
@@ -69,7 +69,7 @@ struct ask {
     struct waitlist answered;
     struct coord_call *call;
     bool is_attended;     /* A system call is waiting for it. */
-    struct waiter expiry; /* While it is not. */
+    struct waiter expiry; /* Withdraws the ask if it stays unattended. */
 };
 
 void locks_init(struct locks *locks, struct cluster *c);
@@ -104,14 +104,14 @@ void ask_leave(struct ask *ask, bool may_return);
 
 /* What an ask's `expiry` runs. */
 void ask_expire(struct waiter *waiter);
-/* Ends all of its locks and asks. */
+/* Ends all of the open file's locks and asks. */
 void opening_close(struct opening *opening);
 
 /* Whether the open file, or the process, holds any lock on that file. */
 bool locks_are_held_by(const struct file *file, const struct opening *opening, pid_t process);
 
-/* Of a list of locks, one that the thread's process or its nearest ancestor holds or has lost; or
- * NULL. */
+/* Returns a lock from the list that the thread's process, or else its nearest ancestor, holds or
+ * has lost; or NULL. */
 const struct lock *lock_over(const GQueue *locks, struct host *host, pid_t thread);
 /* Whether the thread may be working under any lock. */
 bool locks_cover(const struct locks *locks, pid_t thread);

@@ -42,7 +42,7 @@ static void finish_birth(struct draft *draft, const struct coord_op_result *resu
         ephemerals_add(draft->drafts->ephemerals, draft->inode, draft->dir, result->name,
                        result->stat.owner);
     }
-    file_release(born);
+    file_unref(born);
 }
 
 /* Whether a refusal only means that the draft must be judged again. */

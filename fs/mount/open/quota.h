@@ -7,8 +7,8 @@
 
 struct quota {
     const struct cluster *cluster;
-    uint64_t reported_bytes; /* What the cluster last said that it uses, */
-    uint64_t grown_bytes;    /* and what this mount has admitted since. */
+    uint64_t reported_bytes; /* How much the cluster last said that it uses. */
+    uint64_t grown_bytes;    /* How much more this mount has admitted since. */
 };
 
 /* What publishing the file at that size would add, at most. `file` is NULL for a new one. */

@@ -2,17 +2,17 @@
 #include "fs/mount/replay/events.h"
 #include "fs/mount/open/draft.h"
 
-/* Past this, what came and went is not replayed. So the queue is bounded by the nodes that
- * watchers were told of and those that exist. */
+/* With more replays than this waiting, what came and went is not replayed. So the queue is bounded
+ * by the nodes that watchers were told of and those that exist. */
 enum { FAR_BEHIND_REPLAYS = 16384 };
 
 static void set_place(struct replay_queue *q, struct site *site, struct place place)
 {
     struct cluster *c = site->replay->file->cluster;
-    struct file *dir = place.dir ? file_hold_for(c, place.dir, ROLE_NODE, 0) : NULL;
+    struct file *dir = place.dir ? file_ref_for(c, place.dir, ROLE_NODE, 0) : NULL;
 
     site_set(q, site, dir, place.name);
-    file_release(dir);
+    file_unref(dir);
 }
 
 static struct replay *add(struct replay_queue *q, struct file *file, enum replay_kind kind,
@@ -129,13 +129,13 @@ static void add_relocation(struct replay_queue *q, struct file *file, enum repla
     struct replay *replay = add(q, file, kind, change->from, change->to);
 
     if (change->replaced) {
-        struct file *victim = file_hold_for(file->cluster, change->replaced, ROLE_NODE, 0);
+        struct file *victim = file_ref_for(file->cluster, change->replaced, ROLE_NODE, 0);
 
         replay_set_victim(replay, victim);
         add_echoes(q, victim, REPLAY_REMOVE);
         if (q->all.length >= FAR_BEHIND_REPLAYS)
             forget_arrival(q, replay);
-        file_release(victim);
+        file_unref(victim);
     }
     add_echoes(q, file, kind);
     if (q->all.length >= FAR_BEHIND_REPLAYS && (kind == REPLAY_REMOVE || !is_directory(file)) &&
@@ -166,7 +166,7 @@ static void add_write(struct replay_queue *q, struct file *file, struct place at
 
 static void add_data_change(struct replay_queue *q, struct cluster *c, const struct change *change)
 {
-    struct file *data = file_hold_for(c, change->node, ROLE_DATA, 0);
+    struct file *data = file_ref_for(c, change->node, ROLE_DATA, 0);
     struct place at = {change->node, COORD_NAME_DATA};
 
     if (change->old_size == 0 && change->node->stat.size > 0) {
@@ -177,7 +177,7 @@ static void add_data_change(struct replay_queue *q, struct cluster *c, const str
         add(q, data, REPLAY_REMOVE, at, (struct place){0});
         add_echoes(q, data, REPLAY_REMOVE);
     }
-    file_release(data);
+    file_unref(data);
 }
 
 /* The kernel has raised CREATE already if this host has a new file of that name. */
@@ -201,7 +201,7 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
         return;
     }
 
-    struct file *file = file_hold_for(c, node, ROLE_NODE, 0);
+    struct file *file = file_ref_for(c, node, ROLE_NODE, 0);
     if (change->kind == CHANGE_CREATED && !was_announced(change)) {
         add_creation(q, file, change->to);
     } else if (change->kind == CHANGE_WRITTEN ||
@@ -213,7 +213,7 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
     } else if (change->kind == CHANGE_MOVED || change->kind == CHANGE_REMOVED) {
         add_relocation(q, file, change->kind == CHANGE_MOVED ? REPLAY_MOVE : REPLAY_REMOVE, change);
     }
-    file_release(file);
+    file_unref(file);
 }
 
 void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file)
@@ -249,13 +249,14 @@ void replay_overtake_name(struct replay_queue *q, struct file *dir, const char *
     for (struct site *site; (site = replays_find_site(q, dir, name));)
         move_to_limbo(q, site);
 
-    /* After a cut, a call's result can come with later changes to its name already in the cache. */
-    struct file *actual = file_hold_child(dir, name);
+    /* After an outage, a call's result can come with later changes to its name already in the
+     * cache. */
+    struct file *actual = file_ref_child(dir, name);
     if (actual != told && told)
         add(q, told, REPLAY_REMOVE, at, (struct place){0})->by_proxy = !told->node->removed;
     if (actual != told && actual && !actual->birth)
         add_creation(q, actual, at);
-    file_release(actual);
+    file_unref(actual);
 }
 
 void replay_overtake_file(struct replay_queue *q, struct file *file, enum replay_kind kind)

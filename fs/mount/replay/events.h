@@ -18,8 +18,8 @@ void replay_vanished(struct replay_queue *q, struct file *dir, const char *name,
 /* The kernel is about to report that the name leads to `told`, or to nothing if that is NULL. */
 void replay_overtake_name(struct replay_queue *q, struct file *dir, const char *name,
                           struct file *told);
-/* It is about to report a REPLAY_MOVE or REPLAY_REMOVE of that file, which may be NULL. */
+/* The kernel is about to report a REPLAY_MOVE or REPLAY_REMOVE of that file, which may be NULL. */
 void replay_overtake_file(struct replay_queue *q, struct file *file, enum replay_kind kind);
-/* It is about to report what a REPLAY_WRITE, REPLAY_MODIFY or REPLAY_ATTRIB would. */
+/* The kernel is about to report what a REPLAY_WRITE, REPLAY_MODIFY or REPLAY_ATTRIB would. */
 void replay_overtake_event(struct replay_queue *q, const struct inode *inode,
                            enum replay_kind kind);

@@ -25,6 +25,6 @@ struct order {
     bool written;       /* CREATE: with bytes in it. */
     bool ends_in_limbo; /* The subject is left under a name that nobody else will look up. */
     uint64_t dirs[2];   /* The inode ids of the two paths' directories, or 0. */
-    /* The subject's, then a rename's target; each ends in NUL. */
+    /* The subject's path, and then a rename's target. Each ends in NUL. */
     char paths[2 * ORDER_PATH_BYTES_MAX];
 };

@@ -6,7 +6,7 @@ enum { ATTEMPTS_MAX = 100 };
 
 #define LIMBO COORD_NAME_HELD /* A box of the root: it looks empty, so nobody watches it. */
 
-/* A lookup that succeeds. Both inodes are held. */
+/* One lookup of the helper's, and what it finds. Has references to both inodes. */
 struct cue {
     struct inode *dir;
     char *name;
@@ -19,8 +19,8 @@ static void clear_cue(void *data)
 {
     struct cue *cue = data;
 
-    inode_release(cue->dir);
-    inode_release(cue->found);
+    inode_unref(cue->dir);
+    inode_unref(cue->found);
     g_free(cue->name);
 }
 
@@ -53,10 +53,10 @@ void player_destroy(struct player *p)
     g_array_unref(p->script);
 }
 
-/* Takes over the caller's hold on `found`, and returns the directory's inode id. */
+/* Takes over the caller's reference to `found`, and returns the directory's inode id. */
 static uint64_t add_cue(struct player *p, struct file *dir, const char *name, struct inode *found)
 {
-    struct cue cue = {inode_hold_common(p->root->table, dir), g_strdup(name), found};
+    struct cue cue = {inode_ref_common(p->root->table, dir), g_strdup(name), found};
 
     g_array_append_val(p->script, cue);
     return cue.dir->id;
@@ -84,9 +84,9 @@ static enum reach script_directory(struct player *p, struct file *dir, GString *
             return !dir->node->removed && dir->node->query ? NOT_YET : UNREACHABLE;
         if (depth == COORD_PATH_DEPTH_MAX)
             return UNREACHABLE;
-        struct file *parent = file_hold_for(dir->cluster, place.dir, ROLE_NODE, 0);
-        add_cue(p, parent, place.name, inode_hold_common(p->root->table, dir));
-        file_release(parent);
+        struct file *parent = file_ref_for(dir->cluster, place.dir, ROLE_NODE, 0);
+        add_cue(p, parent, place.name, inode_ref_common(p->root->table, dir));
+        file_unref(parent);
         g_string_prepend(g_string_prepend_c(path, '/'), place.name);
         dir = parent;
     }
@@ -102,13 +102,13 @@ static enum reach script_site(struct player *p, const struct site *site, const c
     struct file *root = p->root->file;
 
     if (reach == REACHED)
-        *dir_id = add_cue(p, site->dir, site->name, inode_hold(found));
+        *dir_id = add_cue(p, site->dir, site->name, inode_ref(found));
     if (reach == UNREACHABLE) {
-        struct file *limbo = file_hold_for(root->cluster, root->node, ROLE_BOX, BOX_HELD);
+        struct file *limbo = file_ref_for(root->cluster, root->node, ROLE_BOX, BOX_HELD);
 
-        add_cue(p, root, LIMBO, inode_hold_common(p->root->table, limbo));
-        *dir_id = add_cue(p, limbo, limbo_name, inode_hold(found));
-        file_release(limbo);
+        add_cue(p, root, LIMBO, inode_ref_common(p->root->table, limbo));
+        *dir_id = add_cue(p, limbo, limbo_name, inode_ref(found));
+        file_unref(limbo);
         g_string_printf(path, LIMBO "/%s", limbo_name);
     }
     g_strlcpy(out, path->str, ORDER_PATH_BYTES_MAX);
@@ -117,26 +117,27 @@ static enum reach script_site(struct player *p, const struct site *site, const c
 
 /* The inode that the kernel has under the file's name costs the fewest calls, and is most often the
  * one that is watched. */
-static struct inode *hold_named_inode(const struct player *p, struct file *file)
+static struct inode *ref_named_inode(const struct player *p, struct file *file)
 {
     if (!file->last_found)
-        return file->last_found = inode_hold_common(p->root->table, file);
-    return inode_hold(file->last_found);
+        return file->last_found = inode_ref_common(p->root->table, file);
+    return inode_ref(file->last_found);
 }
 
-/* Returns false if the replay is an echo for an inode that the kernel has forgotten. */
-static bool cast(struct player *p, const struct replay *replay)
+/* Chooses the inodes that the replay acts on. Returns false if the replay is an echo for an inode
+ * that the kernel has forgotten. */
+static bool choose_inodes(struct player *p, const struct replay *replay)
 {
     struct inodes *table = p->root->table;
 
     if (replay->echo_inode != 0)
-        p->actor = inode_hold(inode_find(table, replay->echo_inode));
+        p->actor = inode_ref(inode_find(table, replay->echo_inode));
     else if (replay->by_proxy && replay->file->role == ROLE_NODE)
         p->actor = inode_new(table, replay->file);
     else
-        p->actor = hold_named_inode(p, replay->file);
+        p->actor = ref_named_inode(p, replay->file);
     if (replay->kind == REPLAY_MOVE && replay->victim)
-        p->victim = hold_named_inode(p, replay->victim);
+        p->victim = ref_named_inode(p, replay->victim);
     return replay->echo_inode == 0 || (p->actor && p->actor->lookups > 0);
 }
 
@@ -200,8 +201,8 @@ void player_advance(struct player *p)
     struct host *host = p->root->file->cluster->host;
 
     for (struct replay *next;
-         !p->is_busy && !p->is_held && (next = g_queue_peek_head(&p->queue->all));) {
-        ssize_t len = cast(p, next) ? write_order(p, next, &order) : 0;
+         !p->is_busy && !p->is_paused && (next = g_queue_peek_head(&p->queue->all));) {
+        ssize_t len = choose_inodes(p, next) ? write_order(p, next, &order) : 0;
 
         if (len > 0 && host->send_order(host, &order, (size_t)len)) {
             p->queue->running = next;

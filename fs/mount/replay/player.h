@@ -8,11 +8,11 @@
 struct player {
     struct replay_queue *queue;
     struct inode *root;
-    bool is_held;         /* It gives no more orders. */
+    bool is_paused;       /* The player is paused, and gives no more orders. */
     bool is_busy;         /* The helper has an order. */
-    GArray *script;       /* What its lookups find. */
-    struct inode *actor;  /* Held: the inode on which it raises the events, */
-    struct inode *victim; /* and the one that a rename replaces. */
+    GArray *script;       /* What the helper's lookups find. */
+    struct inode *actor;  /* A reference to the inode on which the helper raises the events. */
+    struct inode *victim; /* A reference to the inode that a rename replaces, or NULL. */
 };
 
 void player_init(struct player *p, struct replay_queue *queue, struct inode *root);

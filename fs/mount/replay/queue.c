@@ -34,7 +34,7 @@ struct site *replays_find_site(const struct replay_queue *q, struct file *dir, c
     return g_hash_table_lookup(q->sites, &(struct site){.dir = dir, .name = (char *)name});
 }
 
-/* The table holds the first site of each list. */
+/* The table has the first site of each list. */
 static void unlist(struct replay_queue *q, struct site *site)
 {
     if (site->next)
@@ -45,7 +45,7 @@ static void unlist(struct replay_queue *q, struct site *site)
         g_hash_table_add(q->sites, site->next);
     else
         g_hash_table_remove(q->sites, site);
-    file_release(site->dir);
+    file_unref(site->dir);
     g_free(site->name);
 }
 
@@ -56,7 +56,7 @@ void site_set(struct replay_queue *q, struct site *site, struct file *dir, const
     *site = (struct site){.replay = site->replay};
     if (!dir)
         return;
-    site->dir = file_hold(dir);
+    site->dir = file_ref(dir);
     site->name = g_strdup(name);
     site->next = g_hash_table_lookup(q->sites, site);
     if (site->next)
@@ -70,7 +70,7 @@ static struct replay *append(struct replay_queue *q, enum replay_kind kind, stru
 
     *replay = (struct replay){
         .kind = kind,
-        .file = file_hold(file),
+        .file = file_ref(file),
         .from.replay = replay,
         .to.replay = replay,
         .link.data = replay,
@@ -137,9 +137,9 @@ void replay_set_victim(struct replay *replay, struct file *victim)
     if (replay->victim) {
         replay->victim->untold_removals--;
         note_node(replay->victim->cluster, replay->victim->node);
-        file_release(replay->victim);
+        file_unref(replay->victim);
     }
-    replay->victim = file_hold(victim);
+    replay->victim = file_ref(victim);
     if (victim)
         victim->untold_removals++;
 }
@@ -157,7 +157,7 @@ void replays_remove(struct replay_queue *q, struct replay *replay)
     site_set(q, &replay->to, NULL, NULL);
     replay_set_victim(replay, NULL);
     note_node(replay->file->cluster, replay->file->node);
-    file_release(replay->file);
+    file_unref(replay->file);
     g_free(replay);
 }
 

@@ -4,19 +4,19 @@
 #include "fs/mount/inodes/inode.h"
 #include "fs/mount/replay/order.h"
 
-/* A name in a directory. Without one it is in limbo, a directory that nobody watches, so that only
- * the inode's own watchers hear of it. */
+/* A name in a directory. With no directory the site is in limbo, a directory that nobody watches,
+ * so that only the inode's own watchers hear of it. */
 struct site {
-    struct file *dir; /* Held. */
+    struct file *dir; /* Referenced. */
     char *name;
     struct replay *replay;
-    struct site *previous, *next; /* Of the same name. */
+    struct site *previous, *next; /* The other sites with the same directory and name. */
 };
 
 struct replay {
     enum replay_kind kind;
-    struct file *file;    /* Held. */
-    struct file *victim;  /* Held: what it removes or replaces, if anything. */
+    struct file *file;    /* Referenced. */
+    struct file *victim;  /* A reference to what it removes or replaces, if anything. */
     struct site from, to; /* CREATE has only `to`, MOVE both, the others only `from`. */
     bool written;         /* CREATE: with bytes in it. */
     bool by_proxy;        /* The file has moved on locally, and a stand-in inode takes its part. */
@@ -29,7 +29,7 @@ struct replay {
 
 struct replay_queue {
     GQueue all;
-    GHashTable *sites;      /* Lists of them, by directory and name. */
+    GHashTable *sites;      /* Lists of sites, by directory and name. */
     GHashTable *echoes;     /* By inode and kind. */
     struct replay *running; /* The helper has it, and has not yet raised its events. */
 };
@@ -37,13 +37,13 @@ struct replay_queue {
 void replay_queue_init(struct replay_queue *q);
 void replay_queue_destroy(struct replay_queue *q);
 
-/* Appends a replay without sites. It holds the file. */
+/* Appends a replay without sites. It takes a reference to the file. */
 struct replay *replays_add(struct replay_queue *q, enum replay_kind kind, struct file *file);
-/* The same, at the front. */
+/* As replays_add(), but at the front. */
 struct replay *replays_add_first(struct replay_queue *q, enum replay_kind kind, struct file *file);
 void replays_remove(struct replay_queue *q, struct replay *replay);
 
-/* One waiting echo of a kind stands for all. The second takes a NULL inode. */
+/* One waiting echo of a kind stands for all. replays_remove_echo() accepts a NULL inode. */
 void replays_add_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
 void replays_remove_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
 

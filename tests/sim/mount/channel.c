@@ -77,7 +77,7 @@ void channel_reply(struct host *host, void *token, const struct reply *reply)
 
     trace(m, reply);
     if (!m->caller) {
-        vnode_release(client_of(host), m->held);
+        vnode_unref(client_of(host), m->held);
         g_free(m);
         return;
     }

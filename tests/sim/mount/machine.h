@@ -162,9 +162,9 @@ void vnodes_init(struct client *c);
 void vnodes_destroy(struct client *c);
 /* Returns NULL if the kernel has none. */
 struct vnode *vnode_find(const struct client *c, uint64_t id);
-struct vnode *vnode_hold(struct vnode *vnode);
+struct vnode *vnode_ref(struct vnode *vnode);
 /* Takes NULL. */
-void vnode_release(struct client *c, struct vnode *vnode);
+void vnode_unref(struct client *c, struct vnode *vnode);
 /* Returns the held vnode of an entry. `asked_at` is as for the next function. */
 struct vnode *vnode_of_entry(struct process *p, const struct reply *reply, uint64_t asked_at);
 /* Ignores attributes that were asked for before the vnode's last change, unless asked_at is 0. */

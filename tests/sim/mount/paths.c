@@ -50,15 +50,15 @@ static void drop_entry(struct client *c, const struct entry *entry)
 {
     if (!entry)
         return;
-    vnode_release(c, entry->vnode);
-    vnode_release(c, entry->dir);
+    vnode_unref(c, entry->vnode);
+    vnode_unref(c, entry->dir);
     g_array_remove_index_fast(c->entries, (unsigned)(entry - entry_at(c, 0)));
 }
 
 /* A directory has one entry, which moves to the name that it was last found under. */
 static void add_entry(struct client *c, const struct trail *trail, struct vnode *vnode)
 {
-    struct entry entry = {.dir = vnode_hold(trail->dir), .vnode = vnode_hold(vnode)};
+    struct entry entry = {.dir = vnode_ref(trail->dir), .vnode = vnode_ref(vnode)};
 
     drop_entry(c, find_entry(c, trail));
     for (unsigned i = c->entries->len; vnode->type == S_IFDIR && i-- > 0;)
@@ -88,7 +88,7 @@ static int look_up(struct process *p, struct trail *trail)
 {
     struct client *c = p->client;
     const struct entry *entry = find_entry(c, trail);
-    struct vnode *known = entry ? vnode_hold(entry->vnode) : NULL;
+    struct vnode *known = entry ? vnode_ref(entry->vnode) : NULL;
     uint64_t asked_at = c->attributes_version;
     struct reply reply = channel_call(
         p, (struct call){CALL_LOOKUP, .inode = trail->dir->id, .name = trail->spot.name}, NULL);
@@ -102,7 +102,7 @@ static int look_up(struct process *p, struct trail *trail)
         trail->found = vnode_of_entry(p, &reply, asked_at);
         add_entry(c, trail, trail->found);
     }
-    vnode_release(c, known);
+    vnode_unref(c, known);
     if (is_refuted)
         return look_up(p, trail);
     return reply.error == -ENOENT ? 0 : reply.error;
@@ -117,7 +117,7 @@ static int follow_link(struct process *p, struct trail *trail)
     snprintf(trail->spot.name, NAME_BYTES, "%.*s", (int)target.len,
              target.at ? (char *)target.at : "");
     buffer_free(&target);
-    vnode_release(p->client, g_steal_pointer(&trail->found));
+    vnode_unref(p->client, g_steal_pointer(&trail->found));
     return error;
 }
 
@@ -141,13 +141,13 @@ static int find_name(struct process *p, struct trail *trail, const char *name, b
 
 static int find_directory(struct process *p, struct trail *trail, struct path path)
 {
-    trail->dir = vnode_hold(vnode_find(p->client, ROOT_VNODE_ID));
+    trail->dir = vnode_ref(vnode_find(p->client, ROOT_VNODE_ID));
     int error = path.dir ? find_name(p, trail, path.dir, !p->is_helper) : 0;
 
     if (path.dir && error == 0) {
         if (!trail->found || trail->found->type != S_IFDIR)
             return trail->found ? -ENOTDIR : -ENOENT;
-        vnode_release(p->client, trail->dir);
+        vnode_unref(p->client, trail->dir);
         trail->dir = g_steal_pointer(&trail->found);
     }
     trail->spot.dir = trail->dir->number;
@@ -196,8 +196,8 @@ static int run_twice(struct path_call *s, int (*attempt)(struct path_call *s, ui
         c->host.sim->tallies[TALLY_SECOND_WALKS] += walks;
         error = attempt(s, since);
         for (size_t i = 0; i < COUNT(s->trails); i++) {
-            vnode_release(c, g_steal_pointer(&s->trails[i].found));
-            vnode_release(c, g_steal_pointer(&s->trails[i].dir));
+            vnode_unref(c, g_steal_pointer(&s->trails[i].found));
+            vnode_unref(c, g_steal_pointer(&s->trails[i].dir));
         }
     }
     if (error == -ESTALE)
@@ -227,7 +227,7 @@ static int attempt_open(struct path_call *s, uint64_t since)
                              : call_by_name(s);
     if (reply.error != 0)
         return reply.error;
-    s->fd = files_install(p, vnode_hold(trail->found), (int)flags, &reply);
+    s->fd = files_install(p, vnode_ref(trail->found), (int)flags, &reply);
     judge_open(p, p->files[s->fd], since, s->paths[0], &trail->spot);
     return 0;
 }

@@ -33,13 +33,13 @@ struct vnode *vnode_find(const struct client *c, uint64_t id)
     return NULL;
 }
 
-struct vnode *vnode_hold(struct vnode *vnode)
+struct vnode *vnode_ref(struct vnode *vnode)
 {
     vnode->holds++;
     return vnode;
 }
 
-void vnode_release(struct client *c, struct vnode *vnode)
+void vnode_unref(struct client *c, struct vnode *vnode)
 {
     if (!vnode || --vnode->holds > 0)
         return;
@@ -53,7 +53,7 @@ struct vnode *vnode_of_entry(struct process *p, const struct reply *reply, uint6
     mode_t type = reply->attributes.st_mode & S_IFMT;
 
     if (vnode) {
-        vnode_hold(vnode);
+        vnode_ref(vnode);
     } else {
         vnode = add_vnode(p->client, reply->inode, reply->attributes.st_ino, type);
         vnode->size = (size_t)reply->attributes.st_size / CELL_BYTES;
