@@ -412,3 +412,23 @@ PYTHON
     settle
     assert_lists "$C/e" first second
 }
+
+@test "a symlink that led elsewhere casts no doubt on the next directory that a thread opens" {
+    mkdir "$A/d" "$A/e" "$A/earlier"
+    touch "$A/file"
+    settle
+    python3 - "$A" "$B" <<'PYTHON'
+import os, sys
+here, there = sys.argv[1:]
+for target in "missing", "file", "earlier":
+    os.symlink(target, f"{here}/link")
+    os.close(os.open(f"{there}/file", os.O_WRONLY))  # Catches up.
+    os.stat(f"{there}/earlier")
+    os.path.exists(f"{there}/link")
+    home = os.open(f"{there}/e" if target == "file" else f"{there}/d", os.O_RDONLY)
+    os.unlink(f"{here}/link")
+    os.mkdir(target, dir_fd=home)
+PYTHON
+    assert_lists "$B/d" earlier missing
+    assert_lists "$B/e" file
+}

@@ -31,6 +31,38 @@ void trail_note_sync(struct trail *trail, int64_t now_ms)
     trail->synced_ms = now_ms;
 }
 
+/* The index of the first of the symlinks that end the trail. */
+static unsigned loose_links_at(const struct trail *trail)
+{
+    unsigned at = route_length(&trail->hops);
+
+    while (at > 0 && route_hop(&trail->hops, at - 1)->is_symlink)
+        at--;
+    return at;
+}
+
+void trail_drop_loose_links(struct trail *trail)
+{
+    if (trail->hops.hops)
+        g_array_set_size(trail->hops.hops, loose_links_at(trail));
+}
+
+/* A directory is in the trail only once, so the links that have just led to it move before it. */
+static void tie_loose_links(struct trail *trail, uint64_t dir)
+{
+    GArray *hops = trail->hops.hops;
+    unsigned first = loose_links_at(trail), to = first - 1;
+
+    while (route_hop(&trail->hops, to)->node != dir)
+        to--;
+    for (unsigned i = first; i < hops->len; i++) {
+        struct hop link = *route_hop(&trail->hops, i);
+
+        g_array_remove_index(hops, i);
+        g_array_insert_vals(hops, to++, &link, 1);
+    }
+}
+
 void trail_note_found(struct trail *trail, const struct file *found)
 {
     const struct node *node = found->node;
@@ -41,8 +73,11 @@ void trail_note_found(struct trail *trail, const struct file *found)
 
     hop.at_ms = cluster_now_ms(found->cluster);
     drop_false_ways(trail, node, &found->cluster->mirror.cache);
-    if (trail->synced_ms == 0)
-        route_append(&trail->hops, &hop);
+    if (trail->synced_ms != 0)
+        return;
+    route_append(&trail->hops, &hop);
+    if (!hop.is_symlink)
+        tie_loose_links(trail, hop.node);
 }
 
 void trail_confirm(struct trail *trail, const struct cache *cache, int64_t before_ms,

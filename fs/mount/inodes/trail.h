@@ -25,6 +25,8 @@ bool trail_is_empty(const struct trail *trail);
 
 void trail_note_sync(struct trail *trail, int64_t now_ms);
 void trail_note_found(struct trail *trail, const struct file *found);
+/* The symlinks that were found last have led to no directory. */
+void trail_drop_loose_links(struct trail *trail);
 
 /* Drops the hops that were found before that time and have not fallen. Those were true, because the
  * cache has all that was committed by then. Also drops any to `moved`, which may be 0. */

@@ -125,6 +125,8 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
 
     if (!repeats && !walk->last.is_link && dir->id != walk->last.found)
         note_start(walk);
+    if (!repeats && !walk->last.is_link)
+        trail_drop_loose_links(&walk->trail);
     if (found)
         trail_note_found(&walk->trail, found->file);
     else /* No path goes on from a missing name, so what had the name before is not on the way. */
