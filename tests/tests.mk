@@ -91,7 +91,7 @@ endif
 SOURCE_DIRS := $(wildcard .ci contrib fs include lib server tests)
 C_FILES := $(shell find $(SOURCE_DIRS) -name '*.[ch]')
 SCRIPTS := $(sort $(shell find $(SOURCE_DIRS) -name '*.sh' -o -name '*.bash' -o -name '*.bats') \
-                  $(shell grep -rlIE '^.!/(usr/)?bin/(env )?(ba)?sh' $(SOURCE_DIRS) --exclude='*.*'))
+                  $(shell grep -rlIE '^.!/(usr/)?bin/(env |busybox )?(ba)?sh' $(SOURCE_DIRS) --exclude='*.*'))
 STAMPS := build/lint
 
 lint: $(STAMPS)/format $(SCRIPTS:%=$(STAMPS)/%.shellcheck) ## Run the linters.
