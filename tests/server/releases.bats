@@ -11,12 +11,14 @@ for_each_sample() {
         mkdir cluster
         tar --extract --file "$sample"
         "$@"
-        cluster_up --servers 1 --mounts 1
+        cluster_up --servers 1 --mounts 1 --serve-flags "$SAMPLE_FLAGS"
         assert_equal "$(describe "$A")" "$(<tree)"
+        [[ ! -e records ]] || assert_equal "$(describe_records "$A")" "$(<records)"
+        [[ ! -e locks || -e data ]] || assert_equal "$(describe_locks)" "$(<locks)"
         put "$A/logged/@sequential/job-" next
         [[ $(cat "$A"/logged/job-*) == $'job\nnext' ]]
         cluster down
-        rm -rf cluster data backup
+        rm -rf cluster data backup records locks
     done
 }
 
