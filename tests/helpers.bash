@@ -7,8 +7,9 @@
 # shellcheck shell=bash disable=SC2034
 
 bats_require_minimum_version 1.5.0
-bats_load_library bats-support
-bats_load_library bats-assert
+# bats_load_library would start fifteen processes for each test.
+# shellcheck source=/dev/null
+for library in /usr/lib/bats/bats-{support,assert}/src/*.bash; do source "$library"; done
 
 PROJECT=${BASH_SOURCE[0]%/tests/*}
 [[ ${BUILD:=build} == /* ]] || BUILD=$PROJECT/$BUILD
