@@ -19,6 +19,7 @@ setup() {
 }
 
 teardown() {
+    nft 'add table ip outage; delete table ip outage'
     [[ ! -d disk ]] || umount --quiet --lazy disk || :
     [[ ! -d point ]] || umount --quiet --no-canonicalize --lazy "$PWD/point" || :
     [[ ! -d second ]] || CLUSTER_DIR=$PWD/second cluster down
@@ -410,14 +411,14 @@ is_fresh() {
 
 @test "a host that hears of a narrower grant as an outage begins has no copy left" {
     issue overtaken --ro "$TOP"
-    keep "$TOP" "session_timeout=3,keys=$PWD/overtaken"
-    cluster kill -STOP m2
-    key grant overtaken --ro "$TOP/config"
-    cluster stop s1
-    cluster kill -CONT m2
+    keep "$TOP" "keys=$PWD/overtaken"
+    # Open connections go on, and only group 7 can make a new one.
+    nft 'table ip outage { chain c { type filter hook output priority 0; tcp flags == syn skgid != 7 reject with tcp reset; }; }'
+    setpriv --regid 7 --clear-groups coordd key grant "$SERVERS" overtaken --ro "$TOP/config" \
+        --keys "$CLUSTER_DIR/keys/server"
     eventually nothing_holds not-kept
     is_down "$B/other/f"
-    cluster start s1
+    nft delete table ip outage
     eventually has_saved port=80
     nothing_holds not-kept
 }
