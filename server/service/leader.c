@@ -162,12 +162,18 @@ void leader_on_question(struct service *s, uint32_t from, struct bytes message)
 
     if (!s->leadership.leases)
         return;
-    struct question *q = allocated(malloc(sizeof *q));
-    *q = (struct question){.from = from, .round = zab_begin_round(s->zab)};
-    buffer_u64(&q->answer, reader_u64(&r));
-    buffer_u64(&q->answer, zab_barrier_zxid(s->zab));
+    struct buffer answer = {0};
+    buffer_u64(&answer, reader_u64(&r));
+    buffer_u64(&answer, zab_barrier_zxid(s->zab));
     while (reader_has_more(&r))
-        buffer_u8(&q->answer, !renew(s, reader_u64(&r)));
+        buffer_u8(&answer, !renew(s, reader_u64(&r)));
+    if (zab_is_quorum_with(s->zab, from)) {
+        zab_tell_server(s->zab, from, buffer_bytes(&answer));
+        buffer_free(&answer);
+        return;
+    }
+    struct question *q = allocated(malloc(sizeof *q));
+    *q = (struct question){.from = from, .round = zab_begin_round(s->zab), .answer = answer};
     STAILQ_INSERT_TAIL(&s->leadership.questions, q, in_queue);
 }
 

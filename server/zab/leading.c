@@ -139,6 +139,14 @@ static bool counts(const struct zab *z, const struct zab_link *peer)
     return peer->feed.acked.has_vote && roster_is_voter(z, peer->id);
 }
 
+bool zab_is_quorum_with(const struct zab *z, uint32_t sender)
+{
+    const struct zab_link *peer = links_find(z, sender);
+
+    return peer && counts(z, peer) && roster_is_voter(z, z->id) &&
+           members_quorum(&z->roster.latest) <= 2;
+}
+
 /* The values that voters have reached, highest first. */
 struct ranking {
     uint32_t count;

@@ -172,6 +172,10 @@ void zab_tell_server(struct zab *z, uint32_t id, struct bytes message);
  * after this call. Its confirmation proves that no later leader had been elected at the time of the
  * call. All calls of one turn share a round. */
 uint64_t zab_begin_round(struct zab *z);
+/* On the leader, while it handles a message from that server: whether the two make a quorum. The
+ * message then stands for a confirmed round that began when it was sent, since a server that still
+ * follows this leader has helped to elect no later one. */
+bool zab_is_quorum_with(const struct zab *z, uint32_t sender);
 /* On the leader: the zxid of the last entry that has been submitted to it. Followers may apply
  * before the leader does, so a sync must wait for this, not for the leader's applied one. */
 uint64_t zab_barrier_zxid(const struct zab *z);
