@@ -159,7 +159,7 @@ static int become_open(struct service_client *c)
 
     if (error != 0)
         return error;
-    if (!session || session->client != c->client)
+    if (!session || session->ending || session->client != c->client)
         return -COORD_EEXPIRED;
     if (c->client == 0 && session->moved_zxid != c->moved_zxid)
         return -TREE_EMOVED;

@@ -69,6 +69,7 @@ static void start_lease(struct service *s, const struct session_record *session,
         g_hash_table_insert(s->leadership.leases, &lease->session, lease);
     }
     lease->timeout_ms = (int64_t)session->timeout_ms;
+    lease->expiring |= session->ending != 0; /* So its client gets no new one before it is gone. */
     extend(s, lease, grace_ms);
 }
 

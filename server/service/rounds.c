@@ -2,7 +2,8 @@
  * all of its clients, so the leader hears from servers and not from sessions.
  *   question  a ticket, and the sessions to renew
  *   answer    the ticket, a zxid to catch up with, and a byte for each session: 1 if it is refused
- * The leader answers after a quorum round that began once the question had come. */
+ * The leader answers after a quorum round that began once the question had come, or at once
+ * if it and the asker are a quorum. */
 #include "server/service/state.h"
 
 enum { HEARTBEAT_BATCH_MS = 10 };

@@ -24,13 +24,18 @@ static void on_session_opened(void *context, const struct session_record *sessio
         client_mark_ended(c, -TREE_EMOVED);
 }
 
-static void on_session_ended(void *context, const struct session_record *session)
+/* A client that closes its session hears of the end once all of it is done. Any other hears at
+ * once, so that it does not take the loss of its ephemerals for somebody's removal of them. */
+static void on_session_ended(void *context, const struct session_record *session, bool is_last_step)
 {
     struct service *s = context;
     struct service_client *c = g_hash_table_lookup(s->by_session, &session->id);
 
-    leader_on_session_end(s, session->id);
-    if (c)
+    if (is_last_step)
+        leader_on_session_end(s, session->id);
+    else
+        leader_on_session(s, session);
+    if (c && (is_last_step || !c->closing))
         client_mark_ended(c, c->closing ? 0 : -COORD_EEXPIRED);
 }
 
@@ -185,6 +190,8 @@ struct service *service_new(struct zab *zab, struct replica *replica,
     if (options->container_patience_ms != 0)
         s->wanted_settings[TREE_CONTAINER_PATIENCE] =
             g_strdup_printf("%" PRIu64, options->container_patience_ms);
+    if (options->ending_step != 0)
+        s->wanted_settings[TREE_ENDING_STEP] = g_strdup_printf("%" PRIu64, options->ending_step);
     s->wanted_settings[TREE_ZK_ROOT] = g_strdup(options->zk_root);
     if (options->history_age && *options->history_age)
         s->wanted_settings[TREE_HISTORY_AGE] = g_strdup(options->history_age);

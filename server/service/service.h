@@ -36,7 +36,7 @@ struct service_options {
     /* Unless 0 or NULL, these become the cluster's settings when this server first serves. */
     uint64_t quota_bytes;
     const char *zk_root;
-    uint64_t container_patience_ms;
+    uint64_t container_patience_ms, ending_step;
     /* In the form of the tree's settings. May also be empty. */
     const char *history_age, *history_size;
     uint32_t connections_max; /* 0 for the default, here and below. */

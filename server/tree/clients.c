@@ -131,17 +131,13 @@ static void drop_registration(struct client *c, uint64_t node)
         pairs_remove(&c->registrations, node, pairs_next(&c->registrations, node, 0));
 }
 
-/* Notes the registrations of an expiring session, for COORD_RESTORE. Those of earlier sessions stay
- * until their own time is up, since a session may expire before it has restored them. */
-static void remember_registrations(struct tree *t, struct client *c)
+/* Notes the registrations among the first ephemerals of an expiring session, for COORD_RESTORE. */
+static void remember_registrations(struct tree *t, struct client *c, uint64_t count)
 {
-    uint64_t until_s = (uint64_t)c->numbers.forget_ns / NS_PER_S;
+    uint64_t until_s = due_key(t->now_ns, TREE_CLIENT_MEMORY_MS) / NS_PER_S;
     struct node_record n = {0};
 
-    for (uint64_t id = 0; pairs_seek(&c->registrations, &id); id++)
-        if (pairs_next(&c->registrations, id, 0) <= due_key(t->now_ns, 0) / NS_PER_S)
-            drop_registration(c, id);
-    while (tree_next_ephemeral(t, c->numbers.session, n.id, &n)) {
+    for (; count > 0 && tree_next_ephemeral(t, c->numbers.session, n.id, &n); count--) {
         if (n.life == COORD_REGISTRATION) {
             drop_registration(c, n.id);
             c->registration_count += pairs_add(&c->registrations, n.id, until_s);
@@ -153,6 +149,23 @@ static void remember_registrations(struct tree *t, struct client *c)
     update_client_bytes(t, c);
 }
 
+void client_remember_registrations(struct tree *t, uint64_t id, uint64_t count)
+{
+    struct client *c = client_for_writing(t, id);
+
+    if (client_session(c) != 0)
+        remember_registrations(t, c, count);
+}
+
+/* Those of earlier sessions stay until their own time is up, since a session may expire before it
+ * has restored them. */
+static void forget_old_registrations(struct tree *t, struct client *c)
+{
+    for (uint64_t id = 0; pairs_seek(&c->registrations, &id); id++)
+        if (pairs_next(&c->registrations, id, 0) <= due_key(t->now_ns, 0) / NS_PER_S)
+            drop_registration(c, id);
+}
+
 void client_end_session(struct tree *t, uint64_t id, bool expired)
 {
     struct client *c = client_for_writing(t, id);
@@ -162,8 +175,10 @@ void client_end_session(struct tree *t, uint64_t id, bool expired)
         return;
     c->numbers.forget_ns = (int64_t)due;
     pairs_add(&t->due_clients, due, id);
-    if (expired)
-        remember_registrations(t, c);
+    if (expired) {
+        forget_old_registrations(t, c);
+        remember_registrations(t, c, UINT64_MAX);
+    }
     c->numbers.session = 0;
 }
 
@@ -243,7 +258,7 @@ static int admit_zk(const struct tree *t, const struct tree_entry *entry)
 {
     const struct session_record *session = tree_session(t, entry->session);
 
-    if (!session)
+    if (!session || session->ending)
         return -COORD_EEXPIRED;
     return session->client == 0 && session->moved_zxid == entry->moved_zxid ? 0 : -TREE_EMOVED;
 }
@@ -264,7 +279,8 @@ int client_admit(struct tree *t, const struct tree_entry *entry, struct bytes *e
     bool passed = entry->number <= c->numbers.last_number;
     if (passed && find_result(c, entry->number, earlier))
         return 1;
-    if (c->numbers.session == 0 || entry->session != c->numbers.session)
+    if (c->numbers.session == 0 || entry->session != c->numbers.session ||
+        set_has(&t->ending_sessions, entry->session))
         return -COORD_EEXPIRED;
     return passed ? -ECANCELED : 0;
 }

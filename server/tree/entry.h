@@ -19,7 +19,9 @@ enum tree_entry_kind {
     /* client, timeout_ms, host, password. The session's id is the entry's zxid. A client that has
      * a live session gets that one again, so this may be resent. -EUSERS past TREE_SESSIONS_MAX. */
     TREE_OPEN_SESSION,
-    TREE_CLOSE_SESSION,  /* session. -COORD_EEXPIRED if it had ended. */
+    /* session. -COORD_EEXPIRED if it had ended. If it has very many ephemerals, this only begins
+     * the end, and sweeps do the rest. */
+    TREE_CLOSE_SESSION,
     TREE_EXPIRE_SESSION, /* The same, but its client may restore its registrations. */
     /* session, password, timeout_ms (0 keeps it). Moves a session without a client to a new
      * connection, whose transactions give this entry's zxid as their moved_zxid. -COORD_EEXPIRED or
@@ -66,6 +68,7 @@ enum tree_setting {
     TREE_HISTORY_AGE,  /* Milliseconds, in decimal. */
     TREE_HISTORY_SIZE, /* Bytes, in decimal. With 0 no history is kept. */
     TREE_CONTAINER_PATIENCE, /* How long an empty container stays: milliseconds, in decimal. */
+    TREE_ENDING_STEP, /* In place of TREE_ENDING_STEP_DEFAULT, in decimal. The simulator sets it. */
     TREE_SETTING_END,
 };
 

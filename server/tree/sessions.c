@@ -94,28 +94,76 @@ int session_move(struct tree *t, const struct tree_entry *entry)
     return 0;
 }
 
-int session_end(struct tree *t, uint64_t id, bool expired)
+static bool has_more_ephemerals(const struct tree *t, uint64_t id, uint64_t count)
 {
-    const struct session_record *session = tree_session(t, id);
+    uint64_t node = pairs_next(&t->ephemerals, id, 0);
+
+    for (; node != 0 && count > 0; count--)
+        node = pairs_next(&t->ephemerals, id, node);
+    return node != 0;
+}
+
+/* Nothing here can fail, so each node is committed by itself and the journal stays short. */
+static void remove_ephemerals(struct tree *t, uint64_t id, uint64_t count)
+{
     struct node_record node;
 
-    if (!session)
-        return -COORD_EEXPIRED;
+    for (; count > 0 && tree_next_ephemeral(t, id, 0, &node); count--) {
+        edit_remove(t, &node);
+        journal_commit(t);
+    }
+}
+
+static void announce_end(const struct tree *t, uint64_t id, bool is_last_step)
+{
     if (t->observer.session_ended)
-        t->observer.session_ended(t->observer_context, session);
-    client_end_session(t, session->client, expired);
+        t->observer.session_ended(t->observer_context, tree_session(t, id), is_last_step);
+}
+
+static void take_early_step(struct tree *t, uint64_t id, bool expired, uint64_t step)
+{
+    struct record row = {.table = RECORD_SESSION, .session = *tree_session(t, id)};
+
+    if (!row.session.ending) {
+        row.session.ending = expired ? TREE_EXPIRE_SESSION : TREE_CLOSE_SESSION;
+        journal_put(t, &row);
+        journal_commit(t);
+        announce_end(t, id, false);
+    }
+    if (expired)
+        client_remember_registrations(t, row.session.client, step);
+    remove_ephemerals(t, id, step);
+}
+
+static void take_last_step(struct tree *t, uint64_t id, bool expired)
+{
+    announce_end(t, id, true);
+    client_end_session(t, tree_session(t, id)->client, expired);
     for (uint64_t serial; (serial = pairs_next(&t->session_reservations, id, 0));)
         journal_remove(t, RECORD_RESERVATION, serial);
     for (uint64_t serial; (serial = pairs_next(&t->session_stages, id, 0));)
         journal_remove(t, RECORD_STAGE, serial);
-    /* Nothing here can fail, so each node is committed by itself and the journal stays short. */
-    while (tree_next_ephemeral(t, id, 0, &node)) {
-        edit_remove(t, &node);
-        journal_commit(t);
-    }
+    remove_ephemerals(t, id, UINT64_MAX);
     /* Last, so that a lock's next holder hears first that this one's ephemerals are gone. */
     locks_end_session(t, id);
     journal_remove(t, RECORD_SESSION, id);
+}
+
+/* A session with very many ephemerals loses them in steps, between which other entries apply. From
+ * the first step on it can do nothing; it keeps its locks, and stays, until the last. */
+int session_end(struct tree *t, uint64_t id, bool expired)
+{
+    const struct session_record *session = tree_session(t, id);
+    uint64_t step = setting_ending_step(t);
+
+    if (!session)
+        return -COORD_EEXPIRED;
+    if (session->ending)
+        expired = session->ending == TREE_EXPIRE_SESSION;
+    if (has_more_ephemerals(t, id, step))
+        take_early_step(t, id, expired, step);
+    else
+        take_last_step(t, id, expired);
     return 0;
 }
 

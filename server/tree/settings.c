@@ -25,6 +25,15 @@ uint64_t setting_container_patience_ms(const struct tree *t)
     return set_ms > 0 ? set_ms : TREE_CONTAINER_PATIENCE_MS;
 }
 
+uint64_t setting_ending_step(const struct tree *t)
+{
+    uint64_t step = number_from_text(tree_setting(t, TREE_ENDING_STEP));
+
+    if (tree_rules(t) < 2)
+        return UINT64_MAX;
+    return step > 0 ? step : TREE_ENDING_STEP_DEFAULT;
+}
+
 static void mark_subtree(struct tree *t, struct node_record *node, uint64_t flag)
 {
     struct node_record child = {0};

@@ -1,5 +1,6 @@
-/* sweep.c: TREE_SWEEP removes what has outlived its time: timed nodes, empty containers, and the
- * records of clients that have gone. One sweep does a bounded amount of work. */
+/* sweep.c: TREE_SWEEP removes what has outlived its time: timed nodes, empty containers, the
+ * records of clients that have gone, and what an ending session has left. One sweep does a bounded
+ * amount of work. */
 #include "server/tree/ops/edit.h"
 
 enum { SWEEP_ROWS_MAX = 1024 };
@@ -32,7 +33,7 @@ int64_t tree_sweep_due_ns(const struct tree *t)
     uint64_t node = first_due_node(t).time;
     uint64_t client = first_due(&t->due_clients, 0).time;
 
-    return (int64_t)MIN(node, client);
+    return set_seek(&t->ending_sessions, &(uint64_t){0}) ? 0 : (int64_t)MIN(node, client);
 }
 
 static uint64_t id_if_due(const struct tree *t, struct due due)
@@ -43,8 +44,12 @@ static uint64_t id_if_due(const struct tree *t, struct due due)
 void sweep_apply(struct tree *t)
 {
     struct node_record node;
-    uint64_t client;
+    uint64_t client, session = 0;
 
+    if (set_seek(&t->ending_sessions, &session)) {
+        session_end(t, session, false);
+        journal_commit(t);
+    }
     for (int i = 0; i < SWEEP_ROWS_MAX && tree_node(t, id_if_due(t, first_due_node(t)), &node);
          i++) {
         for (uint64_t serial; (serial = pairs_next(&t->directory_reservations, node.id, 0));)

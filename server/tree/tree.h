@@ -28,6 +28,7 @@ enum {
     /* How far COORD_ADMITTED may pass the quota. Only a client that ignores quotas gets there. */
     TREE_ADMITTED_BYTES_MAX = 1 << 30,
     TREE_SESSIONS_MAX = 100000,
+    TREE_ENDING_STEP_DEFAULT = 2048, /* The most ephemerals that a session loses in one entry. */
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
     TREE_STAGES_MAX = 4096, /* Both limits on stages are for all sessions together: -ENOBUFS. */
@@ -72,8 +73,9 @@ struct tree_observer {
     void (*changed)(void *context, const struct tree_change *change);
     /* Also called when a session moves to a new connection. */
     void (*session_opened)(void *context, const struct session_record *session);
-    /* Comes before the changes that the end causes. */
-    void (*session_ended)(void *context, const struct session_record *session);
+    /* Comes before the changes that the end causes. For an end that takes several steps it comes
+     * before the first, with is_last_step false, and again before the last. */
+    void (*session_ended)(void *context, const struct session_record *session, bool is_last_step);
     void (*setting_changed)(void *context, enum tree_setting setting, struct bytes value);
     /* The named key's rights have changed. Comes before the changes that this causes. */
     void (*key_changed)(void *context, struct bytes name);

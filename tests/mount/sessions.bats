@@ -132,6 +132,15 @@ outlast_a_timeout() {
     assert_lists "$B" registration
 }
 
+@test "so is one that has too many registrations to lose in one commit" {
+    make-files "$A/@ephemeral" 1 2100
+    expire_session "$A"
+    coord wait --count 2100 --timeout 20 "$A"
+    remount m1
+    settle
+    assert_lists "$B"
+}
+
 @test "a reservation ends with its session" {
     remount m1 session_timeout=1
     start_calls open "$A/f" wronly,creat,excl pause

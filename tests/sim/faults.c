@@ -407,6 +407,7 @@ struct sim_options faults_draw_options(uint64_t seed)
     tuning->retain_bytes = (size_t)pick(d, 0, 1000, 10000);
     tuning->trim_bytes = (size_t)pick(d, 1, 1000, 100000);
     tuning->backlog_bytes = (size_t)pick(d, 3000, 20000, 100000);
+    options.ending_step = (uint64_t)pick(d, 0, 1, 1);
     return options;
 }
 

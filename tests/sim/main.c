@@ -20,6 +20,7 @@ static const char *const tally_names[TALLIES] = {
     [TALLY_REFUSALS_FOR_RULES] = "requests refused under old rules",
     [TALLY_CACHE_CHECKS] = "cache checks",
     [TALLY_EXPIRIES] = "expired sessions",
+    [TALLY_ENDS_IN_STEPS] = "sessions ended in steps",
     [TALLY_LEADERS] = "leaders",
     [TALLY_CRASHES] = "crashes",
     [TALLY_LOST_DISK_JOBS] = "lost disk writes",

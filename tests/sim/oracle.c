@@ -84,11 +84,14 @@ static void check_lease(struct oracle *o, unsigned client, const struct ending *
           lease->until_ms - ending->client_ms[client]);
 }
 
-static void on_session_ended(void *context, const struct session_record *session)
+static void on_session_ended(void *context, const struct session_record *session, bool is_last_step)
 {
     struct oracle *o = context;
     struct ending ending = {.session = session->id};
 
+    if (is_last_step && session->ending)
+        return;
+    o->sim->tallies[TALLY_ENDS_IN_STEPS] += !is_last_step;
     sim_trace(o->sim, "session %" PRIu64 " ends", session->id);
     o->sim->tallies[TALLY_EXPIRIES]++;
     for (unsigned i = 0; i < o->sim->options.clients; i++) {
@@ -154,19 +157,32 @@ static void check_rules(struct oracle *o, struct bytes encoded)
           "the log has an entry that rules %u do not know", rules);
 }
 
+/* Others may have taken over from a session as soon as its first ephemeral was gone. */
+static void check_session_was_live(struct oracle *o, struct bytes encoded,
+                                   const struct tree_outcome *outcome)
+{
+    const struct session_record *session = tree_session(o->tree, outcome->session);
+    bool has_applied = encoded.len > 0 && encoded.at[0] == TREE_TXN && outcome->result.error == 0 &&
+                       outcome->result.zxid == oracle_zxid(o);
+
+    CHECK(o->sim, !has_applied || (session && !session->ending),
+          "session %" PRIu64 " wrote after its end began", outcome->session);
+}
+
 static void extend_history(struct oracle *o, struct step step, int64_t wall_ns, struct bytes entry)
 {
     struct tree_outcome outcome;
-    unsigned endings = o->endings->len;
+    uint64_t sessions = oracle_session_count(o);
 
     check_committed(o->sim, step.zxid);
     check_rules(o, entry);
     __real_tree_apply(o->tree, step.zxid, wall_ns, entry, &outcome);
+    check_session_was_live(o, entry, &outcome);
     if (o->raised_zxid == 0 && oracle_rules(o) == COORD_RULES_NEWEST)
         o->raised_zxid = step.zxid;
     step.digest = tree_digest(o->tree);
     g_array_append_val(o->history, step);
-    if (o->endings->len > endings)
+    if (oracle_session_count(o) < sessions)
         check_ephemerals(o);
 }
 

@@ -205,7 +205,8 @@ struct server *server_deploy(struct sim *sim, const struct members *others)
 void server_start(struct server *server)
 {
     struct sim *sim = server->host.sim;
-    struct service_options service = {.seed = sim_below(sim, UINT64_MAX)};
+    struct service_options service = {.seed = sim_below(sim, UINT64_MAX),
+                                      .ending_step = sim->options.ending_step};
     struct core_options options = {
         .id = server->id,
         .members = &server->flags,

@@ -30,6 +30,7 @@ enum tally {
     TALLY_REFUSALS_FOR_RULES,
     TALLY_CACHE_CHECKS,
     TALLY_EXPIRIES,
+    TALLY_ENDS_IN_STEPS,
     TALLY_LEADERS,
     TALLY_CRASHES,
     TALLY_LOST_DISK_JOBS,
@@ -156,6 +157,7 @@ struct sim_options {
     struct zab_tuning tuning;
     int64_t network_us, disk_us, think_us; /* Typical delays. */
     uint32_t session_timeout_ms;
+    uint64_t ending_step;
     bool has_reader, verbose;
 };
 

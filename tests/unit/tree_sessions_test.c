@@ -78,7 +78,8 @@ TEST(the_fullest_client_fits_a_record)
         OK(&f.a, MKFILE(name, .life = COORD_REGISTRATION));
     }
     leave_results(&f.a, RECORD_BYTES_MAX);
-    end_session(&f.a, TREE_EXPIRE_SESSION);
+    while (tree_session(f.tree, f.a.session))
+        end_session(&f.a, TREE_EXPIRE_SESSION);
     struct tree_cut *cut = tree_cut_all(f.tree);
     assert_true(tree_cut_step(cut, &run, SIZE_MAX));
     assert_in_range(run.len, TREE_RESULT_BYTES_MAX, RECORD_BYTES_MAX);
@@ -224,7 +225,16 @@ TEST(a_session_ends_with_many_ephemerals)
     for (int i = 0; i < EPHEMERALS; i++)
         OK(&f.a, MKFILE("e", .life = COORD_CLAIM, .flags = COORD_SEQUENTIAL));
     assert_int_equal(tree_usage(f.tree).ephemerals, EPHEMERALS);
+    OK(&f.a, OP(LOCK, ""));
     end_session(&f.a, TREE_CLOSE_SESSION);
+    assert_int_equal(tree_usage(f.tree).ephemerals, EPHEMERALS - TREE_ENDING_STEP_DEFAULT);
+    FAILS(COORD_EEXPIRED, &f.a, MKFILE("late"));
+    while (tree_usage(f.tree).ephemerals > 0) {
+        assert_true(tree_session(f.tree, f.a.session) && tree_usage(f.tree).locks == 1);
+        assert_int_equal(tree_sweep_due_ns(f.tree), 0);
+        assert_int_equal(apply((struct tree_entry){.kind = TREE_SWEEP}), 0);
+    }
+    assert_true(!tree_session(f.tree, f.a.session) && tree_usage(f.tree).locks == 0);
     assert_true(tree_usage(f.tree).nodes == 1 && tree_usage(f.tree).used_bytes == TREE_ROW_BYTES);
     assert_true(node_at("").children == 0 && node_at("").cversion == 2 * (uint64_t)EPHEMERALS);
 }

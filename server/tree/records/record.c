@@ -40,7 +40,7 @@ static const struct record_column sessions[] = {
     NUMBER(session, id),         NUMBER(session, client),    NUMBER(session, timeout_ms),
     NUMBER(session, moved_zxid), NUMBER(session, opened_ns), TEXT(session, host),
     BLOB(session, password),     TEXT(session, key),         NUMBER(session, lineage),
-    NUMBER(session, ousted),     BLOB(session, vacancies),
+    NUMBER(session, ousted),     BLOB(session, vacancies),   NUMBER(session, ending),
 };
 
 static const struct record_column locks[] = {

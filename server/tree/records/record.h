@@ -61,6 +61,9 @@ struct session_record {
     uint64_t ousted;
     /* The ZooKeeper clients' nodes that it lately removed or renamed: see ops/heirs.h. */
     struct bytes vacancies;
+    /* Not 0 while its ephemerals are being removed in steps: TREE_CLOSE_SESSION or
+     * TREE_EXPIRE_SESSION, whichever began that. It can then do nothing more. */
+    uint64_t ending;
 };
 
 /* The numbers of both enums are stored: never change one. */

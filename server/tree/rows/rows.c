@@ -243,6 +243,8 @@ static void index_record(struct tree *t, const struct record *r, int sign)
         return;
     if (r->table == RECORD_SESSION && r->session.client == 0)
         t->zk_usage.sessions += (uint64_t)sign;
+    if (r->table == RECORD_SESSION && r->session.ending)
+        (sign > 0 ? set_add : set_remove)(&t->ending_sessions, r->key);
     if (r->table == RECORD_LOCK)
         lock_index_note(&t->locks, &r->lock, sign);
     else if (r->table == RECORD_STAGE)
@@ -286,6 +288,7 @@ void rows_free(struct tree *t)
         znode_free(&t->attributes, z);
     map_free(&t->rows[RECORD_NODE], NULL);
     map_free(&t->rows[RECORD_CLIENT], client_free);
+    set_free(&t->ending_sessions);
     for (int table = 0; table < RECORD_TABLES; table++) {
         map_free(&t->rows[table], free);
         set_free(&t->changed[table]);

@@ -63,6 +63,7 @@ struct tree {
     uint64_t overrun_quotas; /* How many quotas the present entry has taken (further) over. */
     uint64_t quota_overruns; /* Rises with each change that adds to a quota that is then over. */
     struct pairs session_stages; /* (session, serial) */
+    struct set ending_sessions;
     uint64_t staged_bytes;
     struct past_teller past;
 
@@ -169,6 +170,8 @@ uint64_t client_session(const struct client *c);
 void client_begin_session(struct tree *t, uint64_t id, uint64_t session);
 /* For an expiry, call it while the session's ephemerals are still there. */
 void client_end_session(struct tree *t, uint64_t id, bool expired);
+/* Before each earlier step of an expiry, which is about to remove the first `count` ephemerals. */
+void client_remember_registrations(struct tree *t, uint64_t id, uint64_t count);
 void client_forget(struct tree *t, uint64_t id);
 /* Forgets clients that have no session, while TREE_CLIENT_BYTES_MAX is exceeded. */
 void clients_keep_budget(struct tree *t);
@@ -189,6 +192,7 @@ void client_free(void *c);
 int session_open(struct tree *t, const struct tree_entry *entry, uint64_t *session);
 int session_move(struct tree *t, const struct tree_entry *entry);
 int session_bind(struct tree *t, const struct tree_entry *entry);
+/* Takes one step of the end, which for most sessions is all of it. */
 int session_end(struct tree *t, uint64_t id, bool expired);
 
 /* locks/locks.c */
@@ -207,6 +211,7 @@ int setting_put(struct tree *t, uint8_t setting, struct bytes value);
 /* Returns 0 unless the text is a number above 0. */
 uint64_t number_from_text(struct bytes text);
 uint64_t setting_container_patience_ms(const struct tree *t);
+uint64_t setting_ending_step(const struct tree *t);
 
 /* sweep.c */
 
