@@ -212,6 +212,35 @@ static void a_silent_session_ends_after_its_lease(void **state)
     assert_in_range(rig->now_ms, lease_ms + 1, lease_ms + 60);
 }
 
+static void a_sync_at_a_follower_among_three_needs_no_round(void **state)
+{
+    struct rig *rig = three_servers(state);
+    struct user *u = user_new(rig_follower(rig), 0);
+    size_t reads = rig_leader(rig)->peer_reads;
+
+    user_sync(u);
+    rig_run(rig, 0);
+    assert_story(u, "s");
+    assert_int_equal(rig_leader(rig)->peer_reads, reads + 1);
+}
+
+static void two_of_five_servers_answer_no_sync(void **state)
+{
+    struct rig *rig = users_rig(state, 5, (struct service_options){0});
+    struct rig_server *leader = rig_leader(rig), *follower = rig_follower(rig);
+    struct user *u = user_new(follower, 0);
+
+    for (struct rig_server *s = rig->servers; s < rig->servers + rig->server_count; s++)
+        s->frozen = s != leader && s != follower;
+    user_sync(u);
+    rig_run(rig, 10);
+    assert_story(u, "");
+    for (struct rig_server *s = rig->servers; s < rig->servers + rig->server_count; s++)
+        s->frozen = false;
+    rig_run(rig, 10);
+    assert_story(u, "s");
+}
+
 static void an_expired_sessions_transactions_get_their_true_results(void **state)
 {
     struct rig *rig = three_servers(state);
@@ -497,6 +526,8 @@ int main(void)
         RIG_TEST(a_deposed_leader_renews_nothing),
         RIG_TEST(nothing_is_renewed_once_expiry_is_proposed),
         RIG_TEST(a_silent_session_ends_after_its_lease),
+        RIG_TEST(a_sync_at_a_follower_among_three_needs_no_round),
+        RIG_TEST(two_of_five_servers_answer_no_sync),
         RIG_TEST(an_expired_sessions_transactions_get_their_true_results),
         RIG_TEST(sessions_outlast_a_loss_of_quorum),
         RIG_TEST(the_trouble_is_the_lost_quorum_while_any_server_says_so),
