@@ -53,6 +53,14 @@ static bool deliver_news(struct hub *h)
     return delivered;
 }
 
+void hub_send_early(struct hub *h)
+{
+    struct link *l;
+
+    TAILQ_FOREACH (l, &h->due, in_due)
+        link_transmit(l);
+}
+
 static void run(struct hub *h)
 {
     int64_t deadline_ms = INT64_MAX;
@@ -63,11 +71,8 @@ static void run(struct hub *h)
             deadline_ms = h->handlers->settle(h->context);
         while (deliver_news(h));
     }
-    /* All sends come first: somebody may be waiting for them. */
-    struct link *l;
-    TAILQ_FOREACH (l, &h->due, in_due)
-        link_transmit(l);
-    while ((l = TAILQ_FIRST(&h->due))) {
+    hub_send_early(h); /* All sends come first: somebody may be waiting for them. */
+    for (struct link *l; (l = TAILQ_FIRST(&h->due));) {
         link_listen(l);
         TAILQ_REMOVE(&h->due, l, in_due);
         l->is_due = false;

@@ -2,7 +2,8 @@
  * Links belong to a hub, which is its owner's one mutex and one timer. A *run* is one hold of that
  * mutex: the thread that has news calls the owner's handlers itself, then `settle`, then sends.
  *   L1  Handlers run with the mutex held, and never from inside a call to this header.
- *   L2  What a run writes to a link leaves in one piece, at the end of the run.
+ *   L2  What a run writes to a link leaves in one piece, at the end of the run, unless the
+ *       owner sends it sooner.
  *   L3  After link_close() or `closed`, no handler runs for that link, and it must not be used.
  *   L4  Only nng's threads call `work`, so nothing that it waits for can delay the timer.
  * Call everything but hub_new(), hub_free() and hub_lock() with the mutex held. */
@@ -39,6 +40,9 @@ void hub_free(struct hub *h);
 /* A run on the caller's thread. */
 void hub_lock(struct hub *h);
 void hub_unlock(struct hub *h);
+
+/* Sends what this run has written so far, ahead of something that takes long. */
+void hub_send_early(struct hub *h);
 
 /* Lets other runs happen, without ending this one. */
 void hub_suspend(struct hub *h);

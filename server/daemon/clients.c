@@ -8,6 +8,8 @@
 
 #include <stdlib.h>
 
+enum { CLIENTS_AHEAD_OF_PEERS = 4 };
+
 struct client {
     struct server *server;
     struct link *link;
@@ -88,10 +90,17 @@ static void serve(struct client *c)
     }
 }
 
+/* A few clients are served ahead of the other servers. A crowd is not, since those servers have
+ * crowds of their own, which wait for the same commit. */
 void clients_serve(struct server *s)
 {
-    for (struct connection *changed; (changed = connection_next_changed(s->core->service));)
+    size_t served = 0;
+
+    for (struct connection *changed; (changed = connection_next_changed(s->core->service));) {
         serve(connection_owner(changed));
+        if (++served == CLIENTS_AHEAD_OF_PEERS)
+            hub_send_early(s->hub);
+    }
 }
 
 static bool open_port(struct port *port, const struct address *address, char **error)
