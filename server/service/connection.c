@@ -137,6 +137,7 @@ struct buffer *connection_writer(struct connection *c)
         return &s->sink;
     }
     s->writing = c;
+    s->counters.messages++;
     mark_changed(c);
     return &c->output;
 }
