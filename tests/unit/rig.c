@@ -177,10 +177,10 @@ static bool step(struct rig *rig)
             busy |= drive(rig, rig->clients->pdata[i]);
     for (guint i = 0; i < rig->pipes->len; i++)
         busy |= feed_pipe(rig->pipes->pdata[i]);
-    for (guint i = 0; i < rig->ends->len; i++)
-        busy |= serve_end(rig->ends->pdata[i]);
     for (size_t i = 0; i < rig->server_count; i++)
         busy |= serve(&rig->servers[i]);
+    for (guint i = 0; i < rig->ends->len; i++) /* Last, so that no send is left unnoticed. */
+        busy |= serve_end(rig->ends->pdata[i]);
     return busy;
 }
 

@@ -377,7 +377,7 @@ static void the_leader_removes_a_timed_node(void **state)
     assert_int_equal(version_on(rig_follower(rig), "timed"), -1);
 }
 
-static void a_huge_session_is_listed_in_pages_and_ends_in_one_run(void **state)
+static void a_huge_session_is_listed_in_pages_and_its_end_drops_no_watcher(void **state)
 {
     enum { EPHEMERALS = 100000 };
     struct rig *rig = users_rig(state, 1, (struct service_options){0});
@@ -535,7 +535,7 @@ int main(void)
         RIG_TEST(abandoned_calls_stay_silent),
         RIG_TEST(closing_applies_what_was_submitted_and_ends_the_session),
         RIG_TEST(the_leader_removes_a_timed_node),
-        RIG_TEST(a_huge_session_is_listed_in_pages_and_ends_in_one_run),
+        RIG_TEST(a_huge_session_is_listed_in_pages_and_its_end_drops_no_watcher),
         RIG_TEST(heartbeats_reach_the_leader_in_batches),
         RIG_TEST(a_holder_outlasts_seven_seconds_without_a_quorum),
         RIG_TEST(a_new_process_image_continues_the_session),
