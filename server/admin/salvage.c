@@ -36,7 +36,7 @@ static int replay_batch(void *replay, struct bytes encoded)
         error = -EBADMSG;
     }
     r->at->taken_ns = MAX(r->at->taken_ns, b->header.wall_ns);
-    batch_release(b);
+    batch_unref(b);
     return error;
 }
 

@@ -1,6 +1,6 @@
 /* server.h: the core, driven by real links, disks and time. This is what the daemon's files share.
  * The hub's mutex guards all of it. Whichever of nng's threads finds a log write does it, without
- * the mutex, so a commit costs no thread hop and a slow one holds up nothing else. Checkpoints have
+ * the mutex, so a commit costs no thread hop and a slow one delays nothing else. Checkpoints have
  * a thread of their own, and so has the history. */
 #pragma once
 
@@ -27,19 +27,20 @@ struct disks {
     struct tree_store tree;
     const struct disk_log_write *log_write; /* Handed out, and not yet begun. */
     const struct disk_tree_job *tree_job;
-    int log_error, tree_error; /* The last of each, to log only changes. */
+    int log_error, tree_error; /* Each store's last error, to log only changes. */
     bool is_stopping, has_tree_thread;
-    bool is_log_busy; /* A thread is using it, without the mutex. */
+    bool is_log_busy; /* A thread is using the log's store, without the mutex. */
     pthread_t tree_thread;
     sem_t tree_wakeup;
 };
 
 struct historian {
-    struct past_store *store; /* With `stream` and `error`, only its thread uses it. */
+    struct past_store *store; /* Only the historian's thread uses store, stream and error. */
     struct buffer stream;
     int error;
     struct past_summary summary;
-    const struct disk_tree_job *checkpoint; /* A last part, which waits for a sync. */
+    /* A checkpoint's last part, which waits until the history is synced. */
+    const struct disk_tree_job *checkpoint;
     bool is_awake, is_stopping, has_thread;
     pthread_t thread;
     sem_t wakeup;
@@ -48,7 +49,7 @@ struct historian {
 enum scrub_file { SCRUB_HISTORY, SCRUB_TREE, SCRUB_LOG, SCRUB_FILES };
 
 struct scrub {
-    uint64_t zxid; /* Of the purge that is being seen to, or 0. */
+    uint64_t zxid; /* The zxid of the purge that is being scrubbed, or 0. */
     enum { SCRUB_NEEDED, SCRUB_ASKED, SCRUB_DONE } files[SCRUB_FILES];
     int64_t retry_ms;
 };
@@ -90,11 +91,11 @@ struct server {
 /* server.c */
 
 /* Returns 0 with the server running, -EBADMSG for a damaged disk, or another error. Whatever the
- * outcome, server_free() follows. The caller fills in the first three fields, and zeroes the rest.
- */
+ * outcome, server_free() follows. The caller fills in settings, directory and keys, and zeroes the
+ * rest. */
 int server_start(struct server *s, char **error);
 void server_free(struct server *s);
-/* The core with its clock set: use it for each input. */
+/* Sets the core's clock to now, and returns the core. Call it before each input. */
 struct core *server_core(struct server *s);
 const char *server_role_name(int role);
 /* Whether the other voters make a quorum, as far as this server knows. */

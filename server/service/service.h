@@ -122,7 +122,7 @@ bool service_needs_newer_rules(struct service *s, struct bytes encoded_txn);
 /* These two copy their input. */
 void service_submit(struct service_client *c, const struct service_txn *txn);
 void service_propose(struct service_client *c, uint64_t number, struct bytes tree_entry);
-/* Submit nothing while this is true. The connection is woken when it stops being true. */
+/* Submit nothing while this is true. The connection is woken when it turns false. */
 bool service_is_full(struct service_client *c);
 /* Whether a result is still to come. If so, the connection is woken after the next. */
 bool service_is_busy(struct service_client *c);

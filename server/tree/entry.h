@@ -22,7 +22,7 @@ enum tree_entry_kind {
     /* session. -COORD_EEXPIRED if it had ended. If it has very many ephemerals, this only begins
      * the end, and sweeps do the rest. */
     TREE_CLOSE_SESSION,
-    TREE_EXPIRE_SESSION, /* The same, but its client may restore its registrations. */
+    TREE_EXPIRE_SESSION, /* session. As a close, but the client may restore its registrations. */
     /* session, password, timeout_ms (0 keeps it). Moves a session without a client to a new
      * connection, whose transactions give this entry's zxid as their moved_zxid. -COORD_EEXPIRED or
      * -EACCES. */

@@ -68,7 +68,7 @@ struct batch *batch_ref(struct batch *b)
     return b;
 }
 
-void batch_release(struct batch *b)
+void batch_unref(struct batch *b)
 {
     if (--b->refs == 0)
         free(b);

@@ -50,7 +50,7 @@ struct batch *batch_new(const struct batch_header *header, struct bytes body);
 struct batch *batch_decode(struct bytes encoded);
 
 struct batch *batch_ref(struct batch *b);
-void batch_release(struct batch *b);
+void batch_unref(struct batch *b);
 
 struct bytes batch_bytes(const struct batch *b);
 struct bytes batch_body(const struct batch *b);

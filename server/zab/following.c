@@ -96,7 +96,7 @@ static int on_propose(struct zab *z, struct bytes encoded)
         return -EBADMSG;
     if (z->follower.phase != PHASE_STREAM || b->header.previous != z->log.last ||
         zxid_epoch(b->header.last) > z->log.promise.epoch) {
-        batch_release(b);
+        batch_unref(b);
         return -EBADMSG;
     }
     log_append(&z->log, b);

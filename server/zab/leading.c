@@ -237,7 +237,7 @@ static const char *reason_to_step_down(const struct zab *z)
 
     FOR_EACH_PEER (z, peer) {
         votes += roster_is_voter(z, peer->id) && feed_is_live_vote(z, peer);
-        /* Its promise bars it from this epoch, and only an election opens a later one. */
+        /* The peer's promise bars it from this epoch, and only an election opens a later one. */
         if (peer->state.mode == MODE_LOOKING && peer->state.epoch > z->log.promise.epoch &&
             roster_lists(z, peer->id))
             return "a member has promised a later epoch";

@@ -5,7 +5,7 @@
 
 static void release(void *b)
 {
-    batch_release(b);
+    batch_unref(b);
 }
 
 void log_init(struct log *log)
@@ -148,7 +148,7 @@ int log_load(struct log *log, struct batch *b)
     if (log->batches->len == 0)
         log->base = log->stored_base = log->last = b->header.previous;
     if (b->header.previous != log->last) {
-        batch_release(b);
+        batch_unref(b);
         return -EBADMSG;
     }
     log_append(log, b);

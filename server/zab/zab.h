@@ -25,8 +25,7 @@ struct zab;
 struct zab_machine {
     void *context;
     uint64_t (*digest)(void *context);
-    /* The version of the rules in force. A server that speaks only older ones is not fed or added.
-     */
+    /* The rules in force. A server that speaks only older ones is not fed or added. */
     uint32_t (*rules)(void *context);
 
     /* A cut is the present state as runs of records: whole, or what changed since the last cut of

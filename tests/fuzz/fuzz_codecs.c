@@ -95,8 +95,8 @@ static bool batch(struct bytes input, struct buffer *out)
         return false;
     struct batch *again = batch_new(&decoded->header, batch_body(decoded));
     buffer_put(out, again->encoded, again->len);
-    batch_release(again);
-    batch_release(decoded);
+    batch_unref(again);
+    batch_unref(decoded);
     return true;
 }
 

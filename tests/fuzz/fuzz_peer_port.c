@@ -96,7 +96,7 @@ static void put_message(struct reader *r, bool proposes, struct buffer *out)
     struct batch *batch = batch_new(&header, buffer_bytes(&body));
     m.payload = proposes ? batch_bytes(batch) : buffer_bytes(&body);
     message_encode(out, &m);
-    batch_release(batch);
+    batch_unref(batch);
     buffer_free(&body);
 }
 

@@ -74,7 +74,7 @@ static bool is_log_current(const struct disk *disk)
         return count > 0 && row_at(disk->rows, count - 1)->key == disk->checkpoint_zxid;
     struct batch *first = decode_row(disk, 0);
     bool follows = first->header.previous == disk->checkpoint_zxid;
-    batch_release(first);
+    batch_unref(first);
     return follows;
 }
 
@@ -90,7 +90,7 @@ static void sum_up(struct disk *disk)
 
         disk->members_zxid = b->header.last;
         INVARIANT(members_decode(batch_body(b), &disk->members) == 0);
-        batch_release(b);
+        batch_unref(b);
     } else if (count == 0) {
         disk->members_zxid = disk->members.count = 0;
         if (disk->has_checkpoint) /* Its meta is a version, then the members. */

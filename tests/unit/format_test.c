@@ -307,7 +307,7 @@ TEST(batches_and_messages_keep_their_bytes)
     message_encode(&out, &(struct message){MESSAGE_PROPOSE, .payload = batch_bytes(b)});
     for (size_t i = 0; i < COUNT(messages); i++)
         message_encode(&out, &messages[i]);
-    batch_release(b);
+    batch_unref(b);
     buffer_free(&body);
     assert_fingerprint(out, 0x9b21b88eab093b78);
 }

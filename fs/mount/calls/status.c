@@ -37,7 +37,7 @@ void status_close(struct mount *m, struct handle *handle)
     if (status->has_stages)
         cluster_submit(
             &m->cluster,
-            &(struct coord_op){.kind = COORD_OP_UNSTAGE, .lock_token = handle->opening.id}, NULL,
+            &(struct coord_op){.kind = COORD_OP_UNSTAGE, .stage_token = handle->opening.id}, NULL,
             NULL);
     note_erase(&m->cluster, &status->note);
     g_string_free(status->text, TRUE);

@@ -1,3 +1,4 @@
+/* record.c: the columns of each of the tree's tables, and the encoding of a row. */
 #include "server/tree/records/record.h"
 
 #include "lib/base.h"
