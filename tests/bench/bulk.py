@@ -86,9 +86,10 @@ def time_watch(tree: Path, writer: Path) -> Figures:
             watch.stdout.readline()
             ready = time.monotonic()
             writes.kill()
-        (writer / "0/last").write_text("x")
-        written = time.monotonic()
-        next(line for line in watch.stdout if line.endswith(b"/last\n"))
+        for name in "caught-up", "next":
+            (writer / name).write_text("x")
+            written = time.monotonic()
+            next(line for line in watch.stdout if line.endswith(f"/{name}\n".encode()))
         times = {
             "`coord watch -r`, until it reports": (ready - start) * 1e3,
             "`coord watch -r`, the next change": (time.monotonic() - written) * 1e3,

@@ -7,6 +7,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static int ask(int status_fd, unsigned long call, struct bytes request, struct control_answer *a)
@@ -39,6 +40,20 @@ int control_list(int dir, const char *name, struct control_answer *a)
     int error = ask(status_fd, CONTROL_LIST, bytes_of_text(name), a);
     close(status_fd);
     return error;
+}
+
+static int compare_name(const void *name, const void *entry)
+{
+    return bytes_compare(bytes_of_text(name), ((const struct coord_entry *)entry)->name);
+}
+
+const struct coord_entry *control_listed_file(const struct control_answer *a, const char *name)
+{
+    if (a->answer.child_count == 0)
+        return NULL;
+    const struct coord_entry *child =
+        bsearch(name, a->answer.children, a->answer.child_count, sizeof *child, compare_name);
+    return child && child->has_data ? child : NULL;
 }
 
 void control_answer_free(struct control_answer *a)

@@ -15,4 +15,6 @@ int control_ask_past(int status_fd, const struct coord_past_query *query, struct
 /* Asks for the directory as the servers have it, with the child `name`, or with "" all children.
  * Returns as control_ask_past() does. */
 int control_list(int dir, const char *name, struct control_answer *a);
+/* The child of that name in a listing, if it is a file that came with its data. Else NULL. */
+const struct coord_entry *control_listed_file(const struct control_answer *a, const char *name);
 void control_answer_free(struct control_answer *a);

@@ -100,20 +100,12 @@ static int read_and_print(struct tree *tree, int fd, const char *path, const cha
     return 0;
 }
 
-static int compare_name(const void *name, const void *entry)
-{
-    return bytes_compare(bytes_of_text(name), ((const struct coord_entry *)entry)->name);
-}
-
 /* Takes the fields and the value of a child from `known`, if all of them are there. */
-static bool take_known(struct tree *tree, const struct coord_answer *known, const char *name)
+static bool take_known(struct tree *tree, const struct control_answer *known, const char *name)
 {
-    const struct coord_entry *file =
-        known->child_count == 0
-            ? NULL
-            : bsearch(name, known->children, known->child_count, sizeof *file, compare_name);
+    const struct coord_entry *file = control_listed_file(known, name);
 
-    if (!file || !file->has_data || file->stat.owner != 0)
+    if (!file || file->stat.owner != 0)
         return false;
     node_fields_of_file(&file->stat, &tree->fields);
     tree->value.len = 0;
@@ -136,7 +128,7 @@ static int print_children(struct tree *tree, int dir, const char *path, int dept
     for (const struct dirent64 *child; error == 0 && (child = listing_next(&listing));) {
         char *child_path = path_join(path, child->d_name);
 
-        if (take_known(tree, &known.answer, child->d_name)) {
+        if (take_known(tree, &known, child->d_name)) {
             print_node(tree, child_path, child->d_name, depth, true);
         } else {
             int child_fd = node_open(dir, child->d_name);

@@ -1,6 +1,7 @@
 #include "fs/cli/wait/tracker.h"
 
 #include "fs/cli/io/path.h"
+#include "fs/cli/read/control.h"
 #include "fs/cli/read/listing.h"
 #include "fs/cli/read/node.h"
 #include "fs/cli/wait/waiter.h"
@@ -145,9 +146,63 @@ static int read_mark(int fd, struct mark *mark)
 
 static int compare_child(struct tracker *t, struct item *parent, const char *name, bool was_made);
 
+/* Returns the child of that name, which is added if it is new. */
+static struct item *list_child(struct tracker *t, struct item *parent, const char *name)
+{
+    struct item *item = allocated(calloc(1, sizeof *item));
+
+    item->path = path_join(parent->path, name);
+    item->watch = -1;
+    struct item *known = *(struct item **)allocated(tsearch(item, &t->by_path, compare_paths));
+    if (known == item) {
+        LIST_INSERT_HEAD(&parent->children, item, siblings);
+    } else {
+        free(item->path);
+        free(item);
+    }
+    known->is_listed = true;
+    return known;
+}
+
+static void take_mark(struct tracker *t, struct item *item, struct mark now)
+{
+    if (now.id == 0 || S_ISDIR(now.mode) != S_ISDIR(item->mark.mode))
+        note_removal(t, item);
+    if (memcmp(&now, &item->mark, sizeof now) != 0)
+        t->on_change(t->context, item->mark.id == 0 ? "created" : "changed", item->path);
+    item->mark = now;
+}
+
+static struct mark mark_of_file(const struct coord_stat *file)
+{
+    return (struct mark){file->id,  file->mzxid, file->ctime_ns, S_IFREG | file->mode,
+                         file->uid, file->gid};
+}
+
+/* One call to the mount brings the marks of all small files. */
+static int compare_listed(struct tracker *t, struct item *item, int fd)
+{
+    struct control_answer known = {0};
+    struct listing listing;
+    int error = 0;
+
+    listing_open(&listing, fd);
+    (void)control_list(fd, "", &known);
+    for (const struct dirent64 *entry; error == 0 && (entry = listing_next(&listing));) {
+        const struct coord_entry *file = control_listed_file(&known, entry->d_name);
+
+        if (file)
+            take_mark(t, list_child(t, item, entry->d_name), mark_of_file(&file->stat));
+        else
+            error = compare_child(t, item, entry->d_name, false);
+    }
+    control_answer_free(&known);
+    int listing_error = listing_close(&listing);
+    return error != 0 ? error : listing_error;
+}
+
 static int compare_children(struct tracker *t, struct item *item, int fd)
 {
-    struct listing listing;
     struct item *child;
     int error = watch(t, item, fd);
 
@@ -156,11 +211,8 @@ static int compare_children(struct tracker *t, struct item *item, int fd)
     for (child = LIST_FIRST(&item->children); child; child = LIST_NEXT(child, siblings))
         child->is_listed = false;
     error = compare_child(t, item, COORD_NAME_DATA, false);
-    listing_open(&listing, fd);
-    for (const struct dirent64 *entry; error == 0 && (entry = listing_next(&listing));)
-        error = compare_child(t, item, entry->d_name, false);
-    if (listing_close(&listing) != 0 || error != 0)
-        return error != 0 ? error : listing.error;
+    if (error != 0 || (error = compare_listed(t, item, fd)) != 0)
+        return error;
 
     for (struct item *next = LIST_FIRST(&item->children); (child = next);) {
         next = LIST_NEXT(child, siblings);
@@ -180,11 +232,7 @@ static int compare(struct tracker *t, struct item *item, int fd)
 
     if (error != 0)
         return error;
-    if (now.id == 0 || S_ISDIR(now.mode) != S_ISDIR(before.mode))
-        note_removal(t, item);
-    if (memcmp(&now, &item->mark, sizeof now) != 0)
-        t->on_change(t->context, item->mark.id == 0 ? "created" : "changed", item->path);
-    item->mark = now;
+    take_mark(t, item, now);
 
     bool is_followed = S_ISDIR(now.mode) && (t->recursive || item == &t->root);
     if (!is_followed || (now.id == before.id && item->watch >= 0 && !t->compare_all))
@@ -209,21 +257,9 @@ static int open_item(const struct tracker *t, const struct item *item, const cha
 
 static int compare_child(struct tracker *t, struct item *parent, const char *name, bool was_made)
 {
-    struct item *item = allocated(calloc(1, sizeof *item));
-
-    item->path = path_join(parent->path, name);
-    item->watch = -1;
-    struct item *known = *(struct item **)allocated(tsearch(item, &t->by_path, compare_paths));
-    if (known == item) {
-        LIST_INSERT_HEAD(&parent->children, item, siblings);
-    } else {
-        free(item->path);
-        free(item);
-        item = known;
-    }
-    item->is_listed = true;
-
+    struct item *item = list_child(t, parent, name);
     int fd = open_item(t, item, name);
+
     if (fd == -ENOENT && was_made && item->mark.id == 0) { /* It has come and gone. */
         t->on_change(t->context, "created", item->path);
         t->on_change(t->context, "removed", item->path);
