@@ -76,11 +76,12 @@ guard_has_identified_all() {
     guard_has_identified $((${#JOBS[@]} - 1 + 2 + (EUID == 0)))
 }
 
-# pgrep cannot tell: it reads /proc/PID/stat, which blocks for as long as a process is in execve.
-has_child_waiting_for_mount() {
+# In execve a process has dropped its old program, and has none when it closes its descriptors.
+# Its `stat` and `wchan`, and so pgrep, block for as long as that lasts. Its `status` does not.
+has_child_in_execve() {
     local child
     for child in $(<"/proc/$1/task/$1/children"); do
-        ! is_waiting_for_mount "$child" || return 0
+        ! grep -qsE '^VmExe:\s+0 kB' "/proc/$child/status" || return 0
     done
     false
 }
@@ -138,7 +139,7 @@ subprocess.run("/bin/true", close_fds=False)' "$A/lock"
     eventually guard_has_identified 1
     cluster kill -STOP m1
     kill -CONT $!
-    eventually has_child_waiting_for_mount $!
+    eventually has_child_in_execve $!
     started=$(flock -w 20 "$B/lock" date +%s.%6N)
     eventually has_ended "$(<child.pids)"
     [[ $(tail -n 1 child.times) < $started ]]
