@@ -80,6 +80,19 @@ narrow() {
     put "$B/web/f" 'the same session'
 }
 
+@test "a grant that takes a lock away stops its holder first, and shows nothing of it meanwhile" {
+    narrow stale_reads,session_timeout=3
+    put "$B/web/lock" private
+    join_lock_queue "$B/web/lock" first
+    local holder=$!
+    eventually has granted first
+    key grant "$KEY" --ro "$TOP/shared"
+    eventually has_ended $holder
+    run ! cat "$B/web/lock"
+    flock "$A/web/lock" true
+    eventually lists "$B" shared
+}
+
 @test "binding a key to a user takes away what that user may not read, even from root" {
     narrow
     head -c 100000 /dev/urandom >"$A/web/large"
