@@ -3,7 +3,7 @@
 load ../../helpers
 load ../zookeeper
 
-PATIENCE_SECONDS=60
+export PATIENCE_SECONDS=60
 
 setup() {
     common_setup
