@@ -184,7 +184,23 @@ setup_file() {
     assert_equal "$(cat voter.out second.out | xargs)" 'commit commit'
 }
 
-@test "when the mount's daemon dies, waiters exit 3 and holders end" {
+@test "wait and watch go on when a crashed mount is resumed" {
+    remount m3 session_timeout=30
+    mkdir "$C/d"
+    start waiter wait "$C/d/last"
+    start watcher watch -r "$C"
+    for name in first last; do
+        waits waiter watcher
+        cluster kill m3
+        mkdir "$A/d/$name"
+        cluster start m3
+        eventually grep -qx "created $C/d/$name" watcher.out
+    done
+    ends 0 waiter
+    assert_holds watcher.out "created $C/d/first"$'\n'"created $C/d/last"
+}
+
+@test "when the mount's daemon dies and no other comes, waiters exit 3 and holders end" {
     start waiter wait "$C/f"
     start watcher watch "$C"
     start_party holder lock "$C/l"

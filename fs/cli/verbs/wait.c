@@ -154,7 +154,7 @@ static int run_wait(const struct args *args)
     }
     if (args->options[OPTION_GONE] || args->options[OPTION_EMPTY])
         wait.test = args->options[OPTION_GONE] ? test_gone : test_empty;
-    int error = waiter_await(look, &wait);
+    int error = waiter_await_through_crashes(look, &wait);
     return report_error(error, wait.culprit);
 }
 

@@ -125,7 +125,7 @@ static int follow(struct watch *watch)
     int error, status = EXIT_SUCCESS;
     int64_t retry_ms = 0;
 
-    while ((error = waiter_await(look, watch)) == 0) {
+    while ((error = waiter_await_through_crashes(look, watch)) == 0) {
         uint64_t disturbances = waiter_disturbances();
         struct command command = react(args);
         bool met_outage = waiter_disturbances() != disturbances || !waiter_is_connected();

@@ -269,6 +269,33 @@ int waiter_await(waiter_look *look, void *context)
     return result;
 }
 
+/* Opens @status anew through its dead descriptor, which can lead to no other mount. After a crash
+ * that call waits for the next daemon. */
+static bool has_next_daemon(void)
+{
+    if (refresh_status() != -ENOTCONN)
+        return false;
+    int fd = open(node_path(waiter.status_fd, ""), O_RDONLY | O_CLOEXEC);
+
+    if (fd < 0)
+        return false;
+    close(waiter.status_fd);
+    waiter.status_fd = fd;
+    if (waiter.epoll >= 0)
+        add_source(fd, EPOLLPRI);
+    return true;
+}
+
+int waiter_await_through_crashes(waiter_look *look, void *context)
+{
+    int result;
+
+    do
+        result = waiter_await(look, context);
+    while (error_is_mount_loss(result) && has_next_daemon());
+    return result;
+}
+
 int waiter_flock(int fd, int operation)
 {
     if (deadline_left_ms(0) == 0)

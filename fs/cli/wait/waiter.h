@@ -27,6 +27,9 @@ enum {
 
 /* Returns the look's result; at the deadline -EDEADLINE, or -EHOSTDOWN during an outage. */
 int waiter_await(waiter_look *look, void *context);
+/* The same, but it goes on if the mount is resumed after a crash. For a look that has no open file
+ * and nothing in the session, since those are lost. */
+int waiter_await_through_crashes(waiter_look *look, void *context);
 
 /* Opens directory `path`, and makes it first if need be, waiting out any outage. */
 int waiter_open_directory(const char *path);
