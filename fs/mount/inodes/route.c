@@ -29,23 +29,33 @@ void route_append(struct route *route, const struct hop *hop)
     g_array_append_val(route->hops, *hop);
 }
 
-struct hop hop_to(const struct node *node)
+static struct hop hop_by_name(uint64_t dir, const char *name, const struct coord_stat *stat)
 {
-    const struct coord_stat *stat = &node->stat;
-
-    return (struct hop){node->parent->stat.id,
+    return (struct hop){dir,
                         stat->id,
-                        name_hash(node->name),
+                        name_hash(name),
                         stat->mode,
                         stat->uid,
                         stat->gid,
                         .is_symlink = stat->kind == COORD_SYMLINK};
 }
 
+struct hop hop_to(const struct node *node)
+{
+    return hop_by_name(node->parent->stat.id, node->name, &node->stat);
+}
+
+static bool is_unpublished(const struct node *node)
+{
+    return !node->parent && !node->removed && node->stat.kind == COORD_FILE;
+}
+
 bool hop_has_fallen(const struct hop *hop, const struct cache *cache)
 {
     const struct node *node = cache_find(cache, hop->node);
 
+    if (node && is_unpublished(node))
+        return false;
     return !node || !node->parent || node->parent->stat.id != hop->dir ||
            name_hash(node->name) != hop->name_hash;
 }
@@ -55,6 +65,13 @@ void route_add(struct route *route, const struct node *node)
     if (!node->parent)
         return;
     struct hop hop = hop_to(node);
+
+    route_append(route, &hop);
+}
+
+void route_add_new_file(struct route *route, const struct node *node, const char *name)
+{
+    struct hop hop = hop_by_name(node->stat.parent, name, &node->stat);
 
     route_append(route, &hop);
 }
@@ -111,15 +128,19 @@ bool route_stands(const struct route *route, const struct cache *cache)
 uint32_t route_checks(const struct route *route, const struct cache *cache,
                       struct coord_op checks[ROUTE_CHECKS_MAX])
 {
+    uint32_t count = 0;
+
     INVARIANT(route_length(route) <= ROUTE_CHECKS_MAX);
     for (unsigned i = 0; i < route_length(route); i++) {
         const struct hop *hop = route_hop(route, i);
+        const struct node *node = cache_find(cache, hop->node);
 
-        checks[i] = (struct coord_op){.kind = COORD_OP_CHECK,
-                                      .flags = COORD_IF_ID,
-                                      .at = hop->dir,
-                                      .path = bytes_of_text(cache_find(cache, hop->node)->name),
-                                      .id = hop->node};
+        if (!is_unpublished(node))
+            checks[count++] = (struct coord_op){.kind = COORD_OP_CHECK,
+                                                .flags = COORD_IF_ID,
+                                                .at = hop->dir,
+                                                .path = bytes_of_text(node->name),
+                                                .id = hop->node};
     }
-    return route_length(route);
+    return count;
 }

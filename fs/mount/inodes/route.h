@@ -31,6 +31,8 @@ bool hop_has_fallen(const struct hop *hop, const struct cache *cache);
 void route_append(struct route *route, const struct hop *hop);
 /* Ignores a node that has no place in the tree. */
 void route_add(struct route *route, const struct node *node);
+/* For a new file of this host. Its hop stands until it is published, and is then like any other. */
+void route_add_new_file(struct route *route, const struct node *node, const char *name);
 /* Moves all of the second route's hops to the end of the first. */
 void route_join(struct route *route, struct route *more);
 void route_clear(struct route *route);

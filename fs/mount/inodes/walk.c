@@ -131,7 +131,9 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
         trail_note_found(&walk->trail, found->file);
     else /* No path goes on from a missing name, so what had the name before is not on the way. */
         route_drop_name(&walk->route, dir->file->node->stat.id, hash);
-    if (found && found->file->role == ROLE_NODE)
+    if (found && found->file->birth)
+        route_add_new_file(&walk->route, found->file->node, name);
+    else if (found && found->file->role == ROLE_NODE)
         route_add(&walk->route, found->file->node);
     walk->last.dir = dir->id;
     walk->last.name_hash = hash;
