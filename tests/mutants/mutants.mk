@@ -18,12 +18,12 @@ TEST_STEPS += mutants-fit
 
 mutants: ## Plant each of MUTANTS in turn, and check that the simulator catches it.
 	@$(MAKE) --silent $(SIM)
-	@$(HUNT) $(MUTANT_PATCHES)
+	@SIMULATOR=$(SIM) $(HUNT) $(MUTANT_PATCHES)
 
 mount-mutants: HUNTER = $(MOUNT_SIM_INPUTS)
 mount-mutants: ## Plant each of MOUNT_MUTANTS in the mount, and check that the simulator catches it.
 	@$(MAKE) --silent $(MOUNT_SIM)
-	@$(HUNT) $(MOUNT_MUTANT_PATCHES)
+	@SIMULATOR=$(MOUNT_SIM) $(HUNT) $(MOUNT_MUTANT_PATCHES)
 
 key-mutants: ## Plant each of KEY_MUTANTS in the checks of keys, and check that their tests catch it.
 	@$(MAKE) --silent $(KEY_TESTS)
