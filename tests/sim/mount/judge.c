@@ -239,7 +239,8 @@ bool judge_follows_own_rewrite(const struct work *work)
         const struct work *other = work_at(i);
 
         if (other->kind == WORK_REWRITE && !other->is_published && other->client == work->client &&
-            other->opener == work->opener && other->node == work->node)
+            other->opener == work->opener &&
+            (other->node == work->node || other->is_new || work->is_new))
             return true;
     }
     return false;

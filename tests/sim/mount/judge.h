@@ -62,7 +62,7 @@ void judge_unlinked(struct process *p);
 /* Call before the open. The judge owns the work. */
 struct work *judge_new_work(struct process *p, enum work_kind kind);
 void judge_attach(struct work *work, struct open_file *file);
-/* Whether the opener of this work has a rewrite of the same file that is not published yet. */
+/* Whether the opener of this work has an unpublished rewrite of what may be the same file. */
 bool judge_follows_own_rewrite(const struct work *work);
 /* Adds cells to the work, and returns their bytes. */
 struct bytes judge_more_cells(struct work *work, size_t count);

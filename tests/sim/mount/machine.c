@@ -188,5 +188,6 @@ bool client_has_finished(const struct client *c)
 bool client_counts(enum tally tally)
 {
     return tally != TALLY_SEQUENTIAL_NODES && tally != TALLY_SYNCS && tally != TALLY_DEADLOCKS &&
-           tally != TALLY_REFUSALS_FOR_RULES && tally != TALLY_CACHE_CHECKS;
+           tally != TALLY_REFUSALS_FOR_RULES && tally != TALLY_CACHE_CHECKS &&
+           tally != TALLY_ENDS_IN_STEPS;
 }
