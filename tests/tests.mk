@@ -59,9 +59,10 @@ sanitized-programs:
 test-plain:
 	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(TEST_SCRIPTS) $(PLAIN_SUITES)
 
+# The unit tests come first, since a few of them take long and none can use a second processor.
 test-sanitized: sanitized-programs
-	@BUILD=$(ASAN_BUILD) tests/run --record $(RESULTS) $(filter-out $(PLAIN_SUITES),$(SUITES)) \
-	    $(UNIT_TESTS:$(BUILD)/%=$(ASAN_BUILD)/%)
+	@BUILD=$(ASAN_BUILD) tests/run --record $(RESULTS) $(UNIT_TESTS:$(BUILD)/%=$(ASAN_BUILD)/%) \
+	    $(filter-out $(PLAIN_SUITES),$(SUITES))
 
 # lint comes last, because it can use every processor once the suites have ended.
 test-steps: sanitized-programs

@@ -6,11 +6,12 @@ DEBIAN_13 := build/debian-13
 
 .PHONY: test-kernel test-debian-13
 
+# One suite at a time: sharing the emulated processor, a TLS handshake outlasts a 1 s session.
 test-kernel: ## Run the mount's suites, or KERNEL_SUITES, on Debian's own kernel under QEMU.
 	@contrib/install-deps build run test emulation
 	@$(SUBMAKE) --jobs=$(CORES) suite-programs
 	@tests/systems/fetch-kernel $(KERNEL)
-	@tests/systems/in-qemu $(KERNEL) env BUILD=$(BUILD) JOBS=2 SUITE_SECONDS=900 tests/run $(KERNEL_SUITES)
+	@tests/systems/in-qemu $(KERNEL) env BUILD=$(BUILD) JOBS=1 SUITE_SECONDS=900 tests/run $(KERNEL_SUITES)
 
 # MIRROR may name a Debian mirror.
 $(DEBIAN_13):
