@@ -1,7 +1,7 @@
 /* limits.h: the bounds that clients and servers agree on. Input past one is refused. */
 #pragma once
 
-#define COORD_VERSION "0.1.0"
+#define COORD_VERSION "0.2.0"
 
 /* Versions of the rules by which servers judge their log. A cluster takes up newer rules once all
  * of its servers speak them: see docs/formats.md. */
