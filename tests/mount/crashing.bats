@@ -110,6 +110,19 @@ CREATE created CREATE,ISDIR marker DELETE removed MOVED_FROM moved MOVED_TO rena
     assert_holds "$B/written" old
 }
 
+@test "an open file that is shortened or removed meanwhile does not end early for sendfile" {
+    seq 50000 | tee "$A/shortened" >"$A/removed"
+    exec 5<"$A/shortened" 6<"$A/removed"
+    crash_and_resume eval 'put "$B/shortened" x; rm "$B/removed"'
+    for _ in 1 2; do
+        for fd in 5 6; do
+            assert_fails_with 'Errno' python3 -Sc "import os; os.fstat($fd); os.sendfile(1, $fd, 100000, 10)"
+        done
+        cluster upgrade m1
+        crash_and_resume :
+    done
+}
+
 @test "holders are stopped, and lock waiters and pollers of @status are woken" {
     join_lock_queue "$A/held" holder
     holder=$!

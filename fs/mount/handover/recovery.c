@@ -102,6 +102,7 @@ static bool recover_inode(struct recovery *r, const union note *any, uint32_t nu
     struct inode *inode = twin ? inode_ref(twin) : make_inode(r, &any->inode);
 
     inode->lookups = MAX(inode->lookups, any->inode.lookups);
+    inode->size_at_crash = MAX(inode->size_at_crash, any->inode.open_size);
     if (twin)
         note_inode(inode);
     else

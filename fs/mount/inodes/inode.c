@@ -164,7 +164,9 @@ void inode_pin(struct inode *inode)
 {
     const struct node *node = inode->file->node;
 
-    inode->pins++;
+    inode->size_at_crash = 0;
+    if (inode->pins++ == 0)
+        note_inode(inode);
     if (!inode->value && inode_is_present(inode) && node_has_value(node))
         value_assign(&inode->value, node->value);
 }
@@ -174,6 +176,7 @@ void inode_unpin(struct inode *inode)
     INVARIANT(inode->pins > 0);
     if (--inode->pins == 0)
         value_assign(&inode->value, NULL);
+    note_inode(inode);
 }
 
 void inode_show(struct inode *inode, struct value *value)
@@ -251,7 +254,7 @@ static size_t size_of(const struct inode *inode)
     const struct file *file = inode->file;
 
     if (file_has_versions(file))
-        return inode->version.size;
+        return MAX(inode->version.size, inode->size_at_crash);
     return file->role == ROLE_NODE ? file->node->stat.size : 0;
 }
 

@@ -44,6 +44,9 @@ struct inode {
 
     bool was_read; /* A reader has opened it, so the kernel may have its pages. */
     uint32_t note; /* Owned by notes.c. */
+    /* If it was open at a crash, its size then; until it is pinned again. The kernel is told no
+     * smaller size, or sendfile(2) would give those readers an early end instead of an error. */
+    uint32_t size_at_crash;
 
     /* Owned by open/. */
     GQueue handles;

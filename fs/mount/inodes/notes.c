@@ -46,11 +46,13 @@ void note_node(struct cluster *c, struct node *node)
 void note_inode(struct inode *inode)
 {
     const struct file *file = inode->file;
+    uint32_t pinned_size = inode->pins > 0 ? (uint32_t)inode->version.size : 0;
     struct inode_note note = {.note_kind = NOTE_INODE,
                               .kind = file->node->stat.kind,
                               .role = (uint8_t)file->role,
                               .boxes = (uint8_t)file->boxes,
                               .is_common = file->common == inode,
+                              .open_size = MAX(pinned_size, inode->size_at_crash),
                               .id = inode->id,
                               .node = file->node->stat.id,
                               .lookups = inode->lookups,

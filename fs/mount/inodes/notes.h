@@ -23,6 +23,7 @@ struct node_note {
 struct inode_note {
     uint8_t note_kind, kind, role, boxes;
     bool is_common;
+    uint32_t open_size; /* Its size while it may be open, or else 0. */
     uint64_t id, node, lookups;
     int64_t birth_ns;
 };
@@ -34,7 +35,8 @@ struct poller_note {
 
 /* Does nothing while watchers have yet to hear of the node: call it again when they have. */
 void note_node(struct cluster *c, struct node *node);
-/* Call before the kernel gets a lookup, and after it has forgotten one. */
+/* Call before the kernel gets a lookup, and after it has forgotten one. Also as pins come and go.
+ */
 void note_inode(struct inode *inode);
 void note_poller(struct cluster *c, uint32_t *number, uint64_t poller);
 void note_erase(struct cluster *c, uint32_t *number);
