@@ -155,6 +155,8 @@ struct coord_identity {
     uint64_t last_number, zxid;
     int64_t lease_until_ms;
     uint32_t timeout_ms, rules;
+    uint64_t key_zxid; /* These two are `zxid` and `has_changed` of struct coord_key. */
+    bool key_has_changed;
     uint32_t server_count; /* The members that it has learnt of. */
     char servers[COORD_SERVERS_MAX][COORD_ADDRESS_BYTES_MAX + 1];
 };

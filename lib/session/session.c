@@ -43,6 +43,8 @@ static void take_identity(struct coord_session *s, const struct coord_identity *
     s->status.zxid = s->seen_zxid = identity->zxid;
     s->status.lease_until_ms = identity->lease_until_ms;
     s->status.rules = identity->rules;
+    s->status.key.zxid = identity->key_zxid;
+    s->status.key.has_changed = identity->key_has_changed;
     s->last_number = identity->last_number;
     s->may_have_session = true;
     if (!s->fixed_servers)
@@ -59,7 +61,9 @@ bool coord_session_identity(const struct coord_session *s, struct coord_identity
                                         .zxid = s->seen_zxid,
                                         .lease_until_ms = s->status.lease_until_ms,
                                         .timeout_ms = s->status.timeout_ms,
-                                        .rules = s->status.rules};
+                                        .rules = s->status.rules,
+                                        .key_zxid = s->status.key.zxid,
+                                        .key_has_changed = s->status.key.has_changed};
     session_servers_save(&s->servers, identity);
     return true;
 }

@@ -418,6 +418,8 @@ is_fresh() {
         --keys "$CLUSTER_DIR/keys/server"
     eventually nothing_holds not-kept
     is_down "$B/other/f"
+    cluster upgrade m2
+    is_down "$B/other/f"
     nft delete table ip outage
     eventually has_saved port=80
     nothing_holds not-kept
@@ -507,6 +509,22 @@ bytes_written() {
     cluster kill s1
     cluster start m2 -o "$OPTIONS"
     assert_holds "$B/config/app/conf" port=443
+}
+
+@test "a mount that has saved nothing since it started can still go back to its copy" {
+    keep "$TOP/config" session_timeout=2
+    file=$(echo state/*.db)
+    mkdir "${file%.db}.new"
+    cluster upgrade m2
+    eventually grep -q 'new: Is a directory' "$CLUSTER_DIR/m2.log"
+    large big
+    cluster kill -STOP m2
+    coord create "$A/config/big" - <big
+    sync "$A"
+    cluster kill s1
+    cluster kill -CONT m2
+    eventually is_down "$B"
+    eventually lists "$B/config" app
 }
 
 @test "the copy is private, and bad options are refused" {

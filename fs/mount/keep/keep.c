@@ -34,6 +34,7 @@ struct keep {
     struct copy_job job;
     bool is_busy, has_saved_last;
     bool is_disk_known; /* The saved copy lacks only the unsaved and the removals. */
+    bool is_unreadable; /* A load has failed, and no save has succeeded since. */
     int64_t next_save_ms;
     uint64_t saved_key_zxid; /* That of the saved copy. */
 
@@ -204,6 +205,7 @@ static void on_saved(struct job *job)
     k->is_busy = false;
     k->is_disk_known = k->job.is_done;
     if (k->job.is_done) {
+        k->is_unreadable = false;
         k->current_ns = k->dated_ns = k->job.copy.moment_ns;
         k->saved_key_zxid = k->job.copy.key_zxid;
     }
@@ -280,7 +282,7 @@ static bool needs_copy(const struct keep *k)
     const struct cluster *c = k->cluster;
 
     return !is_whole(k) && c->mirror.state == MIRROR_DISCONNECTED && !may_show_too_much(k) &&
-           !k->restored && k->is_disk_known && k->dated_ns != 0;
+           !k->restored && !k->is_unreadable && k->dated_ns != 0;
 }
 
 static void on_loaded(struct job *job)
@@ -288,7 +290,8 @@ static void on_loaded(struct job *job)
     struct keep *k = CONTAINER_OF(job, struct keep, job.job);
 
     k->is_busy = false;
-    k->is_disk_known = k->job.is_done;
+    k->is_unreadable = !k->job.is_done;
+    k->is_disk_known &= k->job.is_done;
     if (needs_copy(k)) {
         log_line("cut off while a kept subtree was changing: going back to the saved copy");
         keep_restore(k, &k->job.copy);

@@ -57,6 +57,8 @@ static void carry_identity(struct carrier *c, struct coord_identity *identity)
     CARRY_NUMBER(identity->lease_until_ms);
     CARRY_NUMBER(identity->timeout_ms);
     CARRY_NUMBER(identity->rules);
+    CARRY_NUMBER(identity->key_zxid);
+    CARRY_NUMBER(identity->key_has_changed);
     CARRY_NUMBER(identity->server_count);
     for (uint32_t i = 0; i < MIN(identity->server_count, COORD_SERVERS_MAX); i++) {
         g_autofree char *server = c->loads ? NULL : g_strdup(identity->servers[i]);
