@@ -1,4 +1,4 @@
-/* line.c: one connection of a console: frames over a link, for a thread that waits.
+/* line.c: one connection from coordd's administrative verbs to a server, with calls that block.
  * During an upgrade some servers speak only the first version of the wire. A line that is refused
  * for its version dials again, and repeats its requests in that one. */
 #include "server/admin/console_private.h"
@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { ARRIVED_BYTES_MAX = 1 << 20, STEP_DOWN_MS = 2000 /* For the second dial. */ };
+enum { ARRIVED_BYTES_MAX = 1 << 20, FALL_BACK_MS = 2000 /* For the second dial. */ };
 
 struct line {
     struct console *console;
@@ -19,12 +19,13 @@ struct line {
     size_t taken;
     char address[ADDRESS_TEXT_BYTES];
     uint32_t version;
-    bool may_step_down; /* Nothing has been answered, and an old server knows all that was asked. */
-    /* While may_step_down: the requests so far, encoded in the first version. */
+    bool may_fall_back; /* Nothing has been answered, and an old server knows all that was asked. */
+    /* While may_fall_back: the requests so far, encoded in the first version. */
     struct buffer requests;
     char trouble[CONSOLE_TROUBLE_BYTES];
 };
 
+/* Wakes the caller if what it waits for has come. Otherwise returns when to look again. */
 static int64_t settle(void *context)
 {
     struct console *c = context;
@@ -99,17 +100,17 @@ struct line *line_open(struct console *c, const char *address)
     struct line *l = allocated(calloc(1, sizeof *l));
 
     l->console = c;
-    l->may_step_down = true;
+    l->may_fall_back = true;
     snprintf(l->address, sizeof l->address, "%s", address);
     dial(l, WIRE_VERSION);
     return l;
 }
 
-static void step_down(struct line *l)
+static void fall_back(struct line *l)
 {
     if (l->link)
         link_close(l->link);
-    l->may_step_down = false;
+    l->may_fall_back = false;
     l->arrived.len = l->input.len = l->taken = 0;
     l->trouble[0] = '\0';
     dial(l, WIRE_VERSION_FIRST);
@@ -134,8 +135,8 @@ void line_put(struct line *l, const struct wire_frame *frame)
     if (l->link)
         wire_put(link_output(l->link), &versioned);
     versioned.version = WIRE_VERSION_FIRST;
-    l->may_step_down &= frame->type <= WIRE_PROPOSE;
-    if (l->may_step_down)
+    l->may_fall_back &= frame->type <= WIRE_PROPOSE; /* The last request of the first version. */
+    if (l->may_fall_back)
         wire_put(&l->requests, &versioned);
 }
 
@@ -176,12 +177,12 @@ bool line_take(struct line *l, struct wire_frame *frame, int64_t until_ms)
             return error != -EAGAIN &&
                    fail(l, bytes_of_text("it speaks another protocol, or wants keys"));
         l->taken = rest.len - unread.rest.len;
-        if (frame->type == WIRE_BYE && frame->error == -EPROTONOSUPPORT && l->may_step_down) {
-            step_down(l);
-            until_ms = MAX(until_ms, clock_now_ms() + STEP_DOWN_MS);
+        if (frame->type == WIRE_BYE && frame->error == -EPROTONOSUPPORT && l->may_fall_back) {
+            fall_back(l);
+            until_ms = MAX(until_ms, clock_now_ms() + FALL_BACK_MS);
             continue;
         }
-        l->may_step_down = false;
+        l->may_fall_back = false;
         if (frame->type == WIRE_BYE)
             return fail(l, frame->text);
         if (frame->type != WIRE_HELLO && frame->type != WIRE_WAITING)

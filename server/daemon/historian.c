@@ -1,5 +1,5 @@
-/* historian.c: the thread that has the history's store. It does the jobs of past_lane.h, holding
- * the mutex only to fetch work and to glance at the tree. */
+/* historian.c: the thread that owns the history's store. It does the jobs of past_lane.h, holding
+ * the mutex only to fetch work and to read the tree. After a purge it runs scrub.c. */
 #include "server/daemon/server.h"
 
 #include "lib/base.h"
@@ -29,6 +29,7 @@ int historian_load(struct server *s, char **error)
     int result = past_store_open(&h->store, path);
     uint64_t zxid = past_store_summary(h->store).zxid;
     bool has_gap = zxid < present.zxid;
+    /* A history without a log is from before the other files were lost. */
     bool is_left_over = zxid > 0 && zab_status(s->core->zab).last_zxid == 0;
 
     if (result == 0 && has_gap && present.limits.bytes > 0)
@@ -110,7 +111,7 @@ static int do_job(struct server *s, struct past_job *job, int receive_error)
     case PAST_JOB_INSTALL:
         install(s, job->number, receive_error);
         return 0;
-    default:
+    default: /* PAST_JOB_DISCARD */
         past_store_discard(store);
         return 0;
     }
@@ -138,7 +139,7 @@ static void take_turn(struct server *s)
     hub_resume(s->hub);
 
     h->summary = past_store_summary(h->store);
-    server_core(s);
+    server_core(s); /* Sets the core's clock, for the inputs below. */
     if (job)
         past_lane_finish(lane);
     if (checkpoint && error == 0)

@@ -23,15 +23,15 @@ enum message_kind {
     /* From a follower. */
     MESSAGE_FOLLOW,
     MESSAGE_ACK,
-    MESSAGE_FORWARD, /* Payload: sized entries to propose. */
-    MESSAGE_TO_LEADER,
+    MESSAGE_FORWARD,   /* Payload: sized entries to propose. */
+    MESSAGE_TO_LEADER, /* Payload: that of zab_tell_leader(). */
 
     /* From a leader. */
     MESSAGE_SYNC,    /* Payload, before a snapshot: the members as of it. */
     MESSAGE_CHUNK,   /* Payload: a run of the snapshot's records. */
     MESSAGE_PROPOSE, /* Payload: a batch. */
     MESSAGE_COMMIT,
-    MESSAGE_TO_SERVER,
+    MESSAGE_TO_SERVER, /* Payload: that of zab_tell_server(). */
 
     MESSAGE_KINDS,
 };
@@ -54,19 +54,21 @@ enum mode {
  * for votes, a voter's gives one, and a leader's invites followers. */
 struct state {
     uint64_t mode;
-    uint64_t epoch, voted_for, has_vote; /* Its promise, as far as that is on its disk. */
+    /* Its promise, as far as that is on its disk. `has_vote` is the right to vote, which a server
+     * with an empty disk lacks until it has caught up. */
+    uint64_t epoch, voted_for, has_vote;
     uint64_t leader;
     uint64_t cluster;
     uint64_t last_zxid; /* The end of its log; 0 while it has a leader. */
     uint64_t eligible;  /* The sender would stand for election. */
     uint64_t founding;  /* If it may found a cluster, a hash of the founders' ids. Otherwise 0. */
     /* From a leader: 0 to its members. To another server, a committed zxid as of which that one is
-     * not a member, or 1. */
+     * not a member, or 1 if the leader has none to give yet. */
     uint64_t unlisted_at;
 };
 
 struct follow {
-    uint64_t attempt;
+    uint64_t attempt; /* Counts the sender's FOLLOWs. The SYNC that answers one repeats it. */
     uint64_t last_zxid;
     uint64_t has_vote, voted_for;
 };
@@ -77,7 +79,9 @@ struct sync {
     uint64_t zxid;     /* The follower drops what it has past this. */
     uint64_t snapshot; /* The state at `zxid` comes first, in chunks. */
     uint64_t ready;    /* The follower has caught up once it has applied this. */
-    uint64_t founder;  /* If not 0, the follower has its vote once it has stored `ready`. */
+    /* Not 0 if the follower founded the cluster with this leader. It may then vote once it has
+     * stored `ready`, without waiting for that to commit. */
+    uint64_t founder;
 };
 
 struct chunk {
@@ -96,9 +100,9 @@ struct commit {
     uint64_t committed;
     uint64_t offered; /* Up to here, this follower's own disk completes a quorum. */
     uint64_t round;
-    uint64_t serving, congested;
-    uint64_t forwarded_bytes; /* How much that this follower forwarded has arrived. */
-    uint64_t applied, digest; /* The leader's digest at its applied zxid. */
+    uint64_t serving, congested; /* See zab_is_serving() and zab_is_congested(). */
+    uint64_t forwarded_bytes;    /* How much that this follower forwarded has arrived. */
+    uint64_t applied, digest;    /* The leader's digest at its applied zxid. */
 };
 
 struct message {

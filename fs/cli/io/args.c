@@ -206,7 +206,7 @@ void args_describe(uint64_t options)
     }
 }
 
-void args_exclude(const struct args *args, uint64_t options)
+void args_at_most_one(const struct args *args, uint64_t options)
 {
     const char *first = NULL;
 

@@ -89,7 +89,7 @@ void args_parse(struct args *args, const struct verb *verb, int argc, char **arg
 void args_describe(uint64_t options);
 
 /* Refuses a command line that has more than one option of the set. */
-void args_exclude(const struct args *args, uint64_t options);
+void args_at_most_one(const struct args *args, uint64_t options);
 
 uint64_t args_number(const char *what, const char *text, uint64_t min, uint64_t max);
 uint64_t args_option_number(const struct args *args, enum option_id id, uint64_t min, uint64_t max);

@@ -52,7 +52,7 @@ int past_path_each_child(const struct past_path *p, uint8_t kind, const char *pa
             error = visit(context, child, &a.answer.children[i]);
             free(child);
         }
-        query.cursor = a.answer.text;
+        query.cursor = a.answer.text; /* It is encoded before the next answer replaces it. */
     } while (error == 0 && query.cursor.len > 0);
     control_answer_free(&a);
     return error;

@@ -7,7 +7,7 @@
 /* A path on a mount, and one moment of it. */
 struct past_path {
     struct location location;
-    const char *path; /* Below the location's anchor. */
+    const char *path; /* Below the location's anchor (see location.h). */
     uint64_t zxid;
 };
 

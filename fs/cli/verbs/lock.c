@@ -136,8 +136,8 @@ static int run_lock(const struct args *args)
         .slot = {.dir = -1, .prefix = "slot-", .fd = -1},
     };
 
-    args_exclude(args, TAKES(SHARED) | TAKES(SLOTS));
-    args_exclude(args, TAKES(NO_WAIT) | TAKES(TIMEOUT));
+    args_at_most_one(args, TAKES(SHARED) | TAKES(SLOTS));
+    args_at_most_one(args, TAKES(NO_WAIT) | TAKES(TIMEOUT));
     if (args->options[OPTION_SLOTS]) {
         lock.slots = args_option_number(args, OPTION_SLOTS, 1, SLOTS_MAX);
         lock.holder.ticket = &lock.slot;

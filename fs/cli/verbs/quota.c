@@ -54,7 +54,7 @@ static int run_quota(const struct args *args)
     struct location location;
     uint64_t bytes = 0;
 
-    args_exclude(args, TAKES(JSON) | TAKES(FIELD));
+    args_at_most_one(args, TAKES(JSON) | TAKES(FIELD));
     if (size && strcmp(size, "none") != 0 && !text_to_size(size, &bytes))
         report_usage("'%s' is no size: give one such as 100M, or none", size);
     int error = location_find(&location, path, LOCATION_FOLLOW | LOCATION_FRESH, NULL);

@@ -15,7 +15,7 @@ static int run_stat(const struct args *args)
     struct printer out = {.json = args->options[OPTION_JSON], .only = args->options[OPTION_FIELD]};
     struct location location;
 
-    args_exclude(args, TAKES(JSON) | TAKES(FIELD));
+    args_at_most_one(args, TAKES(JSON) | TAKES(FIELD));
     int error = location_find(&location, path, LOCATION_FOLLOW, NULL);
     if (error == 0)
         error = location.absent != 0 ? location.absent : node_fields_read(location.node, &fields);

@@ -139,7 +139,7 @@ static int run_wait(const struct args *args)
     struct wait wait = {.args = args, .culprit = args->operands[0], .test = test_exists};
 
     recipe_end_with_script();
-    args_exclude(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
+    args_at_most_one(args, TAKES(GONE) | TAKES(COUNT) | TAKES(EMPTY) | TAKES(CHANGED));
     args_require(args, TAKES(FROM_VERSION), OPTION_CHANGED);
     if (args->options[OPTION_PREFIX] && !args->options[OPTION_COUNT] &&
         !args->options[OPTION_EMPTY])

@@ -1,4 +1,4 @@
-/* write.c: the verbs that are one request each: create, set, rm and queue put. */
+/* write.c: the verbs that are one commit each: create, set, rm and queue put. */
 #include "fs/cli/io/report.h"
 #include "fs/cli/run/command.h"
 #include "fs/cli/verbs/verbs.h"
@@ -17,7 +17,7 @@ static int run_set(const struct args *args)
 
     if (!args->command)
         return change_one(change_set, args, args_data(args->operands[1]));
-    args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
+    args_at_most_one(args, TAKES(CREATE) | TAKES(IF_VERSION)); /* Before CMD has run. */
     command_run(&command);
     if (command.output_error != 0)
         return report_error(command.output_error, args->operands[0]);

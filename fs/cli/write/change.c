@@ -143,7 +143,7 @@ int change_create(struct change *change, const struct args *args, struct bytes d
     bool make_parents = args->options[OPTION_PARENTS];
     struct coord_op *op = batch_create(&change->batch, COORD_FILE, "", data);
 
-    args_exclude(args, TAKES(EPHEMERAL) | TAKES(TTL));
+    args_at_most_one(args, TAKES(EPHEMERAL) | TAKES(TTL));
     if (args->options[OPTION_EPHEMERAL])
         op->life = COORD_CLAIM;
     if (args->options[OPTION_TTL]) {
@@ -172,7 +172,7 @@ int change_set(struct change *change, const struct args *args, struct bytes data
 {
     struct coord_op *op;
 
-    args_exclude(args, TAKES(CREATE) | TAKES(IF_VERSION));
+    args_at_most_one(args, TAKES(CREATE) | TAKES(IF_VERSION));
     bool creates = args->options[OPTION_CREATE] ||
                    (args->options[OPTION_RUN] && !args->options[OPTION_IF_VERSION]);
     if (creates) {

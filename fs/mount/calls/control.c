@@ -38,7 +38,7 @@ static void receive_chunk(struct request *r)
         request_reply(r, -EINVAL);
     } else if (transaction->len + chunk->len > COORD_TXN_BYTES_MAX) {
         request_reply(r, -E2BIG);
-    } else if (!handles_have_room(&r->mount->handles, r->handle->uid, chunk->len)) {
+    } else if (!handles_fit_memory(&r->mount->handles, r->handle->uid, chunk->len)) {
         request_reply(r, -EDQUOT);
     } else {
         buffer_put(transaction, chunk->bytes, chunk->len);
@@ -194,7 +194,7 @@ static int check_may_list(const struct request *r, const struct coord_stat *dir)
                             wants_all ? R_OK | X_OK : X_OK))
         return -EACCES;
     size_t bytes = wants_all ? dir->children * sizeof *dir : 0;
-    return handles_have_room(&r->mount->handles, r->handle->uid, bytes) ? 0 : -EDQUOT;
+    return handles_fit_memory(&r->mount->handles, r->handle->uid, bytes) ? 0 : -EDQUOT;
 }
 
 static void list(struct request *r)
@@ -215,7 +215,7 @@ static void list(struct request *r)
     struct lister lister = {
         .caller = request_caller(r, groups),
         .out = out,
-        .wants_data = !*name && handles_have_room(&r->mount->handles, r->handle->uid, most_bytes),
+        .wants_data = !*name && handles_fit_memory(&r->mount->handles, r->handle->uid, most_bytes),
     };
 
     wire_answer_put_head(out, &answer, WIRE_VERSION);

@@ -154,7 +154,7 @@ void call_create(struct request *r)
     struct node *node = r->file->node;
     int error = check_name(r->file, r->call.name);
 
-    if (!request_may_write(r) || !open_has_room(r) || (node->removed && !path_confirm(r)))
+    if (!request_may_write(r) || !open_fits_memory(r) || (node->removed && !path_confirm(r)))
         return;
     if (node->removed) {
         request_reply(r, -ENOENT);

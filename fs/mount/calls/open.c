@@ -13,9 +13,9 @@ static int open_flags(const struct request *r)
     return (int)r->call.flags;
 }
 
-bool open_has_room(struct request *r)
+bool open_fits_memory(struct request *r)
 {
-    if (handles_have_room(&r->mount->handles, r->call.caller.uid, 0))
+    if (handles_fit_memory(&r->mount->handles, r->call.caller.uid, 0))
         return true;
     request_reply(r, -ENFILE);
     return false;
@@ -58,13 +58,14 @@ static void reply_reading(struct request *r, struct inode *inode, struct value *
     struct handle *handle = new_handle(r, inode, NULL);
 
     handle_set_own_value(handle, version);
-    handle->reads_pages = inode->handles.length == 1 && !inode->has_moved && !handle->own_value;
+    handle->reads_pages = inode->handles.length == 1 && !inode->has_advanced && !handle->own_value;
     if (r->call.kind == CALL_OPEN && r->walk && !r->has_caught_up)
         handle_await_confirmation(handle, &r->walk->route);
     reply_opened(r, handle);
 }
 
-static bool is_kept_for_caller(const struct request *r)
+/* Whether this is a second walk, whose lookup made the inode for this caller alone. */
+static bool is_made_for_retry(const struct request *r)
 {
     return r->walk && r->walk->own == r->inode;
 }
@@ -75,7 +76,7 @@ static bool suits_reader(const struct request *r)
 {
     const struct inode *inode = r->inode;
 
-    return inode_is_present(inode) && !inode->draft && !inode->has_moved && !r->file->birth &&
+    return inode_is_present(inode) && !inode->draft && !inode->has_advanced && !r->file->birth &&
            !r->file->node->removed && !(r->file->was_locked && inode->handles.length > 0) &&
            (!r->walk || route_stands(&r->walk->route, &r->mount->cluster.mirror.cache));
 }
@@ -111,7 +112,7 @@ static void open_for_reading(struct request *r)
     if (draft && draft->is_shown && draft_is_dirty(draft) && draft->opener != 0 &&
         draft->opener == request_process(r))
         reply_reading(r, inode, draft->value);
-    else if (is_kept_for_caller(r) && inode->value)
+    else if (is_made_for_retry(r) && inode->value)
         reply_reading(r, inode, inode->value);
     else if (path_may_reopen(r) && !suits_reader(r))
         path_retry(r);
@@ -153,7 +154,7 @@ static bool await_version(struct request *r, struct file *file, struct value **v
         return true;
     if (own && own->is_written && !publish(r, own, AUDIENCE_CALLER))
         return false;
-    if (r->call.kind == CALL_OPEN && (is_kept_for_caller(r) || file->node->removed) &&
+    if (r->call.kind == CALL_OPEN && (is_made_for_retry(r) || file->node->removed) &&
         r->inode->value) {
         *version = r->inode->value;
     } else if (!file->birth) {
@@ -170,7 +171,7 @@ static bool is_callers_alone(const struct request *r)
     const struct inode *inode = r->inode;
 
     return walk_ends_at(r->walk, inode) && inode->finder == r->call.caller.thread &&
-           inode->pins == 0 && !inode->has_moved && inode_is_present(inode);
+           inode->pins == 0 && !inode->has_advanced && inode_is_present(inode);
 }
 
 static void open_for_writing(struct request *r)
@@ -229,7 +230,7 @@ static void open_status(struct request *r)
 
 void call_open(struct request *r)
 {
-    if (!open_has_room(r))
+    if (!open_fits_memory(r))
         return;
     if (r->file->role == ROLE_STATUS)
         open_status(r);

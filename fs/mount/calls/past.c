@@ -153,7 +153,7 @@ static void open_past(struct request *r)
 {
     if (open_writes((int)r->call.flags))
         request_reply(r, -EROFS);
-    else if (!open_has_room(r) || !request_may_read(r))
+    else if (!open_fits_memory(r) || !request_may_read(r))
         return;
     else if (r->file->past->kind == PAST_GATE)
         on_opened(r, NULL);

@@ -50,7 +50,8 @@ void call_getxattr(struct request *r);
 void call_open(struct request *r);
 /* Opens an inode that the kernel does not have yet, for a CALL_CREATE. */
 void open_created(struct request *r, struct file *file, bool is_creator);
-bool open_has_room(struct request *r);
+/* Whether the caller's share of the daemon's memory allows one more open file. */
+bool open_fits_memory(struct request *r);
 
 /* create.c */
 void call_create(struct request *r);

@@ -133,7 +133,7 @@ static bool may_reach(struct request *r, struct draft *draft, size_t size)
         request_reply(r, -EFBIG);
     } else if (has_lost_its_file(r, draft)) {
         request_reply(r, -ESTALE);
-    } else if (size > had && !handles_have_room(&r->mount->handles, draft->uid, size - had)) {
+    } else if (size > had && !handles_fit_memory(&r->mount->handles, draft->uid, size - had)) {
         request_reply(r, -EDQUOT);
     } else if (r->file->node->removed || ((size <= had || room_lets_grow(r, draft, size)) &&
                                           quota_allows(r, r->file, had, size))) {
@@ -210,10 +210,10 @@ static void finish_append(struct request *r)
     struct node *node = r->file->node;
 
     if (draft->state == DRAFT_CLEAN && draft->value && node_has_value(node) && !r->inode->advance) {
-        bool has_moved = draft->value != node->value;
+        bool has_advanced = draft->value != node->value;
 
         draft_rebase(draft, node->value);
-        if (has_moved && draft->is_shown)
+        if (has_advanced && draft->is_shown)
             inode_advance(r->inode, node->value);
     }
     add_to_rewrites(r);

@@ -81,7 +81,7 @@ static struct inode *make_inode(struct recovery *r, const struct inode_note *not
     /* Nobody knows which version its pages have, and its old readers must ask, and fail. */
     if (file_has_versions(file)) {
         inode->version = (struct version){0};
-        inode->has_moved = inode->is_uncached = inode->was_read = true;
+        inode->has_advanced = inode->is_uncached = inode->was_read = true;
     } else if (note->is_common && (!file->common || file->common->id < inode->id)) {
         file->common = inode;
     }

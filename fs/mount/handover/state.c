@@ -287,7 +287,7 @@ CARRIER(version, VERSION)
     F(link, REPAIR, index_inode) F(lookups, NUMBER) F(refs, NUMBER) F(finder, NUMBER) \
     F(mode, NUMBER) F(uid, NUMBER) F(gid, NUMBER) F(version, PART, version) \
     F(value, POINTER, value) F(pins, NUMBER) F(advance, FRESH) F(advances, NUMBER) \
-    F(has_moved, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) F(was_read, NUMBER) \
+    F(has_advanced, NUMBER) F(is_uncached, NUMBER) F(may_miss_a_drop, NUMBER) F(was_read, NUMBER) \
     F(note, NUMBER) F(size_at_crash, NUMBER) F(handles, QUEUE, handle, link) F(draft, POINTER, draft)
 CARRIER(inode, INODE)
 

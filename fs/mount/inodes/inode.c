@@ -218,7 +218,7 @@ struct waitlist *inode_advance(struct inode *inode, struct value *value)
         return &inode->advance->ended;
     inode_retire(inode);
     inode->pins++;
-    inode->has_moved = true;
+    inode->has_advanced = true;
     value_assign(&inode->value, value);
     inode->advance = g_new(struct advance, 1);
     *inode->advance = (struct advance){

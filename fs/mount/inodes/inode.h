@@ -38,9 +38,9 @@ struct inode {
     unsigned pins;           /* Its open handles, and opens that are sure to come. */
     struct advance *advance; /* While inode_advance() is at work. */
     unsigned advances;       /* Counts the advances that have ended. */
-    bool has_moved;          /* It has shown more than one version. */
+    bool has_advanced;       /* It has shown more than one version. */
     bool is_uncached;        /* The kernel must ask for its attributes every time. */
-    bool may_miss_a_drop;    /* Its attributes were dropped, perhaps before the kernel had it. */
+    bool may_miss_a_drop;    /* A drop of its attributes may have overtaken its lookup's reply. */
 
     bool was_read; /* A reader has opened it, so the kernel may have its pages. */
     uint32_t note; /* Owned by notes.c. */

@@ -1,7 +1,8 @@
-/* trail.h: the directories and symlinks that a thread has found, and that are not yet known to
- * have been true.
+/* trail.h: the directories and symlinks that a thread has lately looked up. The cache that answered
+ * may trail, so each such hop (route.h) may be false: another host had changed the name already.
  * `rm -r DIR` and `cp FILE DIR/` open DIR from the cache, and then work from that descriptor. The
- * route of such a change does not lead through DIR's name, but the trail does. */
+ * route of such a change does not lead through DIR's name, but the trail does. If the hop
+ * proves false, the change fails with ESTALE (calls/path.c). */
 #pragma once
 
 #include "fs/mount/inodes/file.h"
@@ -29,7 +30,8 @@ void trail_note_found(struct trail *trail, const struct file *found);
 void trail_drop_loose_links(struct trail *trail);
 
 /* Drops the hops that were found before that time and have not fallen. Those were true, because the
- * cache has all that was committed by then. Also drops any to `moved`, which may be 0. */
+ * cache has all that was committed by then. Also drops any to `moved`, a node that this host
+ * has just renamed or removed, or 0. */
 void trail_confirm(struct trail *trail, const struct cache *cache, int64_t before_ms,
                    uint64_t moved);
 
@@ -41,4 +43,5 @@ void trail_judge(struct trail *trail, const struct route *basis, const struct ca
 
 /* Whether a subject is at or below the trail's wrong_dir. */
 bool trail_misleads(const struct trail *trail, struct subjects subjects);
+/* Forgets wrong_dir. */
 void trail_forgive(struct trail *trail);

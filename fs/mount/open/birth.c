@@ -161,12 +161,12 @@ static void report_vanished(const struct birth *birth, struct file *file)
                                 file);
 }
 
-static void hand_inodes_to(struct file *file, struct file *heir)
+static void hand_inodes_to(struct file *file, struct file *successor)
 {
     cache_discard(&file->cluster->mirror.cache, file->node);
-    heir->was_glimpsed |= file->was_glimpsed;
+    successor->was_glimpsed |= file->was_glimpsed;
     while (file->inodes.head)
-        inode_rebind(file->inodes.head->data, heir);
+        inode_rebind(file->inodes.head->data, successor);
 }
 
 static void unreserve(const struct birth *birth)
@@ -201,13 +201,13 @@ struct file *birth_complete(struct file *file, const struct coord_stat *stat)
 
 void birth_yield(struct file *file, struct node *rival)
 {
-    struct file *heir = file_ref_for(file->cluster, rival, ROLE_NODE, 0);
+    struct file *successor = file_ref_for(file->cluster, rival, ROLE_NODE, 0);
 
     unreserve(file_ref(file)->birth);
-    hand_inodes_to(file, heir);
+    hand_inodes_to(file, successor);
     end_birth(file);
     file_unref(file);
-    file_unref(heir);
+    file_unref(successor);
 }
 
 void birth_abort(struct file *file)

@@ -12,7 +12,7 @@ struct births {
     uint64_t spare_id; /* The first id of the next block, or 0. */
     struct coord_call *asking;
     uint64_t session, key_zxid; /* Of the last connection. */
-    /* The kernel has reported a new file that does not exist. */
+    /* Called for a new file that does not exist after all, though watchers heard CREATE. */
     void (*vanished)(void *context, struct file *dir, const char *name, struct file *file);
     void *context;
 };
@@ -21,7 +21,7 @@ struct births {
 struct creation {
     struct file *dir; /* Never a box. */
     const char *name;
-    unsigned boxes;
+    unsigned boxes; /* The drop boxes that its path went through, as bits of enum box. */
     bool is_exclusive;
     mode_t mode;
     pid_t process;

@@ -175,7 +175,7 @@ struct draft *draft_join(struct drafts *drafts, struct inode *inode, struct valu
         draft_rebase(draft, version);
     /* The inode of a bind mount may be an old one. The open drops its pages. */
     if (draft->is_shown && draft->value && inode->value != draft->value) {
-        inode->has_moved |= !inode_is_present(inode);
+        inode->has_advanced |= !inode_is_present(inode);
         draft_show(draft);
         inode_drop_attributes(inode);
     }

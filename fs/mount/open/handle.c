@@ -28,7 +28,7 @@ static size_t account_of(const struct handles *table, uid_t uid)
     return GPOINTER_TO_SIZE(g_hash_table_lookup(table->accounts, GUINT_TO_POINTER(uid)));
 }
 
-bool handles_have_room(const struct handles *table, uid_t uid, size_t bytes)
+bool handles_fit_memory(const struct handles *table, uid_t uid, size_t bytes)
 {
     return account_of(table, uid) + bytes <= (uid == 0 ? ROOT_BYTES_MAX : USER_BYTES_MAX);
 }

@@ -56,7 +56,7 @@ void handles_destroy(struct handles *table);
 struct handle *handle_find(const struct handles *table, uint64_t id);
 
 /* Whether the user's open files may take that much more memory. */
-bool handles_have_room(const struct handles *table, uid_t uid, size_t bytes);
+bool handles_fit_memory(const struct handles *table, uid_t uid, size_t bytes);
 
 /* Makes a handle. If there is a draft, the caller has joined it, and the handle will leave it. The
  * one reference is the kernel's, until its last close. */

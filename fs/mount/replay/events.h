@@ -10,7 +10,7 @@
 
 void replay_change(struct replay_queue *q, struct cluster *c, const struct change *change);
 
-/* The kernel has reported a new file that does not exist. */
+/* Raises DELETE for a new file that does not exist after all, though watchers heard CREATE. */
 void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file);
 
 /* Call these before replying to a local call, whose events the kernel raises itself. */

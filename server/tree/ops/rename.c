@@ -11,7 +11,7 @@ static bool is_at_or_below(const struct tree *t, uint64_t id, uint64_t ancestor)
     return id != 0;
 }
 
-/* Whether nothing is, or is about to be, more than `levels` below the node. */
+/* Whether no node or reserved name is more than `levels` below the node. */
 static bool is_no_deeper_than(const struct tree *t, const struct node_record *node, int levels)
 {
     struct node_record child = {0};
@@ -97,7 +97,7 @@ int op_rename(struct op_context *c)
         (err = check_target(c, &from, &to, reserved)) != 0)
         return err;
     struct node_record leaving = from.node;
-    from.node.long_name = (struct bytes){0};
+    from.node.long_name = (struct bytes){0}; /* It went with the old name. */
     heirs_inherit(c, &to, &from.node);
     heirs_note_leaving(c, &leaving);
     edit_move(c->t, &from.node, &to.parent, to.name, to.taken ? &to.node : NULL);

@@ -35,7 +35,9 @@ struct node_record {
     uint64_t id, parent;
     struct bytes name, data;
     uint64_t kind, life, flags;
-    uint64_t uid, gid, mode, owner, ttl_ms;
+    uint64_t uid, gid, mode;
+    uint64_t owner; /* The session of an ephemeral node, or 0. */
+    uint64_t ttl_ms;
     struct bytes acl; /* Not empty if ZooKeeper's rules govern it, rather than its mode. */
     uint64_t czxid, mzxid, pzxid, rewrite_zxid;
     uint64_t attribute_zxid; /* The last change of its name, mode, owner, times or ACL. */
