@@ -19,10 +19,12 @@ teardown() {
     common_teardown
 }
 
+# mount_here [OPTIONS]
 mount_here() {
-    coordfs "$SERVERS" "$POINT" -o insecure 3>&- 4>&-
+    coordfs "$SERVERS" "$POINT" -o "insecure${1:+,$1}" 3>&- 4>&-
 }
 
+# Returns once the mount has given up waiting for another daemon.
 kill_daemon() {
     local daemon
     daemon=$(pgrep --oldest --full "^coordfs .* $POINT")
@@ -56,7 +58,7 @@ mount_from_fstab() {
 }
 
 @test "a dead mount is cleared by the next one" {
-    mount_here
+    mount_here session_timeout=1
     kill_daemon
     mount_here
     assert_holds "$HERE/conf" setting
@@ -67,7 +69,7 @@ mount_from_fstab() {
 @test "a container that binds the parent as a slave gets the restarted mount" {
     mkdir inside
     mount --bind --make-shared "$PWD" "$PWD"
-    mount_here
+    mount_here session_timeout=1
     background unshare --mount --propagation slave sh -c 'mount --rbind "$PWD" inside && exec sleep 600'
     conf=$PWD/inside/point/${A##*/}/conf
     eventually nsenter --target $! --mount grep -qsx setting "$conf"
@@ -137,4 +139,17 @@ mount_from_fstab() {
 @test "a missing /dev/fuse gets one line that names it" {
     assert_refuses /dev/fuse unshare --mount sh -c 'mount -t tmpfs tmpfs /dev && exec "$@"' - \
         coordfs "$SERVERS" "$POINT" -o insecure
+}
+
+# bats test_tags=root
+@test "mount(8) resumes the mount of a daemon that has crashed" {
+    mount_here
+    exec 5<"$HERE"
+    kill -KILL "$(pgrep --oldest --full "^coordfs .* $POINT")"
+    echo "$SERVERS $POINT fuse.coordfs $MOUNT_KEYS 0 0" >fstab
+    mount --bind "$COORD_BIN" /usr/local/bin
+    run mount --fstab fstab "$POINT" 3>&- 4>&- 5<&-
+    umount --lazy /usr/local/bin
+    assert_success
+    assert_holds /dev/fd/5/conf setting
 }
