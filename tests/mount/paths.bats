@@ -316,6 +316,20 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
 PYTHON
 }
 
+@test "a rename inside a directory that the caller last saw under another name" {
+    mkdir "$A/d"
+    touch "$A/d/f"
+    sync "$B"
+    python3 - "$A" "$B" <<'PYTHON'
+import os, subprocess, sys
+os.chdir(sys.argv[2])
+os.stat("d")
+subprocess.run(["sh", "-c", 'mv "$0/d" "$0/e" && sync "$1"', *sys.argv[1:]], check=True)
+os.rename("e/f", "e/g")
+PYTHON
+    assert_lists "$B/e" g
+}
+
 @test "hosts that take turns by mkdir get no error but EEXIST" {
     for top in "$A" "$B" "$B" "$C"; do
         background python3 -c 'import os, sys

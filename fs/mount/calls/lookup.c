@@ -62,7 +62,7 @@ static void find_version(struct request *r, struct file *file)
 static bool keep_names_apart(struct request *r, const struct file *file)
 {
     struct mount *m = r->mount;
-    const struct walk *walk = walk_find(&m->walks, r->call.caller.thread);
+    struct walk *walk = walk_find(&m->walks, r->call.caller.thread);
     struct inode *earlier =
         inode_find(&m->inodes, walk_found_elsewhere(walk, r->inode, r->call.name));
 
@@ -72,11 +72,13 @@ static bool keep_names_apart(struct request *r, const struct file *file)
         inode_retire(earlier);
         return true;
     }
-    /* A directory has only one inode, so the kernel must look for the old name again. */
+    /* A directory has only one inode, so the kernel must look for the old name again. If the
+     * directory is only on the way, the kernel repeats this lookup, which then succeeds. */
     if (!request_inspect(r))
         return false;
     if (!r->inspection->renames)
         return true;
+    walk_note_lookup(walk, r->inode, r->call.name, NULL);
     request_reply(r, -ESTALE);
     return false;
 }
