@@ -323,7 +323,7 @@ PYTHON
     python3 - "$A" "$B" <<'PYTHON'
 import os, subprocess, sys
 os.chdir(sys.argv[2])
-os.stat("d")
+os.open("d", os.O_PATH)
 subprocess.run(["sh", "-c", 'mv "$0/d" "$0/e" && sync "$1"', *sys.argv[1:]], check=True)
 os.rename("e/f", "e/g")
 PYTHON
