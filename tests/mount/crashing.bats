@@ -123,6 +123,50 @@ CREATE created CREATE,ISDIR marker DELETE removed MOVED_FROM moved MOVED_TO rena
     done
 }
 
+# Runs that many copies of a Python statement in loops, each until it fails. `path` is $2.
+repeat_in_threads() {
+    background python3 -Sc "import os, sys, threading
+path = sys.argv[1]; fd = os.open(path, os.O_RDONLY); null = os.open('/dev/null', os.O_WRONLY)
+def repeat() -> None:
+    while True: $3
+for _ in range($1): threading.Thread(target=repeat).start()" "$2" 2>/dev/null
+}
+
+# Kills m1 when one of its threads waits in that function of the kernel, if it can be caught so.
+kill_within() {
+    python3 -Sc 'import glob, os, sys, time
+pid, function, give_up = int(sys.argv[1]), sys.argv[2], time.monotonic() + 2
+def waits(path: str) -> bool:
+    try: return function in open(path).read()
+    except OSError: return False
+while time.monotonic() < give_up and not any(map(waits, glob.glob(f"/proc/{pid}/task/*/wchan"))): pass
+os.kill(pid, 9)' "$(cluster pid m1)" "$1"
+}
+
+@test "a daemon that is killed while it drops pages or names ends, and its mount is resumed" {
+    cd / && unset OLDPWD
+    head --bytes 600000 /dev/zero >"$A/log"
+    mkdir "$A/queue"
+    for function in folio_lock fuse_reverse_inval_entry folio_lock fuse_reverse_inval_entry; do
+        daemon=$(cluster pid m1)
+        if [[ $function == folio_lock ]]; then
+            repeat_in_threads 1 "$B/log" "open(path, 'ab', 0).write(b'x')"
+            appender=$!
+            repeat_in_threads 3 "$A/log" 'os.fstat(fd); os.sendfile(null, fd, 0, 600000)'
+        else
+            kill "$appender"
+            repeat_in_threads 6 "$A/queue" "open(path + '/@sequential/item-', 'wb', 0).write(b'x')"
+        fi
+        caller=$!
+        kill_within $function
+        eventually test ! -e "/proc/$daemon"
+        kill -KILL $caller || :
+        cluster start m1
+    done
+    assert_equal "$(grep -c " $ROOT_A " /proc/self/mountinfo)" 1
+    put "$A/f" works
+}
+
 @test "holders are stopped, and lock waiters and pollers of @status are woken" {
     join_lock_queue "$A/held" holder
     holder=$!

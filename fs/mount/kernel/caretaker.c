@@ -2,10 +2,11 @@
 #include "fs/host/proc.h"
 #include "fs/mount/inodes/inode.h"
 #include "fs/mount/kernel/callers.h"
+#include "fs/mount/kernel/device.h"
 #include "lib/text.h"
 
 #include <poll.h>
-#include <sys/ioctl.h>
+#include <sys/pidfd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/xattr.h>
@@ -16,10 +17,12 @@ enum {
     FUSE_FD = CHILD_GIVEN_FD,
     CALL_BYTES_MAX = COORD_DATA_BYTES_MAX + FUSE_MIN_READ_BUFFER,
     SIGNAL_CHECK_MS = 100,
+    EXIT_WAIT_MS = 500,
 };
 
 struct caretaker {
     struct ledger ledger;
+    int daemon; /* A pidfd, or -1 if the daemon had gone already. */
     struct sockaddr_un address;
     socklen_t address_len;
     GQueue calls;          /* Copies of the calls that wait for a successor. */
@@ -57,9 +60,8 @@ static pid_t own_users_peer(int socket)
 
 int caretaker_start(struct daemon *d)
 {
-    uint32_t first = (uint32_t)fuse_session_fd(d->fuse);
-    int second = open("/dev/fuse", O_RDWR | O_CLOEXEC);
-    int error = second < 0 || ioctl(second, FUSE_DEV_IOC_CLONE, &first) != 0
+    int second = device_clone(d);
+    int error = second < 0
                     ? -errno
                     : child_start(&d->caretaker, CARETAKER_NAME, second, d->options->foreground);
 
@@ -121,6 +123,30 @@ static void take_call(struct caretaker *c, const struct fuse_in_header *call)
     }
 }
 
+static void fail_call(struct caretaker *c, GList *link, int error)
+{
+    g_autofree struct fuse_in_header *call = link->data;
+
+    reply(call, error, NULL, 0);
+    g_hash_table_remove(c->by_unique, &call->unique);
+    g_queue_delete_link(&c->calls, link);
+}
+
+/* A waiting call may hold the lock that the daemon's last thread needs (device_notify_apart()), and
+ * a supervisor starts no successor until that thread has ended. */
+static void release_the_daemon(struct caretaker *c)
+{
+    if (c->daemon < 0 || poll(&(struct pollfd){c->daemon, POLLIN, 0}, 1, 0) != 0)
+        return;
+    for (GList *link = c->calls.head, *next; link; link = next) {
+        uint32_t opcode = ((const struct fuse_in_header *)link->data)->opcode;
+
+        next = link->next;
+        if (opcode != FUSE_FORGET && opcode != FUSE_BATCH_FORGET && opcode != FUSE_INTERRUPT)
+            fail_call(c, link, -ECONNABORTED);
+    }
+}
+
 /* A process cannot die while its call is with us. */
 static void release_the_dying(struct caretaker *c)
 {
@@ -129,12 +155,8 @@ static void release_the_dying(struct caretaker *c)
             g_hash_table_lookup(c->by_unique, &g_array_index(c->interrupted, uint64_t, i));
         struct fuse_in_header *call = link ? link->data : NULL;
 
-        if (call && caller_pending_signal(NULL, (pid_t)call->pid) == SIGNAL_ENDING) {
-            reply(call, -EINTR, NULL, 0);
-            g_hash_table_remove(c->by_unique, &call->unique);
-            g_queue_delete_link(&c->calls, link);
-            g_free(call);
-        }
+        if (call && caller_pending_signal(NULL, (pid_t)call->pid) == SIGNAL_ENDING)
+            fail_call(c, link, -EINTR);
     }
 }
 
@@ -160,6 +182,7 @@ static bool await_successor(struct caretaker *c, int listener)
 {
     static _Alignas(struct fuse_in_header) char call[CALL_BYTES_MAX];
     int64_t give_up_ms = clock_now_ms() + c->ledger.head->timeout_ms;
+    int64_t exit_due_ms = clock_now_ms() + EXIT_WAIT_MS;
 
     /* A call can be withdrawn between the poll and the read. */
     fcntl(FUSE_FD, F_SETFL, O_NONBLOCK);
@@ -173,6 +196,8 @@ static bool await_successor(struct caretaker *c, int listener)
             take_call(c, (const void *)call);
         else
             release_the_dying(c);
+        if (clock_now_ms() >= exit_due_ms)
+            release_the_daemon(c);
     }
     return false;
 }
@@ -184,6 +209,7 @@ int caretaker_main(void)
 
     if (!ledger_adopt(&c.ledger, pass_descriptor(CHILD_SOCKET_FD, -1)))
         return 1;
+    c.daemon = pidfd_open(own_users_peer(CHILD_SOCKET_FD), 0);
     TEMP_FAILURE_RETRY(read(CHILD_SOCKET_FD, &byte, 1));
     if (c.ledger.head->caretaker != getpid())
         return 0;

@@ -5,6 +5,7 @@
  *   C2  Then new calls wait for a successor, but for no longer than the session timeout.
  *   C3  What a successor's start needs is answered at once, and so is what no successor could
  *       serve.
+ *   C4  Calls that may be keeping the dead daemon from exiting fail.
  * A successor learns the caretaker's address by asking the mount itself. */
 #pragma once
 

@@ -5,6 +5,8 @@
 #include <err.h>
 #include <poll.h>
 #include <signal.h>
+#include <sys/ioctl.h>
+#include <sys/syscall.h>
 
 enum {
     /* FUSE_DIRECT_IO_ALLOW_MMAP, in the second word of flags. Without it mmap(MAP_SHARED) of a
@@ -100,6 +102,51 @@ void device_resume(struct daemon *d, struct bytes calls)
 {
     repeat(d, bytes_of(d->ledger.head->greeting, d->ledger.head->greeting_len));
     repeat(d, calls);
+}
+
+int device_clone(const struct daemon *d)
+{
+    uint32_t first = (uint32_t)fuse_session_fd(d->fuse);
+    int second = open("/dev/fuse", O_RDWR | O_CLOEXEC);
+
+    if (second < 0 || ioctl(second, FUSE_DEV_IOC_CLONE, &first) == 0)
+        return second;
+    close(second);
+    return -1;
+}
+
+struct notice {
+    struct daemon *daemon;
+    void (*notify)(struct daemon *d, void *data);
+    void *data;
+};
+
+/* A notice waits, past any signal, for a lock that an unanswered call may hold. If the daemon is
+ * killed then, its descriptors must still close: that fails the calls that it had read, and wakes
+ * the guard and the caretaker. So the thread has a table of its own, with only a clone in it. */
+static void *notify_with_own_descriptor(void *notice)
+{
+    const struct notice *n = notice;
+    int fd = fuse_session_fd(n->daemon->fuse);
+
+    if (close_range((unsigned)fd + 1, ~0U, CLOSE_RANGE_UNSHARE) == 0) {
+        close_range(0, (unsigned)fd - 1, 0);
+        /* Not dup3(), which ThreadSanitizer would take for a change to the shared table. */
+        syscall(SYS_dup3, device_clone(n->daemon), fd, O_CLOEXEC);
+    }
+    n->notify(n->daemon, n->data);
+    return NULL;
+}
+
+void device_notify_apart(struct daemon *d, void (*notify)(struct daemon *d, void *data), void *data)
+{
+    struct notice notice = {d, notify, data};
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, notify_with_own_descriptor, &notice) == 0)
+        pthread_join(thread, NULL);
+    else
+        notify(d, data);
 }
 
 /* One system call is several requests in a row, and waking from sleep for each costs more than

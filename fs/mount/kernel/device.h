@@ -16,6 +16,13 @@ struct buffer device_unanswered_calls(const struct daemon *d);
  * read and not answered. */
 void device_resume(struct daemon *d, struct bytes calls);
 
+/* Returns a second descriptor of the connection, with its own calls under way; or -1. */
+int device_clone(const struct daemon *d);
+
+/* Call from a job. Runs notify(d, data), which sends notices that take the kernel's locks. */
+void device_notify_apart(struct daemon *d, void (*notify)(struct daemon *d, void *data),
+                         void *data);
+
 /* The answerer inherits the caller's signal mask. */
 void device_start_answerer(struct daemon *d);
 /* Call without the lock. New calls wait in the kernel from now on. */

@@ -1,4 +1,5 @@
 #include "fs/mount/kernel/replies.h"
+#include "fs/mount/kernel/device.h"
 
 enum { ATTRIBUTES_LIFE_S = 86400 };
 
@@ -150,12 +151,17 @@ static void drop_pages(struct daemon *d, void *data)
         fuse_lowlevel_notify_store(d->fuse, drop->inode, (off_t)drop->size - 1, &last, 0);
 }
 
+static void drop_pages_apart(struct daemon *d, void *data)
+{
+    device_notify_apart(d, drop_pages, data);
+}
+
 void kernel_drop_pages(struct host *host, uint64_t inode, size_t size, uint8_t last_byte,
                        struct job *job)
 {
     struct page_drop drop = {inode, size, last_byte};
 
-    daemon_run_job(daemon_of(host), drop_pages, g_memdup2(&drop, sizeof drop), job);
+    daemon_run_job(daemon_of(host), drop_pages_apart, g_memdup2(&drop, sizeof drop), job);
 }
 
 static void drop_name(struct daemon *d, void *data)
@@ -165,11 +171,16 @@ static void drop_name(struct daemon *d, void *data)
     fuse_lowlevel_notify_inval_entry(d->fuse, drop->dir, drop->name, strlen(drop->name));
 }
 
+static void drop_name_apart(struct daemon *d, void *data)
+{
+    device_notify_apart(d, drop_name, data);
+}
+
 void kernel_drop_name(struct host *host, uint64_t dir, const char *name)
 {
     struct name_drop *drop = g_malloc(sizeof *drop + strlen(name) + 1);
 
     drop->dir = dir;
     memcpy(drop->name, name, strlen(name) + 1);
-    daemon_run_job(daemon_of(host), drop_name, drop, NULL);
+    daemon_run_job(daemon_of(host), drop_name_apart, drop, NULL);
 }
