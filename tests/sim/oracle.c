@@ -202,6 +202,12 @@ static const struct step *first_step_after(const struct oracle *o, uint64_t zxid
     return low < o->history->len ? &steps[low] : NULL;
 }
 
+/* An old server that has been removed may still be sent the entries that follow its removal. */
+static bool is_old_member(const struct server *s)
+{
+    return s->is_old && (!s->core || members_find(zab_members(s->core->zab), s->host.index + 1));
+}
+
 int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct bytes entry,
                       struct tree_outcome *outcome)
 {
@@ -225,7 +231,8 @@ int __wrap_tree_apply(struct tree *t, uint64_t zxid, int64_t wall_ns, struct byt
     int error = __real_tree_apply(t, zxid, wall_ns, entry, outcome);
     CHECK(o->sim, tree_digest(t) == expected->digest, "the tree of %s differs at %" PRIu64,
           host->name, zxid);
-    CHECK(o->sim, tree_rules(t) == COORD_RULES_FIRST || !o->sim->servers[host->index].is_old,
+    CHECK(o->sim,
+          tree_rules(t) == COORD_RULES_FIRST || !is_old_member(&o->sim->servers[host->index]),
           "%s was given rules that it does not speak", host->name);
     return error;
 }
