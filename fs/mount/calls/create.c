@@ -79,7 +79,7 @@ static void unreserve_if_sent(struct request *r, int error)
 
 static void find_occupant(struct request *r)
 {
-    file_assign(&r->victim,
+    file_assign(&r->occupant,
                 r->file->boxes & BOX_SEQUENTIAL ? NULL : file_ref_child(r->subject, r->call.name));
 }
 
@@ -87,10 +87,9 @@ static void begin_file(struct request *r)
 {
     uint32_t groups[COORD_GROUPS_MAX];
     struct creation creation = creation_of(r);
-    bool is_reserved = r->failing == unreserve;
 
     find_occupant(r);
-    int error = r->victim && creation.boxes ? takeover_refusal(r, r->victim) : 0;
+    int error = r->occupant && creation.boxes ? takeover_refusal(r, r->occupant) : 0;
 
     if (error != 0) {
         request_reply(r, error);
@@ -99,8 +98,8 @@ static void begin_file(struct request *r)
     } else {
         r->failing = NULL;
         creation.creator = request_caller(r, groups);
-        file_assign(&r->victim, birth_begin(&r->mount->births, &creation, is_reserved));
-        open_created(r, r->victim, true);
+        file_assign(&r->occupant, birth_begin(&r->mount->births, &creation, r->has_reserved));
+        open_created(r, r->occupant, true);
     }
 }
 
@@ -109,11 +108,12 @@ static void on_reserved(struct request *r, const struct coord_result *result)
     struct creation creation = creation_of(r);
 
     find_occupant(r);
-    r->failing = result->error == 0 ? unreserve : NULL;
+    r->has_reserved = result->error == 0;
+    r->failing = r->has_reserved ? unreserve : NULL;
     r->room.directory = result->error == 0 ? result->ops[0].quota_directory : 0;
     if (result->error == 0)
         request_run(r, begin_file);
-    else if (result->error == -EEXIST && r->victim && !creation.is_exclusive && !creation.boxes)
+    else if (result->error == -EEXIST && r->occupant && !creation.is_exclusive && !creation.boxes)
         r->step(r);
     else
         request_reply(r, result->error);
@@ -140,9 +140,9 @@ static void create_in_listed(struct request *r)
     struct creation creation = creation_of(r);
 
     find_occupant(r);
-    if (r->victim && !creation.is_exclusive && !creation.boxes)
-        open_latecomer(r, r->victim);
-    else if (r->victim && r->victim->birth)
+    if (r->occupant && !creation.is_exclusive && !creation.boxes)
+        open_latecomer(r, r->occupant);
+    else if (r->occupant && r->occupant->birth)
         request_reply(r, -EEXIST);
     else if (quota_allows(r, NULL, 0, 0))
         reserve(r);
@@ -159,8 +159,8 @@ void call_create(struct request *r)
     if (node->removed) {
         request_reply(r, -ENOENT);
     } else if (r->file->role == ROLE_NODE && strcmp(r->call.name, COORD_NAME_DATA) == 0) {
-        file_assign(&r->victim, file_ref_for(c, node, ROLE_DATA, 0));
-        open_latecomer(r, r->victim);
+        file_assign(&r->occupant, file_ref_for(c, node, ROLE_DATA, 0));
+        open_latecomer(r, r->occupant);
     } else if (error != 0) {
         request_reply(r, error);
     } else if (request_await(r, mirror_list(&c->mirror, node))) {

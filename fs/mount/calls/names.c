@@ -127,10 +127,10 @@ static void on_removed(struct request *r, const struct coord_result *result)
     struct replay_queue *replays = &r->mount->replays;
 
     if (result->error == 0) {
-        if (r->victim && r->victim->role == ROLE_DATA)
-            replay_overtake_file(replays, r->victim, REPLAY_REMOVE);
+        if (r->occupant && r->occupant->role == ROLE_DATA)
+            replay_overtake_file(replays, r->occupant, REPLAY_REMOVE);
         else
-            note_unlinked(r, r->victim);
+            note_unlinked(r, r->occupant);
         replay_overtake_name(replays, r->file, r->call.name, NULL);
     }
     request_reply(r, result->error);
@@ -149,11 +149,11 @@ static void remove_child(struct request *r)
                           .path = bytes_of_text(r->call.name),
                           .pid = (uint32_t)request_process(r)};
 
-    if (!await_occupant(r, r->file, r->call.name, &r->victim))
+    if (!await_occupant(r, r->file, r->call.name, &r->occupant))
         return;
-    if (has_unborn(r->victim))
+    if (has_unborn(r->occupant))
         refuse(r, -ENOTEMPTY);
-    else if (!r->victim || !r->victim->birth || r->victim->node->parent)
+    else if (!r->occupant || !r->occupant->birth || r->occupant->node->parent)
         commit_by_name(r, &op, on_removed);
     else if (path_confirm(r))
         on_removed(r, &(struct coord_result){0});
@@ -167,7 +167,7 @@ void call_remove(struct request *r)
     if (!request_may_write(r))
         return;
     if (is_data(r->file, r->call.name)) {
-        file_assign(&r->victim, file_ref_for(&r->mount->cluster, r->file->node, ROLE_DATA, 0));
+        file_assign(&r->occupant, file_ref_for(&r->mount->cluster, r->file->node, ROLE_DATA, 0));
         path_commit(r, &txn, on_removed);
     } else if (r->file->role != ROLE_NODE || coord_name_check(bytes_of_text(r->call.name)) != 0) {
         request_reply(r, -EPERM);
@@ -182,8 +182,8 @@ static void on_renamed(struct request *r, const struct coord_result *result)
     struct file *to_dir = r->to_dir->file;
 
     if (result->error == 0) {
-        if (r->victim != r->subject)
-            note_unlinked(r, r->victim);
+        if (r->occupant != r->subject)
+            note_unlinked(r, r->occupant);
         excuse_trails(r, r->subject);
         replay_overtake_file(replays, r->subject, REPLAY_MOVE);
         replay_overtake_name(replays, r->file, r->call.name, NULL);
@@ -263,12 +263,12 @@ void call_rename(struct request *r)
         request_reply(r, error);
         return;
     }
-    if (!request_may_write(r) || !await_occupant(r, to_dir, r->call.to_name, &r->victim) ||
+    if (!request_may_write(r) || !await_occupant(r, to_dir, r->call.to_name, &r->occupant) ||
         !await_occupant(r, r->file, r->call.name, &r->subject))
         return;
     if (!r->subject)
         refuse(r, -ENOENT);
-    else if (has_unborn(r->victim))
+    else if (has_unborn(r->occupant))
         refuse(r, -ENOTEMPTY);
     else if (r->subject->birth && !publish_for_rename(r))
         return;

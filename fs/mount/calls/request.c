@@ -82,7 +82,7 @@ void request_send(struct request *r, const struct reply *reply)
     inode_unref(r->inode);
     inode_unref(r->to_dir);
     file_unref(r->subject);
-    file_unref(r->victim);
+    file_unref(r->occupant);
     g_free(r->inspection);
     g_free((char *)r->call.name);
     g_free((char *)r->call.to_name);

@@ -40,8 +40,10 @@ struct request {
     struct walk *walk; /* The lookups that led to the call. Owned, and may be NULL. */
 
     /* What its steps have got done. */
-    struct file *subject, *victim; /* Referenced. */
-    struct inode *pinned;          /* Referenced and pinned. */
+    struct file
+        *subject; /* Referenced: the file that it finds, makes or moves, or its directory. */
+    struct file *occupant; /* Referenced: what has the name that it creates, removes or replaces. */
+    struct inode *pinned;  /* Referenced and pinned. */
     struct room room;
     struct ask *ask;
     struct sharer_search *search;
@@ -50,10 +52,10 @@ struct request {
      * began. */
     uint64_t changes_due, closes_seen;
     unsigned advances_due; /* inode->advances at which a getattr may be answered. */
-    bool has_caught_up, has_refreshed;
+    bool has_caught_up, has_refreshed, has_reserved;
     bool is_route_confirmed;
-    uint32_t
-        route_checks; /* How many of its commit's operations check the route. Stays if one fails. */
+    /* How many of its commit's operations check the route. The number stays if a check fails. */
+    uint32_t route_checks;
     request_outcome *route_outcome;
     bool may_apply;  /* Its change may commit even if it gives up waiting. */
     bool is_exiting; /* No signal can end the caller any more. */
