@@ -10,6 +10,7 @@
 #include "fs/mount/kernel/upgrade_command.h"
 
 #include <err.h>
+#include <malloc.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
@@ -166,6 +167,8 @@ int main(int argc, char **argv)
             return CHILDREN[i].run();
         }
     }
+    /* Threads take turns at one cache, and each further arena would keep its own peak for good. */
+    mallopt(M_ARENA_MAX, 1);
     d->host = REAL_HOST;
     if (g_strcmp0(argv[1], UPGRADE_FLAG) == 0)
         return upgrade_command(argv + 2);
