@@ -27,7 +27,7 @@ project_make() {
         grep -qF -- "${flag//-/\\-}" "$PREFIX/share/man/man8/coordd.8" || fail "no $flag"
     done
     for option in $(coordfs --help | sed -n 's/^ *-o \([a-z_]*\).*/\1/p'); do
-        grep -qw "$option" "$PREFIX/share/man/man8/coordfs.8" || fail "no $option"
+        grep -qE "^\.IP .*\\\\fB$option\b" "$PREFIX/share/man/man8/coordfs.8" || fail "no $option"
     done
 }
 
