@@ -5,7 +5,7 @@
 #define metrics_print(server, body) fputs("metrics\n", body)
 #define EXIT_USAGE MOUNT_EXIT_USAGE /* Each program has its own. */
 
-#include "fs/mount/options.c"           // NOLINT(bugprone-suspicious-include)
+#include "fs/mount/kernel/options.c"    // NOLINT(bugprone-suspicious-include)
 #include "server/daemon/metrics_port.c" // NOLINT(bugprone-suspicious-include)
 #include "tests/fuzz/fuzz.h"
 
@@ -18,6 +18,9 @@ static bool config_file(struct bytes input, char **error)
     free(o.servers);
     free(o.keys);
     free(o.unsent_dir);
+    free(o.state_dir);
+    free((char *)o.logic.root);
+    free((char *)o.logic.keep);
     return sound;
 }
 

@@ -107,5 +107,5 @@ setup_file() {
     touch {tree,"$A/tree"}/g.d/new
     sync "$B"
     cluster kill -STOP s1 s2 s3
-    assert_equal "$(cd "$B/tree" && timeout 5 cksum ? && timeout 5 ls ./*.d)" "$(cd tree && cksum ? && ls ./*.d)"
+    assert_equal "$(cd "$B/tree" && timeout 5 cksum ./? && timeout 5 ls ./*.d)" "$(cd tree && cksum ./? && ls ./*.d)"
 }

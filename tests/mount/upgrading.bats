@@ -64,9 +64,9 @@ runs_installed() {
 
 @test "a state of another version, or a damaged one, is refused" {
     printf '\x63' >future
-    printf '\x01\x05ab' >damaged
+    printf '\x01\x05ab' >cut-short
     assert_refuses 'version 99' coordfs --try-state <future
-    assert_refuses damaged coordfs --try-state <damaged
+    assert_refuses damaged coordfs --try-state <cut-short
     assert_refuses "not a mount's daemon" coordfs --upgrade $$
 }
 
