@@ -3,7 +3,6 @@
 
 #include "lib/base.h"
 #include "lib/text.h"
-#include "server/daemon/poller.h"
 #include "server/service/service.h"
 #include "server/store/directory.h"
 
@@ -38,11 +37,8 @@ bool server_is_dispensable(const struct server *s)
 static void update_status(struct server *s)
 {
     struct zab_status before = s->status;
-    uint64_t messages = service_counters(s->core->service).messages;
 
     s->status = zab_status(s->core->zab);
-    poller_note_load(s->status.applied_zxid - before.applied_zxid + messages - s->messages);
-    s->messages = messages;
     metrics_time_commits(&s->metrics, &s->status);
     if (s->status.role != before.role || s->status.failure != before.failure ||
         s->status.retired != before.retired || s->status.checkpoint_zxid != before.checkpoint_zxid)

@@ -72,7 +72,6 @@ struct server {
     bool is_running;
     pthread_t main_thread;
     struct zab_status status; /* As of the last run. */
-    uint64_t messages;        /* How many had been written to clients by then. */
 
     struct disks disks;
     struct historian historian;

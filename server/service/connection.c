@@ -137,7 +137,6 @@ struct buffer *connection_writer(struct connection *c)
         return &s->sink;
     }
     s->writing = c;
-    s->counters.messages++;
     mark_changed(c);
     return &c->output;
 }

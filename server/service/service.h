@@ -45,7 +45,7 @@ struct service_options {
 
 struct service_counters {
     uint64_t connections, clients, watches, pending, buffered_bytes;
-    uint64_t messages, transactions, refused, dropped, expiries; /* Since the start. */
+    uint64_t transactions, refused, dropped, expiries; /* Since the start. */
 };
 
 struct service *service_new(struct zab *zab, struct replica *replica,
