@@ -28,7 +28,7 @@ enum {
     /* How far COORD_ADMITTED may pass the quota. Only a client that ignores quotas gets there. */
     TREE_ADMITTED_BYTES_MAX = 1 << 30,
     TREE_SESSIONS_MAX = 100000,
-    TREE_ENDING_STEP_DEFAULT = 2048, /* The most ephemerals that a session loses in one entry. */
+    TREE_ENDING_STEP_DEFAULT = 1024, /* The most ephemerals that a session loses in one entry. */
     TREE_LOCKS_MAX = 1 << 20,        /* Holders and waiters: -ENOLCK. */
     TREE_RESERVATIONS_MAX = 1 << 20, /* -ENOSPC. */
     TREE_STAGES_MAX = 4096, /* Both limits on stages are for all sessions together: -ENOBUFS. */

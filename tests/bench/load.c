@@ -15,7 +15,7 @@
 static const char USAGE[] =
     "usage: load native|zookeeper|etcd HOST:PORT[,...] WORKLOAD [OPTION...]\n"
     "  set, get, create   sessions are dealt out over the hosts\n"
-    "  ephemerals         creates them, and times the end of their session\n"
+    "  ephemerals         creates them, waits -t, and times the end of their session\n"
     "  watch              from a set on the first host to its watch on the second\n"
     "  probe              a set each millisecond, on each host in turn, until SIGINT\n"
     "  gap                the same through an outage, with one session for all hosts\n"
@@ -173,6 +173,10 @@ static void run_lanes(enum operation operation)
     }
     for (size_t i = 0; i < count; i++)
         await(&lane_ended);
+    if (operation == OP_CREATE_EPHEMERAL) {
+        announce_running();
+        sleep_seconds(config.seconds); /* For a probe to start, and the checkpoints to end. */
+    }
     finish(clients, config.sessions, start);
 }
 

@@ -138,8 +138,11 @@ def directory(bench: Bench) -> Iterator[Row]:
                 cluster.start()
                 refill.figures[size] = (time.monotonic() - start) * 1e3
 
+            owner = client.start("ephemerals", "-w", 256, "-n", count, "-t", 2 * bench.seconds)
+            owner.wait_until_running()
+            bench.briefly().wait_for_quiet()
             with probed(client, end_stall.figures, size):
-                end.figures[size] = client.load("ephemerals", "-w", 256, "-n", count)["close_ms"]
+                end.figures[size] = owner.figures()["close_ms"]
     yield from rows
 
 

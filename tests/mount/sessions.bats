@@ -133,9 +133,9 @@ outlast_a_timeout() {
 }
 
 @test "so is one that has too many registrations to lose in one commit" {
-    make-files "$A/@ephemeral" 1 2100
+    make-files "$A/@ephemeral" 1 1100
     expire_session "$A"
-    coord wait --count 2100 --timeout 20 "$A"
+    coord wait --count 1100 --timeout 20 "$A"
     remount m1
     settle
     assert_lists "$B"
