@@ -280,6 +280,10 @@ def keys(bench: Bench) -> Iterator[Row]:
         run("coordd", "key", "issue", system.address(1, "native"), name, *where, *grants, *admin)
         return directory / name
 
+    def load(client: Client, workload: str) -> Figures:
+        unused = f"/web/{time.monotonic_ns()}-"
+        return client.load(workload, *PIPELINED, "-p", unused, "-t", bench.seconds)
+
     with (
         Coordfs(bench.scratch, tls=True).running() as many,
         Coordfs(bench.scratch, tls=True).running() as few,
@@ -290,8 +294,7 @@ def keys(bench: Bench) -> Iterator[Row]:
             many.client_keys = issue(many, f"host{host}", *grants)
         clients = {"coordfs": Client(many, "native"), "shared": Client(few, "native")}
         for workload in ("set", "get"):
-            timed = (workload, *PIPELINED, "-p", f"/web/{workload}", "-t", bench.seconds)
-            figures = bench.medians({name: partial(c.load, *timed) for name, c in clients.items()})
+            figures = bench.medians({key: partial(load, c, workload) for key, c in clients.items()})
             yield Row(f"Pipelined {workload}s", "/s", figures["ops_per_s"], ["shared"])
 
 
