@@ -1,6 +1,6 @@
 # The linters and `make test`. Other makefiles add to it:
 #   TEST_PROGRAMS += FILE    is built, plain and sanitized, before the suites run
-#   TEST_SCRIPTS += FILE     prints "ok" and "not ok" lines, and runs like a suite on both builds
+#   TEST_SCRIPTS += FILE     prints "ok" and "not ok" lines, and runs like a suite
 #   TEST_STEPS += TARGET     is made once, at low priority, and counts as one test
 
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
@@ -24,15 +24,24 @@ ASAN := SANITIZE=address,undefined
 ASAN_BUILD := build/address-undefined
 
 .PHONY: test test-programs test-suites test-large test-unprivileged test-threads test-plain test-sanitized test-steps \
-        suite-programs sanitized-programs lint lint-includes format
+        plain-tools suite-programs sanitized-programs lint lint-includes format
 
 $(UNIT_TESTS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBMOUNT) $(LIBSERVER) $(LIBCOORD)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) -lcmocka $(LDLIBS)
 
+# The tools are not under test, and are started thousands of times, so no build sanitizes them.
+ifeq ($(SANITIZE),)
 $(TEST_TOOLS): $(BUILD)/%: $(BUILD)/obj/%.o $(LIBCOORD)
 	@mkdir -p $(@D)
 	$(LINK) -o $@ $(filter %.o,$^) $(filter %.a,$^) $(LDLIBS)
+else
+$(TEST_TOOLS): $(BUILD)/%: plain-tools
+	@install -CD build/$* $@
+
+plain-tools:
+	+@$(SUBMAKE) SANITIZE= BUILD=build $(TEST_TOOLS:$(BUILD)/%=build/%)
+endif
 
 # For LD_PRELOAD.
 $(BUILD)/%.so: %.c
@@ -57,7 +66,7 @@ sanitized-programs:
 	+@$(SUBMAKE) $(ASAN) test-programs
 
 test-plain:
-	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(TEST_SCRIPTS) $(PLAIN_SUITES)
+	@BUILD=$(BUILD) tests/run --record $(RESULTS) $(PLAIN_SUITES)
 
 # The unit tests come first, since a few of them take long and none can use a second processor.
 test-sanitized: sanitized-programs
