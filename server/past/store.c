@@ -6,7 +6,8 @@
 
 enum { PAST_APPLICATION_ID = 0x43646869 /* "Cdhi" */ };
 
-/* The index has all that trimming asks about, so that a trim reads no versions that it keeps. */
+/* A run packs successive versions of one name in one directory. The index has all that trimming
+ * asks about, so that a trim reads no versions that it keeps. */
 static const struct database_layout layout = {
     .application_id = PAST_APPLICATION_ID,
     .pragmas = "PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL;"

@@ -60,7 +60,8 @@ static void update_client_bytes(struct tree *t, struct client *c)
     c->charged = bytes;
 }
 
-/* Lets open cuts save the record before it changes. Returns NULL for an unknown client. */
+/* Lets open cuts, which are snapshots taken in steps, save the record before it changes. Returns
+ * NULL for an unknown client. */
 static struct client *client_for_writing(struct tree *t, uint64_t id)
 {
     struct client *c = client_by_id(t, id);

@@ -30,7 +30,7 @@ static int report_below(int error, const char *path, char *below)
 /* Where an image is to go: its path, less the names that are missing on the way to it. */
 struct target {
     struct location *location;
-    char *path;  /* Below the anchor. */
+    char *path;  /* From the location's anchor, the top directory on the way. */
     char *shown; /* The same path in full, for messages. */
 };
 

@@ -297,7 +297,7 @@ static int look_to_fail(void *context)
 
     if (item->attempts >= queue->max_attempts)
         return or_done(set_aside(queue));
-    if (queue->retry_delay_ms == 0)
+    if (queue->retry_delay_ms == 0) /* The item is free again once the worker's ticket goes. */
         return 0;
     batch_add_same(&batch, COORD_OP_CHECK, item->name, item->id);
     batch_add_same(&batch, COORD_OP_CHECK, item->claim.text, item->claim_id);

@@ -1,9 +1,10 @@
 /* work_queue.h: a directory that serves as a queue. Items are its files, in the order of their
  * names. An item stays in the directory until its worker removes it, so a worker's death returns
- * it. These files sort before the items, so a take reads only the head of a long queue: .worker-N
- * A worker's ticket. .taken-INODE   "WORKER ATTEMPTS": the item is that worker's for as long as its
- * ticket exists. .delay-INODE   The item has failed, and rests until the cluster removes this timed
- * file. .failed/       Items that were set aside. */
+ * it. These files sort before the items, so a take reads only the head of a long queue:
+ * - .worker-N      A worker's ticket.
+ * - .taken-INODE   "WORKER ATTEMPTS": the item is that worker's for as long as its ticket exists.
+ * - .delay-INODE   The item has failed, and rests until the cluster removes this timed file.
+ * - .failed/       Items that were set aside. */
 #pragma once
 
 #include "fs/cli/wait/ticket.h"

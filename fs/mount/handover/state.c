@@ -229,6 +229,7 @@ static void index_echo(struct carrier *c, void *object)
         g_hash_table_insert(mount_of(c)->replays.echoes, &replay->echo_key, replay);
 }
 
+/* F(field, HOW) carries a field by CARRY_HOW of carrier.h. A FRESH field is not carried. */
 // clang-format off
 #define STAT(F) F(id, NUMBER) F(parent, NUMBER) F(czxid, NUMBER) F(mzxid, NUMBER) F(pzxid, NUMBER) \
     F(rewrite_zxid, NUMBER) F(owner, NUMBER) F(ttl_ms, NUMBER) F(birth_ns, NUMBER) \

@@ -211,6 +211,7 @@ int caretaker_main(void)
         return 1;
     c.daemon = pidfd_open(own_users_peer(CHILD_SOCKET_FD), 0);
     TEMP_FAILURE_RETRY(read(CHILD_SOCKET_FD, &byte, 1));
+    /* An upgrade briefly has two caretakers, and only the one that the ledger names may act. */
     if (c.ledger.head->caretaker != getpid())
         return 0;
 
