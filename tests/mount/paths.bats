@@ -316,6 +316,33 @@ with concurrent.futures.ThreadPoolExecutor(2) as pool:
 PYTHON
 }
 
+# The kernel then asks twice about the target, and the rival's rename can land between the two.
+@test "also if the target's name was in use a moment before" {
+    remount m2 fresh_reads
+    python3 - "$A" "$B" <<'PYTHON'
+import concurrent.futures, os, random, sys, time
+
+def claim(top: int, delay: float) -> bool:
+    time.sleep(delay)
+    try:
+        os.rename("todo", "taken", src_dir_fd=top, dst_dir_fd=top)
+    except FileNotFoundError:
+        return False
+    return True
+
+tops = [os.open(top, os.O_RDONLY) for top in sys.argv[1:]]
+os.mknod("taken", dir_fd=tops[0])
+with concurrent.futures.ThreadPoolExecutor(2) as pool:
+    for turn in range(200):
+        os.stat("taken", dir_fd=tops[1])
+        os.rename("taken", "todo", src_dir_fd=tops[0], dst_dir_fd=tops[0])
+        if turn % 2:
+            os.mknod("taken", dir_fd=tops[0])
+        claims = [pool.submit(claim, top, random.random() / 1000) for top in tops]
+        assert sum(claim.result() for claim in claims) == 1, turn
+PYTHON
+}
+
 @test "a rename inside a directory that the caller last saw under another name" {
     mkdir "$A/d"
     touch "$A/d/f"

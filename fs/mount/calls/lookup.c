@@ -79,6 +79,7 @@ static bool keep_names_apart(struct request *r, const struct file *file)
     if (!r->inspection->renames)
         return true;
     walk_note_lookup(walk, r->inode, r->call.name, NULL);
+    walk->last.found_before = 0;
     request_reply(r, -ESTALE);
     return false;
 }

@@ -310,7 +310,8 @@ CARRIER(trail, TRAIL)
 CARRIER(retry, RETRY)
 
 #define LAST_LOOKUP(F) F(dir, NUMBER) F(name_hash, NUMBER) F(found, NUMBER) \
-    F(is_dead_end, NUMBER) F(is_link, NUMBER)
+    F(is_dead_end, NUMBER) F(is_link, NUMBER) \
+    F(found_before, NUMBER)
 CARRIER_OF_TYPE(last_lookup, typeof(((struct walk *)0)->last), LAST_LOOKUP)
 
 #define WALK(F) F(route, PART, route) F(former, PART, route) F(retry, PART, retry) \

@@ -135,6 +135,8 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
         route_add_new_file(&walk->route, found->file->node, name);
     else if (found && found->file->role == ROLE_NODE)
         route_add(&walk->route, found->file->node);
+    if (!repeats)
+        walk->last.found_before = walk->last.found;
     walk->last.dir = dir->id;
     walk->last.name_hash = hash;
     walk->last.found = found ? found->id : 0;
@@ -160,7 +162,9 @@ bool walk_has_missed(const struct walk *walk, const struct inode *dir, const cha
 
 uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name)
 {
-    return walk && !was_last_for(walk, dir, name) ? walk->last.found : 0;
+    if (!walk)
+        return 0;
+    return was_last_for(walk, dir, name) ? walk->last.found_before : walk->last.found;
 }
 
 bool walk_ends_at(const struct walk *walk, const struct inode *inode)

@@ -33,6 +33,8 @@ struct walk {
         uint64_t dir, name_hash, found; /* Inode ids; `found` is 0 for a missing name. */
         bool is_dead_end;               /* No path goes on from there. */
         bool is_link;                   /* A symlink has been read since. */
+        /* What the name before this one led to, however often this one is looked up. */
+        uint64_t found_before;
     } last;
     unsigned starts; /* Lookups that did not continue a path. */
 
@@ -74,7 +76,7 @@ void walk_set_own(struct walk *walk, struct inode *owned);
 /* Whether the walk's last lookup was for that name, and found nothing. */
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name);
 
-/* The id of the inode that the walk's last lookup found, if that was for another name; else 0. */
+/* The id of the inode that its last lookup of another name found, or 0. */
 uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name);
 
 bool walk_ends_at(const struct walk *walk, const struct inode *inode);
