@@ -4,6 +4,7 @@
 #include <coord/wire.h>
 
 #include "lib/base.h"
+#include "server/daemon/poller.h"
 #include "server/native/native.h"
 
 #include <stdlib.h>
@@ -14,6 +15,7 @@ struct client {
     struct server *server;
     struct link *link;
     struct connection *connection;
+    struct cadence cadence;
     LIST_ENTRY(client) in_server;
 };
 
@@ -57,6 +59,7 @@ static size_t on_received(void *client, struct link *link, struct bytes input)
     struct client *c = client;
 
     server_core(c->server);
+    poller_note_input(&c->cadence);
     connection_receive(c->connection, input);
     link_pause(link, !connection_wants_input(c->connection));
     return input.len;
@@ -80,8 +83,10 @@ static void serve(struct client *c)
 {
     struct bytes output = connection_output(c->connection);
 
-    if (output.len > 0 && link_send_now(c->link, output))
+    if (output.len > 0 && link_send_now(c->link, output)) {
         connection_sent(c->connection);
+        poller_note_output(&c->cadence, output.len, metrics_now_ns());
+    }
     if (connection_is_finished(c->connection)) {
         link_close(c->link);
         client_free(c);
