@@ -32,7 +32,6 @@ struct daemon {
     const struct fuse_in_header *call; /* The call that libfuse is handling. */
     GHashTable *lock_waits;            /* Calls without a reply, by their `unique`. */
     bool is_greeting;                  /* The next reply is the one to INIT. */
-    uint64_t replies;
 
     /* Owned by daemon.c. */
     int timer_fd;

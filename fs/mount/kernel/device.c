@@ -160,16 +160,14 @@ static void linger(int fd)
         sched_yield();
 }
 
-/* Returns whether the caller has its answer, and may well call again at once. */
+/* Returns whether the caller may well call again at once. */
 static bool answer(struct daemon *d, const struct fuse_buf *call)
 {
     uint32_t opcode = ((const struct fuse_in_header *)call->mem)->opcode;
 
     daemon_lock(d);
-    uint64_t replies = d->replies;
     process(d, call);
-    bool goes_on =
-        d->replies != replies && opcode != FUSE_RELEASE && !mount_is_publishing(d->mount);
+    bool goes_on = opcode != FUSE_RELEASE && !mount_is_publishing(d->mount);
     daemon_unlock(d);
     return goes_on;
 }

@@ -66,7 +66,6 @@ void kernel_reply(struct host *host, void *token, const struct reply *reply)
                                   .keep_cache = reply->open.keeps_pages,
                                   .noflush = !reply->open.sends_flushes};
 
-    daemon_of(host)->replies++;
     switch (reply->kind) {
     case REPLY_STATUS:
         fuse_reply_err(token, -reply->error);
