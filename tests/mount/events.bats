@@ -144,6 +144,18 @@ look_after_each() {
     done
 }
 
+@test "whoever looks too early at a new, empty file hears when it is published" {
+    record_events --event modify "$A"
+    for name in alone rivalled; do
+        start_calls open "$A/$name" rdonly,creat pause close
+        assert_fails_with 'No such file' cat "$A/$name"
+        [[ $name == alone ]] || flock "$B/$name" true
+        finish_calls $!
+        eventually grep -qx "MODIFY $name" events
+        assert_holds "$A/$name" ''
+    done
+}
+
 # bats test_tags=root
 @test "a watch survives the kernel dropping its caches" {
     mkdir -p "$A/d/e"

@@ -292,10 +292,13 @@ for turn, (first, second) in enumerate(list(itertools.permutations(hosts, 2)) * 
 PYTHON
 }
 
-# With fresh_reads each lookup waits for a server, so the rival's rename often lands between two.
-@test "of two hosts that make the same rename at once, only one succeeds" {
+# race_renames fresh|reused|occupied: two hosts rename one file, directory or symlink at once, many
+# times. The target's name is new, or was in use a moment before, or still is; for the last two the
+# kernel asks about it twice. With fresh_reads each lookup waits for a server, so the rival's rename
+# often lands between two.
+race_renames() {
     remount m2 fresh_reads
-    python3 - "$A" "$B" <<'PYTHON'
+    python3 - "$1" "$A" "$B" <<'PYTHON'
 import concurrent.futures, os, random, sys, time
 
 def claim(top: int, turn: int, delay: float) -> bool:
@@ -306,41 +309,33 @@ def claim(top: int, turn: int, delay: float) -> bool:
         return False
     return True
 
-tops = [os.open(top, os.O_RDONLY) for top in sys.argv[1:]]
+target = sys.argv[1]
+here, there = (os.open(top, os.O_RDONLY) for top in sys.argv[2:])
 makers = [os.mkdir, os.mknod, lambda name, dir_fd: os.symlink("x", name, dir_fd=dir_fd)]
 with concurrent.futures.ThreadPoolExecutor(2) as pool:
     for turn in range(120):
-        makers[turn % 3](f"todo{turn}", dir_fd=tops[0])
-        claims = [pool.submit(claim, top, turn, random.random() / 1000) for top in tops]
+        make = makers[turn % 3]
+        make(f"todo{turn}", dir_fd=here)
+        if target != "fresh":
+            make(f"taken{turn}", dir_fd=here)
+            os.lstat(f"taken{turn}", dir_fd=there)
+        if target == "reused":
+            os.rename(f"taken{turn}", f"old{turn}", src_dir_fd=here, dst_dir_fd=here)
+        claims = [pool.submit(claim, top, turn, random.random() / 1000) for top in (here, there)]
         assert sum(claim.result() for claim in claims) == 1, turn
 PYTHON
 }
 
-# The kernel then asks twice about the target, and the rival's rename can land between the two.
+@test "of two hosts that make the same rename at once, only one succeeds" {
+    race_renames fresh
+}
+
 @test "also if the target's name was in use a moment before" {
-    remount m2 fresh_reads
-    python3 - "$A" "$B" <<'PYTHON'
-import concurrent.futures, os, random, sys, time
+    race_renames reused
+}
 
-def claim(top: int, delay: float) -> bool:
-    time.sleep(delay)
-    try:
-        os.rename("todo", "taken", src_dir_fd=top, dst_dir_fd=top)
-    except FileNotFoundError:
-        return False
-    return True
-
-tops = [os.open(top, os.O_RDONLY) for top in sys.argv[1:]]
-os.mknod("taken", dir_fd=tops[0])
-with concurrent.futures.ThreadPoolExecutor(2) as pool:
-    for turn in range(200):
-        os.stat("taken", dir_fd=tops[1])
-        os.rename("taken", "todo", src_dir_fd=tops[0], dst_dir_fd=tops[0])
-        if turn % 2:
-            os.mknod("taken", dir_fd=tops[0])
-        claims = [pool.submit(claim, top, random.random() / 1000) for top in tops]
-        assert sum(claim.result() for claim in claims) == 1, turn
-PYTHON
+@test "also if the target exists" {
+    race_renames occupied
 }
 
 @test "a rename inside a directory that the caller last saw under another name" {

@@ -73,13 +73,15 @@ static bool keep_names_apart(struct request *r, const struct file *file)
         return true;
     }
     /* A directory has only one inode, so the kernel must look for the old name again. If the
-     * directory is only on the way, the kernel repeats this lookup, which then succeeds. */
+     * directory is only on the way, the kernel repeats this lookup, which then succeeds. An error
+     * for a name that the kernel had only makes it ask again, so then it takes two. */
     if (!request_inspect(r))
         return false;
     if (!r->inspection->renames)
         return true;
-    walk_note_lookup(walk, r->inode, r->call.name, NULL);
-    walk->last.found_before = 0;
+    walk_note_refusal(walk, r->inode, r->call.name,
+                      walk_has_missed(walk, r->inode, r->call.name) ||
+                          !replay_will_vacate(&m->replays, r->file, r->call.name));
     request_reply(r, -ESTALE);
     return false;
 }

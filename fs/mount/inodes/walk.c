@@ -144,6 +144,13 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     walk->last.is_link = false;
 }
 
+void walk_note_refusal(struct walk *walk, const struct inode *dir, const char *name, bool is_last)
+{
+    walk_note_lookup(walk, dir, name, NULL);
+    if (walk && is_last)
+        walk->last.found_before = 0;
+}
+
 void walk_note_link(struct walk *walk)
 {
     if (walk)

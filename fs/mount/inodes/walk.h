@@ -68,6 +68,8 @@ void walk_free(struct walk *walk);
 /* `found` is NULL if the name is missing. */
 void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *name,
                       const struct inode *found);
+/* The lookup has failed because of walk_found_elsewhere(), which after the last refusal is 0. */
+void walk_note_refusal(struct walk *walk, const struct inode *dir, const char *name, bool is_last);
 void walk_note_link(struct walk *walk);
 
 /* Sets walk->own. Takes over the caller's reference to the inode, which may be NULL. */

@@ -180,13 +180,17 @@ static void add_data_change(struct replay_queue *q, struct cluster *c, const str
     file_unref(data);
 }
 
-/* The kernel has raised CREATE already if this host has a new file of that name. */
-static bool was_announced(const struct change *change)
+/* The kernel has raised CREATE already if this host has a new file of that name. Whoever has looked
+ * since could not read it, and needs another event even if it is empty. */
+static void add_arrival(struct replay_queue *q, struct file *file, struct place at)
 {
-    const struct file *dir = file_find(change->to.dir, ROLE_NODE, 0);
+    const struct file *dir = file_find(at.dir, ROLE_NODE, 0);
+    const struct file *announced = dir && dir->unborn ? g_tree_lookup(dir->unborn, at.name) : NULL;
 
-    return change->node->stat.kind == COORD_FILE && dir && dir->unborn &&
-           g_tree_lookup(dir->unborn, change->to.name);
+    if (!announced || file->node->stat.kind != COORD_FILE)
+        add_creation(q, file, at);
+    else if (file->node->stat.size > 0 || announced->was_glimpsed)
+        add_write(q, file, at);
 }
 
 void replay_change(struct replay_queue *q, struct cluster *c, const struct change *change)
@@ -202,10 +206,9 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
     }
 
     struct file *file = file_ref_for(c, node, ROLE_NODE, 0);
-    if (change->kind == CHANGE_CREATED && !was_announced(change)) {
-        add_creation(q, file, change->to);
-    } else if (change->kind == CHANGE_WRITTEN ||
-               (change->kind == CHANGE_CREATED && node->stat.size > 0)) {
+    if (change->kind == CHANGE_CREATED) {
+        add_arrival(q, file, change->to);
+    } else if (change->kind == CHANGE_WRITTEN) {
         add_write(q, file, change->to);
     } else if (change->kind == CHANGE_ATTRIBUTED) {
         add_coalesced(q, file, REPLAY_ATTRIB, change->to);
@@ -222,6 +225,14 @@ void replay_vanished(struct replay_queue *q, struct file *dir, const char *name,
         return;
     add(q, file, REPLAY_REMOVE, (struct place){dir->node, name}, (struct place){0});
     add_echoes(q, file, REPLAY_REMOVE);
+}
+
+bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name)
+{
+    for (const struct site *site = replays_find_site(q, dir, name); site; site = site->next)
+        if (site->replay->victim && site->replay->victim->inodes.length > 0)
+            return true;
+    return false;
 }
 
 /* A removal or a write still means something to those who watch the file itself. Echoes see to the

@@ -13,6 +13,9 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
 /* Raises DELETE for a new file that does not exist after all, though watchers heard CREATE. */
 void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file);
 
+/* Whether the kernel may still have that name for a file whose removal has yet to be replayed. */
+bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name);
+
 /* Call these before replying to a local call, whose events the kernel raises itself. */
 
 /* The kernel is about to report that the name leads to `told`, or to nothing if that is NULL. */
