@@ -68,11 +68,6 @@ compare_with_local() {
     done
     wait_for "${BACKGROUND_PIDS[@]: -3}"
     settle
-    # A path can give ESTALE while a directory's rename is replayed, so let the replays end.
-    mkdir "$A/end-A" "$B/end-B"
-    eventually grep -q end-B A.followed
-    for mount in B C; do eventually grep -q end-A $mount.followed; done
-    settle
     tree-state "$A" >expected
     for mount in A B C; do
         tree-state "${!mount}" | diff expected -

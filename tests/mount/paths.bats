@@ -338,6 +338,37 @@ PYTHON
     race_renames occupied
 }
 
+# The kernel fails many calls that meet the replay of such a move, unless they give way.
+# The manual allows ESTALE where the replay is 0.1 s late, so this test allows a few.
+@test "reads and changes go through a directory that has just moved to another parent" {
+    mkdir -p "$A"/{staging,old,current}
+    touch "$A/current/f"
+    python3 - "$A" "$B" <<'PYTHON'
+import errno, os, sys
+
+here, there = sys.argv[1:]
+top = os.open(there, os.O_RDONLY)
+os.chdir(there)
+uses = [lambda: open("current/f").close(), lambda: open("current/f", "w").close(),
+        lambda: os.chmod("current/f", 0o600), lambda: os.rename("current/f", "staging/f")]
+stale = 0
+for turn in range(160):
+    os.mkdir(f"{here}/staging/next")
+    os.mknod(f"{here}/staging/next/f")
+    os.fsync(top)
+    os.stat("staging/next/f")
+    os.rename(f"{here}/current", f"{here}/old/{turn}")
+    os.rename(f"{here}/staging/next", f"{here}/current")
+    os.fsync(top)
+    try:
+        uses[turn % 4]()
+    except OSError as error:
+        assert error.errno == errno.ESTALE, error
+        stale += 1
+assert stale <= 3, stale
+PYTHON
+}
+
 @test "a rename inside a directory that the caller last saw under another name" {
     mkdir "$A/d"
     touch "$A/d/f"

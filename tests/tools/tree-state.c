@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 enum { NAME_EVENTS = IN_CREATE | IN_DELETE | IN_MOVE, NODE_EVENTS = IN_MODIFY | IN_ATTRIB };
+enum { PATIENCE_US = 20 * G_USEC_PER_SEC };
 
 static GHashTable *nodes;   /* From path to description. */
 static GHashTable *watches; /* From watch descriptor to the path where it was last seen. */
@@ -55,11 +56,25 @@ static char *describe_content(int fd, const char *handle, mode_t mode)
     return g_strdup(S_ISLNK(mode) && readlinkat(fd, "", target, PATH_MAX - 1) > 0 ? target : "-");
 }
 
-/* The path may be out of date, so it must not be followed through what is now a symlink. */
-static void look_at(const char *path, bool deeply)
+/* The path may be out of date, so it must not be followed through what is now a symlink. On a busy
+ * host a path through a directory that is being moved can give ESTALE, as the manual says. */
+static int open_path(const char *path)
 {
     struct open_how how = {.flags = O_PATH | O_NOFOLLOW, .resolve = RESOLVE_NO_SYMLINKS};
-    int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+
+    for (int64_t give_up_us = g_get_monotonic_time() + PATIENCE_US;;) {
+        int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
+
+        if (fd >= 0 || errno != ESTALE)
+            return fd;
+        if (g_get_monotonic_time() > give_up_us)
+            err(1, "%s", path);
+    }
+}
+
+static void look_at(const char *path, bool deeply)
+{
+    int fd = open_path(path);
     g_autofree char *handle = g_strdup_printf("/proc/self/fd/%d", fd), *content = NULL;
     struct stat st;
 

@@ -4,6 +4,30 @@
 #include "fs/mount/calls/steps.h"
 #include "fs/mount/inodes/read_ahead.h"
 
+enum { GIVE_WAY_MS_MAX = 100 };
+
+/* A lookup that finds a directory under a new parent has the kernel move its entry there. While the
+ * helper is in a rename that fails, with ESTALE, and a system call tries only twice. So before its
+ * last try a thread lets the helper finish. It may hold a lock that the helper needs, so the wait
+ * has a limit. */
+bool give_way(struct request *r)
+{
+    struct mount *m = r->mount;
+    struct walk *walk = walk_find(&m->walks, r->call.caller.thread);
+    int64_t until_ms = r->began_ms + GIVE_WAY_MS_MAX;
+
+    if (!walk || !walk->gives_way)
+        return true;
+    if (walk_ends_at(walk, r->inode) || !replay_will_move_directory(&m->replays) ||
+        cluster_now_ms(&m->cluster) >= until_ms) {
+        walk->gives_way = false;
+        return true;
+    }
+    waiter_wait(&r->waiter, &m->player.done);
+    waiter_wait_until(&r->waiter, until_ms);
+    return false;
+}
+
 struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode)
 {
     inode_note_found(inode, r->call.caller.thread);
@@ -16,9 +40,11 @@ void reply_found(struct request *r, struct inode *owned)
 {
     struct reply reply =
         owned ? entry_reply(r, REPLY_ENTRY, owned) : (struct reply){.error = -ENOENT};
+    struct walk *walk = walk_of(&r->mount->walks, r->call.caller.thread);
 
-    walk_note_lookup(walk_of(&r->mount->walks, r->call.caller.thread), r->inode, r->call.name,
-                     owned);
+    walk_note_lookup(walk, r->inode, r->call.name, owned);
+    if (walk && owned && S_ISDIR(file_mode(owned->file)) && owned->file->replays.length > 0)
+        walk->gives_way = true;
     inode_unref(owned);
     request_send(r, &reply);
 }
@@ -147,7 +173,7 @@ void call_lookup(struct request *r)
 
     if (strcmp(name, COORD_NAME_STATUS) == 0 && dir->role == ROLE_NODE)
         find_special(r, ROLE_STATUS, 0);
-    else if (!request_may_read(r))
+    else if (!give_way(r) || !request_may_read(r))
         return;
     else if (strlen(name) > COORD_NAME_BYTES_MAX)
         request_reply(r, -ENAMETOOLONG);

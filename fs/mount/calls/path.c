@@ -82,6 +82,7 @@ void path_retry(struct request *r)
             .needs_bytes = opens(r) && open_needs_bytes((int)r->call.flags),
             .only_reads = r->call.kind == CALL_OPEN && !open_writes((int)r->call.flags),
         };
+        next->gives_way = true;
         if (r->walk)
             trail_judge(&next->trail, &r->walk->basis, cache_of(r));
     }

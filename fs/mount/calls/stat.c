@@ -10,6 +10,9 @@ bool attributes_are_cacheable(const struct request *r, const struct inode *inode
 {
     const struct file *file = inode->file;
 
+    /* Each walk through a directory must then ask about it, so that it can give_way(). */
+    if (S_ISDIR(file_mode(file)) && replay_will_move_directory(&r->mount->replays))
+        return false;
     return !file->node->removed &&
            (!file_has_versions(file) ||
             (!r->mount->options.fresh_reads && !inode->is_uncached && !inode->draft &&
@@ -98,6 +101,8 @@ static bool would_mislead(const struct handle *handle)
 
 void call_getattr(struct request *r)
 {
+    if (!give_way(r))
+        return;
     /* The way to @status must stay open while the mount is disconnected. */
     if (r->file->role != ROLE_STATUS && !S_ISDIR(file_mode(r->file)) && !r->inode->draft &&
         !request_may_read(r))

@@ -11,6 +11,8 @@ void call_readlink(struct request *r);
 /* Replies to a lookup. Takes over the caller's reference to the inode, which is NULL if the name is
  * missing. */
 void reply_found(struct request *r, struct inode *owned);
+/* True once a lookup or a getattr need not wait for the replay of a rename. */
+bool give_way(struct request *r);
 /* For a reply that gives the kernel one more reference to the inode. */
 struct reply entry_reply(const struct request *r, enum reply_kind kind, struct inode *inode);
 

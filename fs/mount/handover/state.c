@@ -316,7 +316,8 @@ CARRIER_OF_TYPE(last_lookup, typeof(((struct walk *)0)->last), LAST_LOOKUP)
 
 #define WALK(F) F(route, PART, route) F(former, PART, route) F(retry, PART, retry) \
     F(own, POINTER, inode) F(trail, PART, trail) F(basis, PART, route) F(has_basis, NUMBER) \
-    F(last, PART, last_lookup) F(starts, NUMBER) F(thread, NUMBER) F(link, FRESH)
+    F(last, PART, last_lookup) F(starts, NUMBER) F(gives_way, FRESH) F(thread, NUMBER) \
+    F(link, FRESH)
 CARRIER(walk, WALK)
 
 #define WALKS(F) F(by_thread, REPAIR, index_walks) F(by_age, QUEUE, walk, link)

@@ -37,6 +37,7 @@ struct walk {
         uint64_t found_before;
     } last;
     unsigned starts; /* Lookups that did not continue a path. */
+    bool gives_way;  /* The next path may be the system call's last try. See give_way(). */
 
     pid_t thread;
     GList link;

@@ -6,6 +6,8 @@
  * by the nodes that watchers were told of and those that exist. */
 enum { FAR_BEHIND_REPLAYS = 16384 };
 
+enum { IMMINENT_REPLAYS = 64 };
+
 static void set_place(struct replay_queue *q, struct site *site, struct place place)
 {
     struct cluster *c = site->replay->file->cluster;
@@ -225,6 +227,20 @@ void replay_vanished(struct replay_queue *q, struct file *dir, const char *name,
         return;
     add(q, file, REPLAY_REMOVE, (struct place){dir->node, name}, (struct place){0});
     add_echoes(q, file, REPLAY_REMOVE);
+}
+
+bool replay_will_move_directory(const struct replay_queue *q)
+{
+    const GList *link = q->all.head;
+
+    for (unsigned i = 0; link && i < IMMINENT_REPLAYS; i++, link = link->next) {
+        const struct replay *replay = link->data;
+
+        if (replay->kind == REPLAY_MOVE && replay->from.dir != replay->to.dir &&
+            is_directory(replay->file))
+            return true;
+    }
+    return false;
 }
 
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name)

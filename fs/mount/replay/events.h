@@ -2,7 +2,7 @@
  * FUSE cannot raise them. So a helper process repeats each change as a system call on the mount,
  * and we, knowing its pid, answer as the tree was before the change and commit nothing.
  *   R1  Replays run one at a time, in commit order, after the cache shows their change.
- *   R2  Nothing waits for a replay: the helper needs directory locks that callers may hold.
+ *   R2  No call depends on a replay: the helper needs directory locks that callers may hold.
  *   R3  No replay contradicts what the kernel has reported since about a local change. */
 #pragma once
 
@@ -13,6 +13,8 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
 /* Raises DELETE for a new file that does not exist after all, though watchers heard CREATE. */
 void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file);
 
+/* Whether one of the next few replays moves a directory to another parent. */
+bool replay_will_move_directory(const struct replay_queue *q);
 /* Whether the kernel may still have that name for a file whose removal has yet to be replayed. */
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name);
 

@@ -224,6 +224,7 @@ void player_finish(struct player *p, int error)
         simplify(p->queue, failed);
     end_script(p);
     p->is_busy = false;
+    waitlist_wake(&p->done);
 }
 
 struct inode *player_find(const struct player *p, const struct inode *dir, const char *name)

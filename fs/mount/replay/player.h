@@ -10,6 +10,7 @@ struct player {
     struct inode *root;
     bool is_paused;       /* The player is paused, and gives no more orders. */
     bool is_busy;         /* The helper has an order. */
+    struct waitlist done; /* Woken when it has answered one. */
     GArray *script;       /* What the helper's lookups find. */
     struct inode *actor;  /* A reference to the inode on which the helper raises the events. */
     struct inode *victim; /* A reference to the inode that a rename replaces, or NULL. */
