@@ -76,14 +76,12 @@ guard_has_identified_all() {
     guard_has_identified $((${#JOBS[@]} - 1 + 2 + (EUID == 0)))
 }
 
-# In execve a process has dropped its old program, and has none when it closes its descriptors.
-# Its `stat` and `wchan`, and so pgrep, block for as long as that lasts. Its `status` does not.
+# The second child only calls execve, so if it sleeps, it is closing its descriptors there. On most
+# kernels its `stat` and `wchan`, and so pgrep, block for as long as that lasts. Its `status` does not.
 has_child_in_execve() {
-    local child
-    for child in $(<"/proc/$1/task/$1/children"); do
-        ! grep -qsE '^VmExe:\s+0 kB' "/proc/$child/status" || return 0
-    done
-    false
+    local children
+    read -ra children <<<"$(<"/proc/$1/task/$1/children")"
+    grep -qs '^State:.S' "/proc/${children[1]:-none}/status"
 }
 
 guard_wakeups() {
