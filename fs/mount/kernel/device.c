@@ -163,11 +163,9 @@ static void linger(int fd)
 /* Returns whether the caller may well call again at once. */
 static bool answer(struct daemon *d, const struct fuse_buf *call)
 {
-    uint32_t opcode = ((const struct fuse_in_header *)call->mem)->opcode;
-
     daemon_lock(d);
     process(d, call);
-    bool goes_on = opcode != FUSE_RELEASE && !mount_is_publishing(d->mount);
+    bool goes_on = !mount_is_publishing(d->mount);
     daemon_unlock(d);
     return goes_on;
 }
