@@ -43,7 +43,7 @@ bool publish(struct request *r, struct draft *draft, enum audience audience)
 bool await_late_drafts(struct request *r, const struct file *file)
 {
     /* Watchers have heard of the commit that created it, and its result is on the way. */
-    bool is_arriving = file && file->birth && file->node->parent;
+    bool is_arriving = r->call.kind == CALL_OPEN && file->birth && file->node->parent;
 
     for (const GList *link = r->mount->drafts.publishing.head; link; link = link->next) {
         struct draft *draft = link->data;

@@ -6,10 +6,10 @@
 
 enum { GIVE_WAY_MS_MAX = 100 };
 
-/* A lookup that finds a directory under a new parent has the kernel move its entry there. While the
- * helper is in a rename that fails, with ESTALE, and a system call tries only twice. So before its
- * last try a thread lets the helper finish. It may hold a lock that the helper needs, so the wait
- * has a limit. */
+/* A lookup that finds a directory under a new parent has the kernel move its entry there. That
+ * fails with ESTALE while the helper is in a rename, and a system call tries only twice. So before
+ * its last try a thread lets the helper finish. It may hold a lock that the helper needs, so the
+ * wait has a limit. */
 bool give_way(struct request *r)
 {
     struct mount *m = r->mount;
@@ -18,8 +18,11 @@ bool give_way(struct request *r)
 
     if (!walk || !walk->gives_way)
         return true;
+    /* A second lookup in one directory is most likely made under that directory's lock. */
+    if (r->call.kind == CALL_LOOKUP && walk->last.dir == r->inode->id)
+        return true;
     if (walk_ends_at(walk, r->inode) || !replay_will_move_directory(&m->replays) ||
-        cluster_now_ms(&m->cluster) >= until_ms) {
+        cluster_now_ms(&m->cluster) >= until_ms || m->cluster.is_stopped) {
         walk->gives_way = false;
         return true;
     }

@@ -85,8 +85,8 @@ void call_release(struct request *r);
 void call_fsync(struct request *r);
 /* True once all that the draft had when this request first asked has been committed. */
 bool publish(struct request *r, struct draft *draft, enum audience audience);
-/* Waits while the file, or any if that is NULL, is being published for a writer that has gone; or
- * while a new file that has been committed waits for its result. */
+/* Waits while the file, or any if that is NULL, is being published for a writer that has gone. An
+ * open also waits while a new file that has been committed awaits its result. */
 bool await_late_drafts(struct request *r, const struct file *file);
 /* A dirty draft of the file that the caller's process has opened, or NULL. */
 struct draft *own_draft(const struct request *r, const struct file *file);

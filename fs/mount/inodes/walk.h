@@ -69,7 +69,7 @@ void walk_free(struct walk *walk);
 /* `found` is NULL if the name is missing. */
 void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *name,
                       const struct inode *found);
-/* The lookup has failed because of walk_found_elsewhere(), which after the last refusal is 0. */
+/* Notes a lookup that was refused. After the last refusal, walk_found_elsewhere() returns 0. */
 void walk_note_refusal(struct walk *walk, const struct inode *dir, const char *name, bool is_last);
 void walk_note_link(struct walk *walk);
 

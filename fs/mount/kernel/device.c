@@ -150,7 +150,7 @@ void device_notify_apart(struct daemon *d, void (*notify)(struct daemon *d, void
 }
 
 /* One system call is several requests in a row, and waking from sleep for each costs more than
- * answering it. So after an answer we stay awake for a moment, giving way to anybody else. */
+ * answering it. So after each request we stay awake for a moment, giving way to anybody else. */
 static void linger(int fd)
 {
     struct pollfd call = {fd, POLLIN, 0};

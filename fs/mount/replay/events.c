@@ -245,9 +245,13 @@ bool replay_will_move_directory(const struct replay_queue *q)
 
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name)
 {
-    for (const struct site *site = replays_find_site(q, dir, name); site; site = site->next)
-        if (site->replay->victim && site->replay->victim->inodes.length > 0)
+    for (const struct site *site = replays_find_site(q, dir, name); site; site = site->next) {
+        const struct replay *replay = site->replay;
+        const struct file *leaver = site == &replay->from ? replay->file : replay->victim;
+
+        if (is_relocation(replay) && leaver && leaver->inodes.length > 0)
             return true;
+    }
     return false;
 }
 

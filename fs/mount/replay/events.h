@@ -15,7 +15,8 @@ void replay_vanished(struct replay_queue *q, struct file *dir, const char *name,
 
 /* Whether one of the next few replays moves a directory to another parent. */
 bool replay_will_move_directory(const struct replay_queue *q);
-/* Whether the kernel may still have that name for a file whose removal has yet to be replayed. */
+/* Whether the kernel may still have that name for a file whose move or removal has yet to be
+ * replayed. */
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name);
 
 /* Call these before replying to a local call, whose events the kernel raises itself. */
