@@ -112,6 +112,7 @@ def history(bench: Bench) -> Iterator[Row]:
                 path.write_text("w" * 100)
             times = {"`coord publish`, all changed": milliseconds("coord", "publish", source, tree)}
             times["`coord publish`, none changed"] = milliseconds("coord", "publish", source, tree)
+        (here / "marker").touch()
         run("sync", there.parent)
         works: dict[str, tuple[Word, ...]] = {
             "`cat` of one file in `@at`": ("cat", seen / "@at" / first / "0/0"),
@@ -122,6 +123,8 @@ def history(bench: Bench) -> Iterator[Row]:
             "`coord revert`": ("coord", "revert", seen, "--to", first),
         }
         times |= {work: milliseconds(*command) for work, command in works.items()}
+        behind = bench.files("inotify", here / "marker", there / "marker")["max_us"]
+        times["An event behind those of that revert"] = behind / 1e3
         times |= time_watch(seen, tree)
         shutil.rmtree(out)
         for work, figure in times.items():
