@@ -155,6 +155,17 @@ bool annals_held(const struct annals *a, uint64_t since, uint64_t node, const st
     return false;
 }
 
+bool annals_had_size(const struct annals *a, uint64_t since, uint64_t node, size_t size)
+{
+    for (unsigned i = a->contents->len; i-- > 0;) {
+        const struct content *content = &g_array_index(a->contents, struct content, i);
+
+        if (content->node == node && content->until > since && content->cells.count == size)
+            return true;
+    }
+    return false;
+}
+
 const struct cells *annals_content(const struct annals *a, uint64_t node)
 {
     static const struct cells EMPTY;

@@ -41,5 +41,6 @@ uint64_t annals_birth(const struct annals *a, uint64_t node);
 
 /* Whether the file had exactly this content. */
 bool annals_held(const struct annals *a, uint64_t since, uint64_t node, const struct cells *cells);
+bool annals_had_size(const struct annals *a, uint64_t since, uint64_t node, size_t size);
 /* A file's last content, which is empty if it never had one. Valid until the next change. */
 const struct cells *annals_content(const struct annals *a, uint64_t node);

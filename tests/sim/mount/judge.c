@@ -416,6 +416,16 @@ void judge_read(struct process *p, const struct open_file *file, const struct ce
     judge.sim->tallies[TALLY_OUTDATED_READS] += !annals_held(&judge.annals, now(), node, cells);
 }
 
+void judge_stat(struct process *p, uint64_t since, uint64_t node, size_t size)
+{
+    bool is_unpublished = size == 0 && annals_birth(&judge.annals, node) > since;
+
+    CHECK(judge.sim,
+          is_unpublished || annals_had_size(&judge.annals,
+                                            p->client->options.fresh_reads ? since : 0, node, size),
+          "%d was shown a size of %zu, which node %" PRIu64 " did not have", p->pid, size, node);
+}
+
 static bool conflicts(const struct holding *a, const struct holding *b)
 {
     return a != b && a->is_held && a->node == b->node && a->is_flock == b->is_flock &&

@@ -82,6 +82,7 @@ void judge_end_of_mount(struct client *c);
 /* `size` is what fstat(2) said at some time of the reading. */
 void judge_read(struct process *p, const struct open_file *file, const struct cells *cells,
                 size_t size);
+void judge_stat(struct process *p, uint64_t since, uint64_t node, size_t size);
 void judge_grant(struct process *p, struct open_file *file, bool is_flock, struct range range);
 void judge_unlocking(struct process *p, struct open_file *file);
 /* Fails unless the error is 0, is one that any call may give, or is in the list, which ends in 0.

@@ -376,8 +376,14 @@ static int attempt_stat(struct path_call *s, uint64_t since)
 {
     int error = find_existing(s, !s->p->is_helper);
 
-    (void)since;
-    return error != 0 ? error : check_access(s->p, s->trails[0].found);
+    if (error != 0)
+        return error;
+    struct vnode *found = s->trails[0].found;
+    ssize_t size = vnode_refresh(s->p, found, 0);
+
+    if (size >= 0 && found->type == S_IFREG && !s->p->is_helper)
+        judge_stat(s->p, since, found->number, (size_t)size);
+    return (int)MIN(size, 0);
 }
 
 int sys_stat(struct process *p, struct path path)

@@ -200,11 +200,14 @@ static bool read_slowly(struct process *p, int fd, struct cells *cells)
 static void read_file(struct process *p)
 {
     struct cells cells;
-    int fd =
-        open_path(p, one_in(p, 6) ? in_any_directory(p, FLOCKED) : any_file(p), O_RDONLY, NULL);
+    struct path path = one_in(p, 6) ? in_any_directory(p, FLOCKED) : any_file(p);
+    int fd = open_path(p, path, O_RDONLY, NULL);
 
-    if (fd >= 0 && read_slowly(p, fd, &cells))
-        close_perhaps(p, fd);
+    if (fd < 0 || !read_slowly(p, fd, &cells))
+        return;
+    /* As `tail -F` does. The path must show the present version, though an older one is open. */
+    judge_error(p, "stat", sys_stat(p, path), ALLOW_ON_PATH(ELOOP));
+    close_perhaps(p, fd);
 }
 
 static void edit(struct process *p)
