@@ -15,9 +15,6 @@
 #include <sys/wait.h>
 #include <systemd/sd-daemon.h>
 
-/* How long a mount with -o keep waits for a server, so that a healthy start is current. */
-enum { COPY_WAIT_MS = 500 };
-
 static const struct {
     const char *name;
     int (*run)(void);
@@ -110,18 +107,6 @@ static void await_cluster(struct daemon *d)
     daemon_unlock(d);
 }
 
-/* The kept copy may trail what watchers have heard, so a resumed mount tries a server first. */
-static void fall_back_on_copy(struct daemon *d)
-{
-    if (!d->options->logic.keep)
-        return;
-    loop_await(d, has_answer, clock_now_ms() + COPY_WAIT_MS);
-    daemon_lock(d);
-    if (!has_answer(d))
-        copy_file_restore(d);
-    daemon_unlock(d);
-}
-
 static void start_mount(struct daemon *d, int argc, char **argv)
 {
     options_parse(&options, argc, argv);
@@ -138,15 +123,12 @@ static void start_mount(struct daemon *d, int argc, char **argv)
     daemon_init(d, &options, NULL, NULL);
     copy_file_open(d);
     bool has_resumed = is_orphan && attach_to_orphan(d, target);
-    if (!has_resumed)
-        copy_file_restore(d);
+    copy_file_restore(d);
     daemon_unlock(d);
     if (chdir("/") != 0)
         err(1, "/");
-    if (has_resumed) {
-        fall_back_on_copy(d);
+    if (has_resumed)
         return;
-    }
     if (is_orphan)
         target = attach_prepare(options.mountpoint, NULL);
     await_cluster(d);

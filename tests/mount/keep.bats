@@ -527,6 +527,19 @@ bytes_written() {
     eventually lists "$B/config" app
 }
 
+@test "a mount that resumes after a crash, and is cut off while it catches up, goes back to its copy" {
+    large big
+    cp big "$A/config"
+    issue resumer --ro "$TOP"
+    keep "$TOP/config" "session_timeout=10,keys=$PWD/resumer"
+    cluster kill m2
+    # The session opens, and the large value never arrives.
+    nft "table ip outage { chain c { type filter hook output priority 0; tcp sport ${SERVERS##*:} quota over 100 kbytes reject with tcp reset; }; }"
+    cluster start m2 -o "$OPTIONS"
+    eventually cmp big "$B/config/big"
+    assert_holds "$B/config/app/conf" port=80
+}
+
 @test "the copy is private, and bad options are refused" {
     keep "$TOP/config"
     assert_equal "$(stat --format %a state state/* | xargs)" '700 600 600'

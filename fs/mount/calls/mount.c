@@ -300,9 +300,13 @@ void mount_start(struct mount *m, struct coord_session *session)
     player_init(&m->player, &m->replays, m->root);
 }
 
+/* The copy may trail what watchers have heard, so after a crash the servers are tried first. */
 void mount_restore(struct mount *m, const struct copy *copy)
 {
-    keep_restore(m->keep, copy);
+    if (m->inherited_ids != 0)
+        keep_in_reserve(m->keep, copy, cluster_now_ms(&m->cluster) + COPY_WAIT_MS);
+    else
+        keep_restore(m->keep, copy);
 }
 
 bool mount_is_saving(const struct mount *m)

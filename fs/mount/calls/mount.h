@@ -24,7 +24,10 @@ struct mount *mount_new(struct host *host, struct mount_options options);
 /* Call before any of the handlers can run. */
 void mount_start(struct mount *m, struct coord_session *session);
 
-/* Call before the first connection, with what the host has saved. */
+/* How long a mount with -o keep waits for a server, so that a healthy start is current. */
+enum { COPY_WAIT_MS = 500 };
+
+/* Call before the first connection and after any recovery, with what the host has saved. */
 void mount_restore(struct mount *m, const struct copy *copy);
 /* Whether a save of the kept copy is under way, or is due before a stopped mount ends. */
 bool mount_is_saving(const struct mount *m);

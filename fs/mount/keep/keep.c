@@ -35,7 +35,7 @@ struct keep {
     bool is_busy, has_saved_last;
     bool is_disk_known; /* The saved copy lacks only the unsaved and the removals. */
     bool is_unreadable; /* A load has failed, and no save has succeeded since. */
-    int64_t next_save_ms;
+    int64_t next_save_ms, first_load_ms;
     uint64_t saved_key_zxid; /* That of the saved copy. */
 
     /* The next times are on the wall clock, and 0 stands for never. */
@@ -280,9 +280,10 @@ static bool wants_save(const struct keep *k)
 static bool needs_copy(const struct keep *k)
 {
     const struct cluster *c = k->cluster;
+    bool was_never_in_step = c->fresh_until_ms == 0; /* Then the cache is at most an outline. */
 
-    return !is_whole(k) && c->mirror.state == MIRROR_DISCONNECTED && !may_show_too_much(k) &&
-           !k->restored && !k->is_unreadable && k->dated_ns != 0;
+    return (was_never_in_step || !is_whole(k)) && c->mirror.state == MIRROR_DISCONNECTED &&
+           !may_show_too_much(k) && !k->restored && !k->is_unreadable && k->dated_ns != 0;
 }
 
 static void on_loaded(struct job *job)
@@ -293,7 +294,7 @@ static void on_loaded(struct job *job)
     k->is_unreadable = !k->job.is_done;
     k->is_disk_known &= k->job.is_done;
     if (needs_copy(k)) {
-        log_line("cut off while a kept subtree was changing: going back to the saved copy");
+        log_line("cut off while a part of a kept subtree was on its way: going back to the copy");
         keep_restore(k, &k->job.copy);
     }
     buffer_free(&k->job.copy.rows);
@@ -325,7 +326,7 @@ static void go_on(struct waiter *waiter)
 
     waiter_wait(waiter, &c->news);
     bool loads = needs_copy(k) && !k->is_busy && !c->is_stopped;
-    int64_t due_ms = loads ? c->fresh_until_ms : k->next_save_ms;
+    int64_t due_ms = loads ? MAX(c->fresh_until_ms, k->first_load_ms) : k->next_save_ms;
 
     if (!loads && !wants_save(k))
         return;
@@ -367,6 +368,14 @@ void keep_free(struct keep *k)
     g_free(k);
 }
 
+void keep_in_reserve(struct keep *k, const struct copy *copy, int64_t until_ms)
+{
+    k->current_ns = k->dated_ns = copy->moment_ns;
+    k->saved_key_zxid = copy->key_zxid;
+    k->first_load_ms = until_ms;
+    waiter_wake(&k->waiter);
+}
+
 void keep_restore(struct keep *k, const struct copy *copy)
 {
     struct mirror *m = &k->cluster->mirror;
@@ -383,8 +392,7 @@ void keep_restore(struct keep *k, const struct copy *copy)
     m->in_step_zxid = 0;
     m->cache.doubts_ids = true;
     k->restored = g_strsplit(copy->paths, ":", 0);
-    k->current_ns = k->dated_ns = copy->moment_ns;
-    k->saved_key_zxid = copy->key_zxid;
+    keep_in_reserve(k, copy, 0);
     k->whole_ns = 0;
     review_all(k);
     g_hash_table_iter_init(&each, nodes);

@@ -24,6 +24,8 @@ struct keep *keep_new(struct cluster *c, const char *paths, const char *mountpoi
 /* Call once no job is under way. */
 void keep_free(struct keep *k);
 
+/* Tells of the saved copy, for K4. It is not loaded before `until_ms`. */
+void keep_in_reserve(struct keep *k, const struct copy *copy, int64_t until_ms);
 /* Call while the mirror is disconnected. */
 void keep_restore(struct keep *k, const struct copy *copy);
 /* Whether the cache is still what was restored. */
