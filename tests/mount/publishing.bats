@@ -147,6 +147,15 @@ claim_all() {
     done >"$2.won"
 }
 
+@test "a new file whose name a symlink has taken gives EEXIST, and is kept" {
+    ln -s nowhere "$B/link"
+    start_calls open "$A/f" rdwr,creat read 1 write displaced pause close
+    mv --no-target-directory "$B/link" "$B/f"
+    finish_calls $! && fail "the close succeeded"
+    assert_equal "$(tail --lines 1 said)" 'close: EEXIST'
+    eventually grep -rqx displaced "$CLUSTER_DIR/m1.unsent"
+}
+
 @test "of racing exclusive creates exactly one wins" {
     background claim_all "$A" a
     background claim_all "$B" b
