@@ -550,5 +550,7 @@ bytes_written() {
     assert_refuses "keep takes paths from the mount's root" try keep=/a:b
     assert_refuses "keep takes paths from the mount's root" try keep=/a/@status
     assert_refuses 'outside the mount' try keep=/a,state=point/state
+    ln -s point link
+    assert_refuses 'outside the mount' try keep=/a,state=link/state
     assert_refuses 'rule each other out' try keep=/a,fresh_reads
 }

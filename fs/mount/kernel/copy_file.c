@@ -141,13 +141,26 @@ void copy_file_load(struct host *host, struct copy_job *load)
     daemon_run_job(daemon_of(host), run_load, load, &load->job);
 }
 
+/* Resolves the symlinks in as much of the path as exists. Unlike realpath(), it asks nothing of the
+ * last name, which may be a mount that has no daemon. */
+static char *resolve(const char *path)
+{
+    g_autofree char *above = g_path_get_dirname(path), *name = g_path_get_basename(path);
+    int fd = open(path, O_PATH | O_CLOEXEC);
+    g_autofree char *link = text_format("/proc/self/fd/%d", fd);
+    g_autofree char *known = fd < 0 ? resolve(above) : g_file_read_link(link, NULL);
+
+    close(fd);
+    return g_canonicalize_filename(fd < 0 ? name : ".", known);
+}
+
 static void make_private_dir(const struct options *o)
 {
-    g_autofree char *state = g_canonicalize_filename(o->state_dir, NULL);
-    size_t len = strlen(o->logic.mountpoint);
+    g_autofree char *state = resolve(o->state_dir), *mountpoint = resolve(o->mountpoint);
+    size_t len = strlen(mountpoint);
     struct stat dir;
 
-    if (g_str_has_prefix(state, o->logic.mountpoint) && (!state[len] || state[len] == '/'))
+    if (g_str_has_prefix(state, mountpoint) && (!state[len] || state[len] == '/'))
         errx(1, "%s: the state directory must be outside the mount", o->state_dir);
     if (g_mkdir_with_parents(o->state_dir, S_IRWXU) != 0 || stat(o->state_dir, &dir) != 0)
         err(1, "%s", o->state_dir);
