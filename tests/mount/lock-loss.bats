@@ -198,6 +198,24 @@ for _ in range(300):
     assert_holds "$C/counter" successor
 }
 
+@test "a lost lock costs only the drafts that were written under it" {
+    remount m1 lock_loss=ignore
+    touch "$A"/{released,outer,inner}
+    report='flock "$0" echo report; : >"$1.wrote"; until [ -e go ]; do sleep 0.05 >/dev/null; done'
+    background flock "$A/outer" bash -c "exec >\"\$2\"; $report" "$A/inner" holder "$A/holder"
+    holder=$!
+    background bash -c "exec >\"\$2\"; $report" "$A/released" bystander "$A/bystander"
+    eventually test -e holder.wrote -a -e bystander.wrote
+    flock "$B/released" flock "$B/inner" true
+    expire_session "$A"
+    eventually put "$A/after" x
+    touch go
+    wait $holder $!
+    settle
+    assert_holds "$B/bystander" report
+    assert_lists "$B" after bystander inner outer released
+}
+
 @test "a holder whose session an administrator ends is stopped" {
     join_lock_queue "$A/lock" holder
     expire_session "$A"

@@ -283,7 +283,7 @@ void mount_start(struct mount *m, struct coord_session *session)
     inodes_init(&m->inodes);
     m->pasts = pasts_new();
     walks_init(&m->walks);
-    locks_init(&m->locks, c);
+    locks_init(&m->locks, c, drafts_note_lost_lock, &m->drafts);
     births_init(&m->births, c, on_vanished, &m->replays);
     ephemerals_init(&m->ephemerals, c);
     drafts_init(&m->drafts, c, &m->ephemerals, &m->locks);

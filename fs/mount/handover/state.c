@@ -36,6 +36,11 @@ static void carry_u32(struct carrier *c, void *number)
     CARRY_NUMBER(*(uint32_t *)number);
 }
 
+static void carry_u64(struct carrier *c, void *number)
+{
+    CARRY_NUMBER(*(uint64_t *)number);
+}
+
 /* `resume` is NULL for a waiter that mount_start() has made. */
 static void carry_alarm(struct carrier *c, struct waiter *waiter, void (*resume)(struct waiter *))
 {
@@ -339,8 +344,9 @@ CARRIER(ask, ASK)
     F(guard_row, NUMBER) F(is_lost, NUMBER) F(asks, QUEUE, ask, link)
 CARRIER(lock, LOCK)
 
-#define LOCKS(F) F(cluster, FRESH) F(all, QUEUE, lock, link) F(asks, FRESH) F(last_token, NUMBER) \
-    F(grants, NUMBER) F(losses, NUMBER) F(unlocks_unconfirmed, FRESH) F(stopped_lease_ms, NUMBER)
+#define LOCKS(F) F(cluster, FRESH) F(lost, FRESH) F(context, FRESH) F(all, QUEUE, lock, link) \
+    F(asks, FRESH) F(last_token, NUMBER) F(grants, NUMBER) F(losses, NUMBER) \
+    F(stopped_lease_ms, NUMBER)
 CARRIER(locks, LOCKS)
 
 #define CREATOR(F) F(kind, NUMBER) F(uid, NUMBER) F(group_count, NUMBER) \
@@ -385,7 +391,7 @@ CARRIER_OF_TYPE(last_user, typeof(((struct draft *)0)->last_user), LAST_USER)
     F(has_killed_user, NUMBER) F(state, NUMBER) F(error, NUMBER) F(value, POINTER, value) \
     F(base_mzxid, NUMBER) F(edits, PART, edits) F(times, PART, times) F(is_written, NUMBER) \
     F(is_appended, NUMBER) F(was_read, NUMBER) F(changes, NUMBER) F(changes_published, NUMBER) \
-    F(is_under_lock, NUMBER) F(lock_losses, NUMBER) F(last_user, PART, last_user) \
+    F(locks, ARRAY, uint64_t, u64) F(has_lost_lock, NUMBER) F(last_user, PART, last_user) \
     F(audience, NUMBER) F(call, FRESH) F(waiter, ALARM, draft_resume) F(ended, FRESH)
 CARRIER(draft, DRAFT)
 

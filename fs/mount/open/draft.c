@@ -63,8 +63,9 @@ void draft_set_state(struct draft *draft, enum draft_state state)
     waiter_cancel(&draft->waiter);
     if (!draft_is_dirty(draft)) {
         draft->changes_published = draft->changes;
-        draft->is_written = draft->is_appended = draft->is_under_lock = false;
-        draft->has_killed_user = false;
+        draft->is_written = draft->is_appended = false;
+        draft->has_killed_user = draft->has_lost_lock = false;
+        g_clear_pointer(&draft->locks, g_array_unref);
         draft->last_user.thread = 0;
         draft->times.flags = 0;
     }
@@ -114,9 +115,15 @@ void draft_note_user(struct draft *draft, pid_t thread)
     draft->last_user.grants = locks->grants;
     if (thread != 0 && thread != draft->opener)
         add_user(draft, host->process_of(host, thread));
-    if (!draft->is_under_lock && locks_cover(locks, thread)) {
-        draft->is_under_lock = true;
-        draft->lock_losses = locks->losses;
+    locks_add_covering(locks, thread, &draft->locks);
+}
+
+void drafts_note_lost_lock(void *drafts, uint64_t name)
+{
+    for (const GList *link = ((struct drafts *)drafts)->all.head; link; link = link->next) {
+        struct draft *draft = link->data;
+
+        draft->has_lost_lock |= lock_names_have(draft->locks, name);
     }
 }
 
@@ -197,6 +204,7 @@ void draft_leave(struct draft *draft)
     value_assign(&draft->value, NULL);
     edits_clear(&draft->edits);
     g_array_unref(draft->users);
+    g_clear_pointer(&draft->locks, g_array_unref);
     g_free(draft->final_name);
     g_free(draft);
     inode->draft = NULL;

@@ -7,7 +7,7 @@
  *   D2  A publication belongs to its draft. It goes on whoever stops waiting, for as long as it
  *       takes, and nobody writes meanwhile.
  *   D3  An edit never undoes another writer's bytes: it is redone on them, or it fails.
- *   D4  A draft that was written under a lock is not carried past the loss of a lock. */
+ *   D4  A draft that was written under a lock is not carried past the loss of that lock. */
 #pragma once
 
 #include "fs/mount/open/birth.h"
@@ -69,8 +69,8 @@ struct draft {
     uint64_t changes,
         changes_published; /* Count its edits, and those that are no longer pending. */
 
-    bool is_under_lock;
-    uint64_t lock_losses; /* locks->losses, when the draft came under a lock. */
+    GArray *locks; /* The names of the locks that it was written under, or NULL. */
+    bool has_lost_lock;
     struct {
         pid_t thread;
         uint64_t grants;
@@ -84,6 +84,9 @@ struct draft {
 
 void drafts_init(struct drafts *drafts, struct cluster *c, struct ephemerals *ephemerals,
                  const struct locks *locks);
+
+/* A lock_loss, whose context is the struct drafts. */
+void drafts_note_lost_lock(void *drafts, uint64_t name);
 
 /* Gives up on every draft, and keeps the bytes of those that had any. */
 void drafts_abandon(struct drafts *drafts, int error);

@@ -7,9 +7,10 @@ enum {
     GRANT_KEPT_MS = 200,
 };
 
-void locks_init(struct locks *locks, struct cluster *c)
+void locks_init(struct locks *locks, struct cluster *c, lock_loss *lost, void *context)
 {
-    *locks = (struct locks){.cluster = c, .asks = g_hash_table_new(g_int64_hash, g_int64_equal)};
+    *locks =
+        (struct locks){c, lost, context, .asks = g_hash_table_new(g_int64_hash, g_int64_equal)};
 }
 
 static bool is_held(const struct lock *lock)
@@ -123,7 +124,6 @@ static void stop_asking(struct ask *ask)
     if (!ask->call)
         return;
     coord_session_abandon(locks->cluster->session, g_steal_pointer(&ask->call));
-    locks->unlocks_unconfirmed -= ask->unlocks;
 }
 
 static void free_ask(struct ask *ask)
@@ -221,6 +221,12 @@ void locks_granted(struct locks *locks, uint64_t token, uint64_t fence)
     set_state(ask, ASK_GRANTED);
 }
 
+static void note_loss(const struct lock *lock)
+{
+    lock->locks->losses++;
+    lock->locks->lost(lock->locks->context, lock->name);
+}
+
 static void on_answer(void *context, const struct coord_result *result)
 {
     struct ask *ask = context;
@@ -229,8 +235,8 @@ static void on_answer(void *context, const struct coord_result *result)
 
     ask->call = NULL;
     if (ask->unlocks) {
-        locks->unlocks_unconfirmed--;
-        locks->losses += has_expired; /* The holder's last writes may not have been applied. */
+        if (has_expired) /* The holder's last writes may not have been applied. */
+            note_loss(ask->lock);
         ask->error = has_expired ? 0 : result->error;
         set_state(ask, ASK_ENDED);
     } else if (result->error != 0) {
@@ -251,7 +257,6 @@ static void send_ask(struct ask *ask)
                                       : op_for(lock, COORD_OP_LOCK, ask->range, ask->token);
 
     op.flags |= ask->no_wait ? COORD_NO_WAIT : 0;
-    lock->locks->unlocks_unconfirmed += ask->unlocks;
     ask->call = cluster_submit(lock->locks->cluster, &op, on_answer, ask);
 }
 
@@ -432,18 +437,20 @@ bool locks_are_held_by(const struct file *file, const struct opening *opening, p
     return false;
 }
 
+static bool is_held_by(const struct lock *lock, pid_t process)
+{
+    return is_held(lock) &&
+           (process == lock->locker || process == lock->opener || process == lock->shown_holder);
+}
+
 const struct lock *lock_over(const GQueue *locks, struct host *host, pid_t thread)
 {
     pid_t process = locks->length > 0 ? host->process_of(host, thread) : 0;
 
     for (unsigned depth = 0; process != 0 && depth < ANCESTORS_MAX; depth++) {
-        for (const GList *link = locks->head; link; link = link->next) {
-            const struct lock *lock = link->data;
-
-            if (is_held(lock) && (process == lock->locker || process == lock->opener ||
-                                  process == lock->shown_holder))
-                return lock;
-        }
+        for (const GList *link = locks->head; link; link = link->next)
+            if (is_held_by(link->data, process))
+                return link->data;
         process = host->parent_of(host, process);
     }
     return NULL;
@@ -453,6 +460,42 @@ bool locks_cover(const struct locks *locks, pid_t thread)
 {
     return thread == 0 ? locks->all.length > 0
                        : lock_over(&locks->all, locks->cluster->host, thread) != NULL;
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+bool lock_names_have(GArray *names, uint64_t name)
+{
+    return names && g_array_binary_search(names, &name, compare_names, NULL);
+}
+
+void locks_add_covering(const struct locks *locks, pid_t thread, GArray **names)
+{
+    struct host *host = locks->cluster->host;
+    g_autoptr(GArray) before = g_steal_pointer(names);
+    /* The process and its ancestors. Each costs a look into /proc, so none is asked for in vain. */
+    pid_t line[ANCESTORS_MAX];
+    unsigned known = 0;
+
+    for (const GList *link = locks->all.head; link; link = link->next) {
+        const struct lock *lock = link->data;
+        bool covers = thread == 0 || lock_names_have(before, lock->name);
+
+        for (unsigned i = 0; !covers && i < COUNT(line) && (i == 0 || line[i - 1] != 0); i++) {
+            if (i == known)
+                line[known++] =
+                    i == 0 ? host->process_of(host, thread) : host->parent_of(host, line[i - 1]);
+            covers = line[i] != 0 && is_held_by(lock, line[i]);
+        }
+        if (covers && !*names)
+            *names = g_array_new(FALSE, FALSE, sizeof lock->name);
+        if (covers)
+            g_array_append_vals(*names, &lock->name, 1);
+    }
 }
 
 /* A grant may have been sent over the connection that was lost. A question that is still open
@@ -480,11 +523,19 @@ void locks_expired(struct locks *locks)
     for (const GList *link = locks->all.head; link; link = link->next) {
         struct lock *lock = link->data;
 
-        lost += is_held(lock) && !lock->is_lost;
+        if (is_held(lock) && !lock->is_lost) {
+            lost++;
+            note_loss(lock);
+        }
         lock->is_lost = is_held(lock);
-        for (const GList *of = lock->asks.head; of; of = of->next)
-            if (!((struct ask *)of->data)->unlocks)
-                g_ptr_array_add(refused, of->data);
+        for (const GList *of = lock->asks.head; of; of = of->next) {
+            struct ask *ask = of->data;
+
+            if (!ask->unlocks)
+                g_ptr_array_add(refused, ask);
+            else if (ask->call) /* Its holder may have left writes behind. */
+                note_loss(lock);
+        }
     }
     for (unsigned i = 0; i < refused->len; i++) {
         struct ask *ask = refused->pdata[i];
@@ -493,8 +544,6 @@ void locks_expired(struct locks *locks)
         ask->error = -ENOLCK;
         set_state(ask, ASK_ENDED);
     }
-    /* A holder that has gone may have left writes behind, which its unlock would have followed. */
-    locks->losses += lost > 0 || locks->unlocks_unconfirmed > 0;
     if (lost > 0) {
         log_line("%u locks were lost with the session", lost);
         host->guard_stop_holders(host);

@@ -8,13 +8,17 @@
 #include "fs/mount/inodes/file.h"
 #include "fs/mount/open/ranges.h"
 
+/* Hears that the session has ended while the lock of that name was held, or was being released. */
+typedef void lock_loss(void *context, uint64_t name);
+
 struct locks {
     struct cluster *cluster;
-    GQueue all;
+    lock_loss *lost;
+    void *context;
+    GQueue all;       /* In the order of their names. */
     GHashTable *asks; /* By token. */
     uint64_t last_token;
-    uint64_t grants, losses; /* How often a lock was accepted, and how often some were lost. */
-    unsigned unlocks_unconfirmed;
+    uint64_t grants, losses;  /* How often a lock was accepted, and how often some were lost. */
     int64_t stopped_lease_ms; /* The last lease whose end had the holders stopped. */
 };
 
@@ -72,7 +76,7 @@ struct ask {
     struct waiter expiry; /* Withdraws the ask if it stays unattended. */
 };
 
-void locks_init(struct locks *locks, struct cluster *c);
+void locks_init(struct locks *locks, struct cluster *c, lock_loss *lost, void *context);
 void locks_destroy(struct locks *locks);
 
 /* Both return NULL if there is none. A lock exists while it holds bytes or has asks. */
@@ -115,6 +119,10 @@ bool locks_are_held_by(const struct file *file, const struct opening *opening, p
 const struct lock *lock_over(const GQueue *locks, struct host *host, pid_t thread);
 /* Whether the thread may be working under any lock. */
 bool locks_cover(const struct locks *locks, pid_t thread);
+/* Adds those locks to a sorted array of uint64_t names, and drops the names of any that have ended.
+ * NULL stands for an empty array. */
+void locks_add_covering(const struct locks *locks, pid_t thread, GArray **names);
+bool lock_names_have(GArray *names, uint64_t name);
 
 void locks_granted(struct locks *locks, uint64_t token, uint64_t fence);
 void locks_connected(struct locks *locks);

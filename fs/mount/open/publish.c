@@ -118,7 +118,7 @@ static int obstacle(const struct draft *draft)
 
     if (file->was_unlinked)
         return 0;
-    if (draft->is_under_lock && draft->lock_losses != draft->drafts->locks->losses)
+    if (draft->has_lost_lock)
         return -ENOLCK;
     if (file->node->removed && draft->boxes)
         return -ENOENT;
