@@ -529,6 +529,11 @@ signal.raise_signal(signal.SIGSTOP)' "$A" "$1"
 }
 
 # bats test_tags=root
+@test "nor ones that have shrunk" {
+    hoard_as_nobody 'fd = os.open(str(n), os.O_WRONLY | os.O_CREAT); os.write(fd, b"x" * (1 << 20)); os.ftruncate(fd, 1)'
+}
+
+# bats test_tags=root
 @test "nor the old versions that a user keeps open" {
     hoard_as_nobody 'pathlib.Path("f").write_bytes(b"%8d" % n * 100_000); os.read(os.open("f", os.O_RDONLY), 1)'
 }

@@ -38,6 +38,9 @@ void value_resize(struct value *value, size_t len)
     if (len > b->len) {
         buffer_reserve(b, len - b->len);
         memset(b->at + b->len, 0, len - b->len);
+    } else if (len < b->len) { /* Its user is charged by the length. */
+        b->at = g_realloc(b->at, len);
+        b->capacity = len;
     }
     b->len = len;
 }

@@ -25,8 +25,13 @@ void edits_note_write(struct edits *edits, size_t offset, size_t len)
 
 void edits_note_truncation(struct edits *edits, size_t size)
 {
+    size_t needs = howmany(size, NBBY);
+
     if (size == 0)
         edits_clear(edits);
+    if (edits->mask && needs < edits->mask->len)
+        edits->mask =
+            g_byte_array_new_take(g_realloc(g_byte_array_free(edits->mask, FALSE), needs), needs);
     edits->kept = MIN(edits->kept, size);
     edits->end = MIN(edits->end, size);
 }
