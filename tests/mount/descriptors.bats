@@ -31,6 +31,12 @@ leaves() {
     leaves $'a\nb\nc' '{ echo a; echo b >>"$0"; sh -c "echo c >>$0"; } >"$0"'
 }
 
+@test "an append goes after what its own command has edited in place" {
+    leaves $'header\nentry' 'exec 3<>"$0"; echo header >&3; echo entry >>"$0"'
+    leaves $'header\nentry' 'echo old >"$0"; exec 3<>"$0"; echo header >&3; sh -c "echo entry >>$0"'
+    leaves $'old\nmore\nentry' 'echo old >"$0"; exec 3<>"$0"; read -r <&3; echo more >&3; echo entry >>"$0"'
+}
+
 @test "appends that race to follow a truncating open all land" {
     echo old >"$A/f"
     python3 - "$A/f" <<'PYTHON'
@@ -73,12 +79,24 @@ for flag in os.O_SYNC, os.O_DSYNC:
 PYTHON
 }
 
-@test "an append to /dev/stdout shows nobody a part of its command's output" {
+# shows_no_part SCRIPT: the script prints the lines a and b, and calls `peek` between them.
+shows_no_part() {
     echo old >"$A/f"
-    bash -ec '{ echo a; echo b >>/dev/stdout; sync "$1"; cat "$1/f" >seen; } >"$0"' "$A/f" "$B"
+    peek="sync $B; cat $B/f >seen" bash -ec "$1" >"$A/f"
     assert_holds seen old
     sync "$B"
     assert_holds "$B/f" $'a\nb'
+}
+
+@test "an append to /dev/stdout shows nobody a part of its command's output" {
+    shows_no_part 'echo a; printf b >>/dev/stdout; eval "$peek"; echo >>/dev/stdout'
+    shows_no_part 'echo a >>/dev/stdout; eval "$peek"; echo b >>/dev/stdout'
+    shows_no_part 'echo a | tee -a /dev/fd/3 3>&1 >/dev/null; eval "$peek"; echo b >>/dev/fd/1'
+}
+
+@test "nor does make, which sets O_APPEND on its output" {
+    printf 'all:\n\t@echo a; $(peek); echo b\n' >Makefile
+    shows_no_part 'MAKEFLAGS= MAKELEVEL= make'
 }
 
 @test "the end of a lock publishes what its holder wrote through another descriptor" {

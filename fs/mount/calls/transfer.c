@@ -186,7 +186,7 @@ static bool is_of_callers_command(const struct request *r, const struct draft *d
 
 static bool is_callers_rewrite(const struct request *r, const struct draft *draft)
 {
-    return draft->state == DRAFT_OPEN && draft->is_written && edits_replace(&draft->edits) &&
+    return draft->state == DRAFT_OPEN && edits_replace(&draft->edits) &&
            is_of_callers_command(r, draft);
 }
 
@@ -196,7 +196,8 @@ static void add_to_rewrites(const struct request *r)
     for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));) {
         size_t len = draft->value->bytes.len;
 
-        if (len + r->call.data.len <= COORD_DATA_BYTES_MAX && is_callers_rewrite(r, draft)) {
+        if (draft->is_written && len + r->call.data.len <= COORD_DATA_BYTES_MAX &&
+            is_callers_rewrite(r, draft)) {
             draft_write(draft, len, r->call.data);
             handle_charge(draft->inode->handles.head->data, 0);
         }
@@ -253,6 +254,22 @@ static bool has_been_emptied_for_caller(const struct request *r)
     return false;
 }
 
+/* An append goes after what its own command has edited in place, so that is published first. */
+static bool publish_callers_edits(struct request *r, const struct draft *own)
+{
+    for (struct draft *draft = NULL; (draft = draft_next_dirty(r->file, draft));) {
+        if (draft == own || edits_replace(&draft->edits) || edits_are_none(&draft->edits) ||
+            draft->is_appended || !is_of_callers_command(r, draft))
+            continue;
+        draft_publish(draft, AUDIENCE_CALLER);
+        if (draft_is_publishing(draft)) {
+            request_wait(r, &draft->ended);
+            return false;
+        }
+    }
+    return true;
+}
+
 /* As on a disk, an append comes after its own command's truncating open, which has yet to write.
  * Of several at once, only the first may empty the file. */
 static void append(struct request *r, struct draft *draft)
@@ -269,7 +286,7 @@ static void append(struct request *r, struct draft *draft)
     struct coord_txn txn = request_txn(r, &op);
     bool is_first_change = draft->state == DRAFT_OPEN && edits_are_none(&draft->edits);
 
-    if (!request_may_write(r))
+    if (!request_may_write(r) || !publish_callers_edits(r, draft))
         return;
     if (draft->state == DRAFT_CLEAN && !r->file->node->removed) {
         request_commit(r, &txn, on_appended);
@@ -294,9 +311,12 @@ static void finish_edit(struct request *r)
     request_run(r, r->call.flags & O_DSYNC ? publish_write : reply_written);
 }
 
-/* `>>/dev/stdout` opens its command's draft a second time, and that draft is not whole yet. */
+/* Whether an append is a part of a rewrite that is not whole yet. make(1) sets O_APPEND on the
+ * descriptor that it was given, and `>>/dev/stdout` opens its command's draft a second time. */
 static bool joins_rewrite(const struct request *r, const struct draft *draft)
 {
+    if (!(r->handle->flags & O_APPEND))
+        return draft->state == DRAFT_OPEN && edits_replace(&draft->edits);
     return draft->writers > 1 && is_callers_rewrite(r, draft);
 }
 
