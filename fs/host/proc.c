@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -175,6 +176,25 @@ enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descripto
     }
     closedir(fds);
     return search;
+}
+
+bool proc_writes_mapping(pid_t thread, dev_t device, uint64_t number)
+{
+    char path[PATH_BYTES], wanted[PATH_BYTES];
+    g_autofree char *maps = NULL;
+
+    snprintf(path, sizeof path, "/proc/%d/maps", thread);
+    snprintf(wanted, sizeof wanted, " %02x:%02x %" PRIu64 " ", major(device), minor(device),
+             number);
+    if (!g_file_get_contents(path, &maps, NULL, NULL))
+        return false;
+    for (char *rest = maps, *line; (line = strsep(&rest, "\n"));) {
+        const char *access = strchr(line, ' ');
+
+        if (access && strstr(access, wanted) && access[2] == 'w' && access[4] == 's')
+            return true;
+    }
+    return false;
 }
 
 bool proc_shares_our_root(pid_t process)

@@ -63,6 +63,9 @@ enum proc_search {
 enum proc_search proc_find_descriptor(pid_t thread, dev_t device, proc_descriptor_test *test,
                                       void *context);
 
+/* Whether the thread has a shared, writable mapping of the file with that inode number. */
+bool proc_writes_mapping(pid_t thread, dev_t device, uint64_t number);
+
 /* Gives a path's device and inode number from the kernel's cache, without asking its file
  * system. */
 bool cached_identity(int dir, const char *path, dev_t *device, uint64_t *number);

@@ -86,6 +86,20 @@ PYTHON
     assert_holds "$B/f" whole
 }
 
+@test "a file from mktemp that is renamed while it is open arrives with its bytes" {
+    echo old >"$A/f"
+    bash -ec 'new=$(mktemp -p "$0"); exec >"$new"; echo new; mv "$new" "$0/f"; sync "$1"; cat "$1/f" >seen' "$A" "$B"
+    assert_holds seen new
+}
+
+@test "and the rename fails if they cannot be published" {
+    echo old | tee "$A/f" >"$A/new"
+    run bash -c 'exec 3<>"$0/new"; read -r <&3; echo mine >&3; echo theirs >"$1/new"; mv "$0/new" "$0/f"' "$A" "$B"
+    assert_failure
+    assert_output --partial 'Stale file handle'
+    assert_holds "$A/f" old
+}
+
 @test "a grant brings its holder up to date, and leaves another reader of that version alone" {
     printf old >"$A/f"
     settle
@@ -118,6 +132,10 @@ PYTHON
     assert_holds copy hello
 }
 
+has_shared_mappings() {
+    printf '%s\n' 6.6 "$(uname -r)" | sort --version-sort --check=quiet
+}
+
 @test "a shared mapping reads and writes, or gives ENODEV before Linux 6.6" {
     echo hello >"$A/f"
     settle
@@ -127,12 +145,37 @@ with open(sys.argv[1], "r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
     mapped[:5] = mapped[:5].upper()
 PYTHON
     settle
-    if printf '%s\n' 6.6 "$(uname -r)" | sort --version-sort --check=quiet; then
+    if has_shared_mappings; then
         assert_success
         assert_holds "$C/f" HELLO
     else
         assert_output --partial 'No such device'
         assert_holds "$C/f" hello
+    fi
+}
+
+@test "a mapping that outlives its descriptor shows nobody the zeroes that it began with" {
+    echo old >"$A/f"
+    run python3 - "$A" "$B" <<'PYTHON'
+import ctypes, mmap, os, sys
+libc = ctypes.CDLL(None, use_errno=True)
+libc.mmap.restype = ctypes.c_ssize_t
+fd = os.open(sys.argv[1] + "/f", os.O_RDWR | os.O_TRUNC)
+os.ftruncate(fd, 3)
+at = libc.mmap(None, 3, mmap.PROT_WRITE, mmap.MAP_SHARED, fd, 0)
+if at == -1:
+    print(os.strerror(ctypes.get_errno()))
+    sys.exit()
+os.close(fd)
+os.fsync(os.open(sys.argv[2], os.O_RDONLY))
+print(open(sys.argv[2] + "/f").read())
+ctypes.memmove(at, b"new", 3)
+PYTHON
+    if has_shared_mappings; then
+        assert_output old
+        eventually has "$B/f" new
+    else
+        assert_output 'No such device'
     fi
 }
 

@@ -42,9 +42,11 @@ struct fork_mark {
 struct sharer_search {
     struct job job;
     uint64_t inode;
-    pid_t closer;  /* The thread that is closing such a descriptor. */
-    int access;    /* Unless 0, only descriptors with these O_ACCMODE and O_APPEND bits count. */
-    GArray *users; /* The pid_t of each process that is known to have had one. */
+    pid_t closer; /* The thread that is closing such a descriptor. */
+    int access;   /* Unless 0, only descriptors with these O_ACCMODE and O_APPEND bits count. */
+    /* The file's st_ino if the closer may have mapped it for writing, which counts too; or 0. */
+    uint64_t mappable;
+    GArray *users;           /* The pid_t of each process that is known to have had one. */
     struct fork_mark opened; /* Any process that is younger may have inherited one. */
 
     bool none_left; /* The answer. It is false also if the search could not be sure. */

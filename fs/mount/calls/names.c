@@ -232,17 +232,31 @@ static int rename_refusal(const struct request *r)
     return coord_name_check(bytes_of_text(r->call.to_name)) == -EINVAL ? -EPERM : 0;
 }
 
-/* A new file must be published to be renamed, and only the command that writes it may say that it
- * is whole. */
+/* Returns a draft in which the caller's command has bytes that the cluster lacks, or NULL. */
+static struct draft *callers_draft(const struct request *r, const struct file *file)
+{
+    for (const GList *link = file->inodes.head; link; link = link->next) {
+        struct draft *draft = ((struct inode *)link->data)->draft;
+
+        if (draft && draft->state != DRAFT_CLEAN && !draft_is_bare(draft) &&
+            host_descends_from(request_host(r), r->call.caller.thread, draft->opener))
+            return draft;
+    }
+    return NULL;
+}
+
+/* A command that renames the file it is writing says that the file is whole, so the new name must
+ * not show it empty. Nobody else may say so, and a new file cannot be renamed unpublished. */
 static bool publish_for_rename(struct request *r)
 {
-    struct draft *draft = draft_next_dirty(r->subject, NULL);
+    struct draft *draft = callers_draft(r, r->subject);
 
-    while (draft && !host_descends_from(request_host(r), r->call.caller.thread, draft->opener))
-        draft = draft_next_dirty(r->subject, draft);
-    if (!draft)
-        refuse(r, -EBUSY);
-    return draft && path_confirm(r) && publish(r, draft, AUDIENCE_CALLER);
+    if (draft)
+        return path_confirm(r) && publish(r, draft, AUDIENCE_CALLER);
+    if (!r->subject->birth)
+        return true;
+    refuse(r, -EBUSY);
+    return false;
 }
 
 void call_rename(struct request *r)
@@ -270,7 +284,7 @@ void call_rename(struct request *r)
         refuse(r, -ENOENT);
     else if (has_unborn(r->occupant))
         refuse(r, -ENOTEMPTY);
-    else if (r->subject->birth && !publish_for_rename(r))
+    else if (!publish_for_rename(r))
         return;
     else if (is_data(to_dir, r->call.to_name))
         rename_onto_data(r);

@@ -1,5 +1,7 @@
 #include "fs/mount/calls/request.h"
 
+#include <fcntl.h>
+
 /* The kernel tells of a caller's first signal only, so later ones are looked for this often. The
  * first look waits as long, so that a commit which is merely under way is reported. */
 enum { SIGNAL_CHECK_MS = 100 };
@@ -424,11 +426,13 @@ bool request_search(struct request *r, const struct draft *draft, int access)
     if (r->search)
         return true;
     struct request_search *own = g_new(struct request_search, 1);
+    bool can_map = (r->handle->flags & O_ACCMODE) == O_RDWR;
 
     *own = (struct request_search){{.job = {on_searched},
                                     .inode = draft->inode->id,
                                     .closer = r->call.caller.thread,
                                     .access = access,
+                                    .mappable = can_map ? inode_stat(draft->inode).st_ino : 0,
                                     .users = g_array_copy(draft->users),
                                     .opened = draft->opened},
                                    r};

@@ -182,7 +182,8 @@ static void search_all(struct daemon *d, void *data)
 
     enum proc_search own =
         search->closer_exits ? PROC_EMPTY : search_thread(d, search, search->closer);
-    if (own == PROC_FOUND || own == PROC_UNKNOWN)
+    if (own == PROC_FOUND || own == PROC_UNKNOWN ||
+        (search->mappable != 0 && proc_writes_mapping(search->closer, d->device, search->mappable)))
         return;
     for (unsigned i = 0; i < search->users->len; i++) {
         pid_t user = g_array_index(search->users, pid_t, i);
