@@ -262,6 +262,36 @@ refuse_locks() {
     untraced refuse_locks RECORD_LOCKING fcntl setlk wrlck 0 0
 }
 
+@test "with -o root, a change or a lock goes to the directory that has the root's path now" {
+    local change forms form form_pids=() turn=0
+    forms=('mkdir new' 'echo new >new' 'echo new >f' 'rm f' 'chmod 600 f' 'coord set f new')
+    for change in 'mv top/d old; mv next/d top' 'mv top old; mv next top'; do
+        for form in "${forms[@]}" '! flock --nonblock f true' 'sync .; grep -q next f'; do
+            turn=$((turn + 1))
+            for tree in "$A/$turn" "disk/$turn"; do
+                mkdir -p "$tree"/{top,next}/d
+                echo top >"$tree/top/d/f"
+                echo next >"$tree/next/d/f"
+            done
+            remount m2 "root=${A#"$ROOT_A"}/$turn/top/d"
+            assert_holds "$ROOT_B/f" top
+            cluster cut m2
+            for tree in "$A/$turn" "disk/$turn"; do (cd "$tree" && eval "$change"); done
+            exec 5<"$A/$turn/top/d/f" 6<"disk/$turn/top/d/f"
+            flock 5 && flock 6
+            env --chdir "disk/$turn/top/d" bash -c "${form/coord set f new/printf new >f}"
+            start_form "$ROOT_B" "$form" '' "result-$turn"
+            within 2 forms_have_ended_or_wait 2>/dev/null || :
+            cluster heal m2
+            wait $!
+            exec 5<&- 6<&-
+            sync "$A"
+            assert_equal "$form: $(<"result-$turn")" "$form: succeeded"
+            assert_equal "$form: $(tree-state "$A/$turn")" "$form: $(tree-state "disk/$turn")"
+        done
+    done
+}
+
 @test "without any fault, no write is lost that follows another host's rename or swap at once" {
     python3 - "$A" "$B" "$C" <<'PYTHON'
 import itertools, os, pathlib, sys

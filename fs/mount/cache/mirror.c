@@ -226,16 +226,22 @@ void mirror_check_root(struct mirror *m)
                                 .path = m->root_path,
                                 .since_zxid = UINT64_MAX};
 
-    if (m->root_path.len == 0 || m->root_query)
+    if (!mirror_is_confined(m) || m->root_query || m->state == MIRROR_DISCONNECTED)
         return;
     m->root_query = coord_session_query(m->session, &query, on_root_found, m);
     m->queries++;
 }
 
+bool mirror_knows_root(const struct mirror *m)
+{
+    return !mirror_is_confined(m) ||
+           (m->state == MIRROR_IN_STEP && !m->root_query && !m->cache.root->query);
+}
+
 void mirror_confine(struct mirror *m, const char *path)
 {
     m->root_path = bytes_of_text(path + 1);
-    if (m->root_path.len > 0)
+    if (mirror_is_confined(m))
         cache_set_root(&m->cache, NO_ROOT_ID);
 }
 

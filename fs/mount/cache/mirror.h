@@ -34,6 +34,13 @@ void mirror_init(struct mirror *m, struct coord_session *session,
  * which is borrowed. The mirror hears at once if that directory goes, and else when it checks. */
 void mirror_confine(struct mirror *m, const char *path);
 void mirror_check_root(struct mirror *m);
+/* Whether the last check has been answered, and the cache has the directory that it found. */
+bool mirror_knows_root(const struct mirror *m);
+
+static inline bool mirror_is_confined(const struct mirror *m)
+{
+    return m->root_path.len > 0;
+}
 
 /* While disconnected: empties the cache, as if all in it had been removed. */
 void mirror_forget(struct mirror *m);

@@ -120,7 +120,7 @@ static void commit(struct request *r)
     struct buffer scratch = {0};
     struct coord_txn txn;
 
-    if (!request_may_write(r))
+    if (!request_may_write(r) || !request_check_root(r))
         return;
     int error = coord_txn_decode(r->call.data, &scratch, &txn);
     g_autofree struct coord_op *ops = error ? NULL : g_memdup2(txn.ops, txn.op_count * sizeof *ops);

@@ -168,6 +168,8 @@ static void take_lock(struct request *r)
 
     if (!request_may_write(r) || !await_guard(r))
         return;
+    if (r->handle->certainty == OPEN_UNCONFIRMED && !request_check_root(r))
+        return;
     /* Only a file that the servers have can be locked. */
     if (r->file->birth && !publish(r, draft, AUDIENCE_CALLER))
         return;

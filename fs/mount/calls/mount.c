@@ -191,9 +191,12 @@ static void on_settled(void *context)
         c->fresh_until_ms = status->lease_until_ms;
         waiter_wait_until(&m->lease_end, c->fresh_until_ms);
         /* A renewal is answered only after all that was committed before it was sent. */
-        int64_t sent_ms = status->lease_until_ms - status->timeout_ms;
-        handles_confirm(&m->handles, 0, sent_ms);
-        walks_confirm(&m->walks, &c->mirror.cache, sent_ms, 0);
+        m->renewal_sent_ms = status->lease_until_ms - status->timeout_ms;
+    }
+    if (m->renewal_sent_ms != 0 && mirror_knows_root(&c->mirror)) {
+        handles_confirm(&m->handles, 0, m->renewal_sent_ms);
+        walks_confirm(&m->walks, &c->mirror.cache, m->renewal_sent_ms, 0);
+        m->renewal_sent_ms = 0;
     }
     c->host->guard_renew(c->host, status->lease_until_ms, status->timeout_ms);
     status_announce(m);

@@ -39,6 +39,7 @@ struct mount {
 
     struct inode *root;
     bool is_attached;
-    uint64_t inherited_ids; /* Inodes and handles up to this id are from daemons that crashed. */
+    uint64_t inherited_ids;  /* Inodes and handles up to this id are from daemons that crashed. */
+    int64_t renewal_sent_ms; /* Until what was looked up before then has been confirmed; else 0. */
     struct waiter lease_end, trim;
 };

@@ -158,7 +158,8 @@ static void on_committed(struct request *r, const struct coord_result *result)
 
 void path_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome)
 {
-    struct coord_op ops[ROUTE_CHECKS_MAX + CHANGE_OPS_MAX];
+    struct coord_op ops[ROUTE_CHECKS_MAX + 1 + CHANGE_OPS_MAX];
+    const struct mirror *mirror = &r->mount->cluster.mirror;
     const struct route *route = r->walk ? &r->walk->route : &(struct route){0};
 
     INVARIANT(txn->op_count <= CHANGE_OPS_MAX);
@@ -169,6 +170,12 @@ void path_commit(struct request *r, const struct coord_txn *txn, request_outcome
             request_commit(r, txn, outcome);
     } else if (has_true_start(r)) {
         r->route_checks = route_checks(route, cache_of(r), ops);
+        if (mirror_is_confined(mirror))
+            ops[r->route_checks++] = (struct coord_op){.kind = COORD_OP_CHECK,
+                                                       .flags = COORD_IF_ID,
+                                                       .at = COORD_ROOT_ID,
+                                                       .path = mirror->root_path,
+                                                       .id = mirror->cache.root->stat.id};
         r->route_outcome = outcome;
         memcpy(ops + r->route_checks, txn->ops, txn->op_count * sizeof *ops);
         request_commit(r, &(struct coord_txn){txn->caller, r->route_checks + txn->op_count, ops},

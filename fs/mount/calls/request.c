@@ -344,17 +344,40 @@ static void on_caught_up(struct request *r, const struct coord_result *result)
         return;
     }
     r->has_caught_up = true;
-    handles_confirm(&r->mount->handles, r->handles_opened, INT64_MIN);
     r->step(r);
+}
+
+/* With -o root, no event tells that another directory has taken the root's path. */
+static bool finish_catching_up(struct request *r)
+{
+    struct mirror *mirror = &r->mount->cluster.mirror;
+
+    if (r->root_check == ROOT_CHECKED)
+        return true;
+    if (r->root_check == ROOT_UNCHECKED)
+        mirror_check_root(mirror);
+    r->root_check = ROOT_ASKED;
+    if (!mirror_knows_root(mirror)) {
+        request_wait_for_news(r);
+        return false;
+    }
+    r->root_check = ROOT_CHECKED;
+    handles_confirm(&r->mount->handles, r->handles_opened, INT64_MIN);
+    return true;
 }
 
 bool request_catch_up(struct request *r)
 {
     if (r->has_caught_up)
-        return true;
+        return finish_catching_up(r);
     r->outcome = on_caught_up;
     await_server(r, coord_session_sync(r->mount->cluster.session, on_result, r), false);
     return false;
+}
+
+bool request_check_root(struct request *r)
+{
+    return !mirror_is_confined(&r->mount->cluster.mirror) || request_catch_up(r);
 }
 
 void request_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome)

@@ -67,6 +67,7 @@ struct request {
     int64_t began_ms;
     uint64_t lock_losses, handles_opened;
     bool began_disconnected, watches_signals, was_interrupted;
+    enum { ROOT_UNCHECKED, ROOT_ASKED, ROOT_CHECKED } root_check;
     struct coord_call *sent;
     bool sent_changes;
     request_outcome *outcome;
@@ -111,6 +112,8 @@ bool request_may_write(struct request *r);
 
 /* True once all that was committed before this request came has reached the cache. */
 bool request_catch_up(struct request *r);
+/* True once the mount's root is known to be the directory that -o root names. */
+bool request_check_root(struct request *r);
 
 /* True once r->inspection tells about the caller's system call. */
 bool request_inspect(struct request *r);

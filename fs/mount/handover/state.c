@@ -514,7 +514,7 @@ static void carry_keep(struct carrier *c, struct mount *m)
     F(ephemerals, PART, ephemerals) F(drafts, PART, drafts) F(quota, PART, quota) \
     F(handles, PART, handles) F(replays, PART, replay_queue) F(player, FRESH) \
     F(statuses, PART, statuses) F(requests, BY, carry_requests) F(keep, BY, carry_keep) \
-    F(root, FRESH) F(is_attached, NUMBER) F(inherited_ids, NUMBER) F(lease_end, ALARM, NULL) \
+    F(root, FRESH) F(is_attached, NUMBER) F(inherited_ids, NUMBER) F(renewal_sent_ms, FRESH) F(lease_end, ALARM, NULL) \
     F(trim, FRESH)
 CARRIER(mount, MOUNT)
 // clang-format on
