@@ -154,6 +154,27 @@ PYTHON
     assert_holds said old
 }
 
+@test "it can also run itself again, through /proc/self/exe" {
+    cp "$(command -v dash)" "$A/program"
+    settle
+    run "$B/program" -c 'cp /bin/ls "$0/program"; sync "$1"; /proc/self/exe -c "echo child"
+                         exec /proc/self/exe -c "echo self"' "$A" "$B"
+    assert_output $'child\nself'
+}
+
+@test "a descriptor that is opened again keeps its version, and its size" {
+    printf old >"$A/f"
+    settle
+    exec 5<"$B/f"
+    printf 'a longer value' >"$A/f"
+    settle
+    for path in /dev/fd/5 /dev/stdin /proc/self/fd/5 "/proc/$BASHPID/fd/5"; do
+        assert_equal "$path $(cat "$path" <&5) $(busybox cat "$path" <&5)" "$path old old"
+    done
+    python3 -c 'import os; os.open("/dev/fd/5", os.O_RDONLY); assert os.fstat(5).st_size == 3'
+    assert_holds "$B/f" 'a longer value'
+}
+
 @test "a script that is rewritten while it runs is read to its own end, by every shell" {
     mkfifo go
     for shell in bash dash zsh 'busybox sh'; do

@@ -63,6 +63,7 @@ struct call_inspection {
     bool has_no_path;          /* The call takes a descriptor and no path, as fchmod(2) does. */
     bool starts_at_descriptor; /* Its path is relative to a directory's descriptor. */
     bool locks_open_file;      /* F_OFD_SETLK or F_OFD_SETLKW. */
+    bool reopens;              /* It opens a file that is open already, as /dev/stdin does. */
 };
 
 /* What `-o keep` has on the host's disk. */

@@ -8,6 +8,8 @@
 /* A file up to this size goes to the kernel with its first open, which spares a READ. */
 enum { PAGES_SENT_BYTES_MAX = 16384 };
 
+enum { OPEN_FOR_EXECVE = 0x20 }; /* The kernel's __FMODE_EXEC. */
+
 static int open_flags(const struct request *r)
 {
     return (int)r->call.flags;
@@ -81,16 +83,23 @@ static bool suits_reader(const struct request *r)
            (!r->walk || route_stands(&r->walk->route, &r->mount->cluster.mirror.cache));
 }
 
-/* The caller's path leads to this inode and no other, as a bind mount of one file does. If others
- * have it open, the caller gets the present version for read(2) and fstat(2) alone. */
+/* The caller's path leads to this inode and no other. A program that runs, or a descriptor that is
+ * opened again, stays with the version of the inode's pages. Through a bind mount of one file that
+ * others have open, the caller gets the present version for read(2) and fstat(2) alone. */
 static void read_in_place(struct request *r)
 {
     struct inode *inode = r->inode;
     struct node *node = r->file->node;
+    bool has_version = inode->value && inode->version.mzxid != 0;
+    bool is_held_back = has_version && inode->handles.length > 0 && !inode_is_present(inode);
+    bool executes = open_flags(r) & OPEN_FOR_EXECVE;
 
+    if (is_held_back && !executes && !request_inspect(r))
+        return;
     if (inode->advance) {
         request_wait(r, inode_advance(inode, inode->value));
-    } else if ((r->pinned || node->removed) && inode->value && inode->version.mzxid != 0) {
+    } else if ((has_version && (r->pinned || node->removed)) ||
+               (is_held_back && (executes || r->inspection->reopens))) {
         reply_reading(r, inode, inode->value);
     } else if (!request_await(r, load_and_read_ahead(r->file))) {
         return;

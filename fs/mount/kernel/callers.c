@@ -5,7 +5,7 @@
 #include <signal.h>
 #include <sys/syscall.h>
 
-enum { ARGUMENTS = 4 };
+enum { ARGUMENTS = 4, OPEN_FILE_PATH_BYTES = 64 };
 
 pid_t caller_process(struct host *host, pid_t thread)
 {
@@ -57,6 +57,18 @@ static bool is_descriptor(uint64_t argument)
     return (int)argument != AT_FDCWD;
 }
 
+static bool names_an_open_file(pid_t thread, uint64_t path_address)
+{
+    g_autofree char *memory = g_strdup_printf("/proc/%d/mem", thread);
+    char path[OPEN_FILE_PATH_BYTES] = "";
+    int fd = open(memory, O_RDONLY | O_CLOEXEC);
+    bool is_read = pread(fd, path, sizeof path - 1, (off_t)path_address) > 0;
+
+    close(fd);
+    return is_read && g_regex_match_simple("^/(dev/std(in|out|err)|(dev|proc/.*)/(fd/[0-9]+|exe))$",
+                                           path, G_REGEX_RAW, 0);
+}
+
 static void judge_call(struct call_inspection *call, long number,
                        const uint64_t argument[ARGUMENTS])
 {
@@ -64,10 +76,12 @@ static void judge_call(struct call_inspection *call, long number,
 #ifdef SYS_open /* musl calls open(2), not openat(2), on the architectures that have it. */
     case SYS_open:
         call->opens_exclusively = argument[1] & O_EXCL;
+        call->reopens = names_an_open_file(call->thread, argument[0]);
         break;
 #endif
     case SYS_openat:
         call->opens_exclusively = argument[2] & O_EXCL;
+        call->reopens = names_an_open_file(call->thread, argument[1]);
         call->starts_at_descriptor = is_descriptor(argument[0]);
         break;
     case SYS_fchmod:
