@@ -292,6 +292,21 @@ refuse_locks() {
     done
 }
 
+@test "nor is the old root's file locked by a reader that has it open across a new connection" {
+    mkdir "$A"/{d,e}
+    touch "$A"/{d,e}/f
+    remount m2 "root=${A#"$ROOT_A"}/d"
+    cat "$ROOT_B/f"
+    cluster cut m2
+    printf 'mv %s %s\n' "$A/d" "$A/old" "$A/e" "$A/d" | coord txn
+    exec 5<"$A/d/f" 6<"$ROOT_B/f"
+    flock 5
+    eventually status_is "$ROOT_B" state suspended
+    cluster heal m2
+    run flock --nonblock 6
+    assert_failure
+}
+
 @test "without any fault, no write is lost that follows another host's rename or swap at once" {
     python3 - "$A" "$B" "$C" <<'PYTHON'
 import itertools, os, pathlib, sys

@@ -32,13 +32,14 @@ void mount_attach(struct mount *m)
 /* Without the thread's own lookups, the best guess at its route is the way down from the root. */
 static struct walk *guess_walk(const struct request *r)
 {
+    const struct cache *cache = &r->mount->cluster.mirror.cache;
     struct walk *walk = g_new0(struct walk, 1);
 
     for (const struct node *node = r->inode->file->node; node; node = node->parent)
-        route_add(&walk->route, node);
+        route_add(&walk->route, node, cache);
     for (const struct node *node = r->to_dir ? r->to_dir->file->node : NULL; node;
          node = node->parent)
-        route_add(&walk->route, node);
+        route_add(&walk->route, node, cache);
     walk->last.found = r->inode->id;
     return walk;
 }

@@ -301,7 +301,7 @@ CARRIER(inode, INODE)
 CARRIER(inodes, INODES)
 
 #define HOP(F) F(dir, NUMBER) F(node, NUMBER) F(name_hash, NUMBER) F(mode, NUMBER) F(uid, NUMBER) \
-    F(gid, NUMBER) F(is_symlink, NUMBER) F(at_ms, NUMBER)
+    F(gid, NUMBER) F(is_symlink, NUMBER) F(is_from_root, NUMBER) F(at_ms, NUMBER)
 CARRIER(hop, HOP)
 
 #define ROUTE(F) F(hops, ARRAY, struct hop, hop)

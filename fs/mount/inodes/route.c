@@ -29,7 +29,8 @@ void route_append(struct route *route, const struct hop *hop)
     g_array_append_val(route->hops, *hop);
 }
 
-static struct hop hop_by_name(uint64_t dir, const char *name, const struct coord_stat *stat)
+static struct hop hop_by_name(uint64_t dir, const char *name, const struct coord_stat *stat,
+                              const struct cache *cache)
 {
     return (struct hop){dir,
                         stat->id,
@@ -37,12 +38,13 @@ static struct hop hop_by_name(uint64_t dir, const char *name, const struct coord
                         stat->mode,
                         stat->uid,
                         stat->gid,
-                        .is_symlink = stat->kind == COORD_SYMLINK};
+                        .is_symlink = stat->kind == COORD_SYMLINK,
+                        .is_from_root = dir == cache->root->stat.id};
 }
 
-struct hop hop_to(const struct node *node)
+struct hop hop_to(const struct node *node, const struct cache *cache)
 {
-    return hop_by_name(node->parent->stat.id, node->name, &node->stat);
+    return hop_by_name(node->parent->stat.id, node->name, &node->stat, cache);
 }
 
 static bool is_unpublished(const struct node *node)
@@ -54,24 +56,27 @@ bool hop_has_fallen(const struct hop *hop, const struct cache *cache)
 {
     const struct node *node = cache_find(cache, hop->node);
 
+    if (hop->is_from_root && hop->dir != cache->root->stat.id)
+        return true;
     if (node && is_unpublished(node))
         return false;
     return !node || !node->parent || node->parent->stat.id != hop->dir ||
            name_hash(node->name) != hop->name_hash;
 }
 
-void route_add(struct route *route, const struct node *node)
+void route_add(struct route *route, const struct node *node, const struct cache *cache)
 {
     if (!node->parent)
         return;
-    struct hop hop = hop_to(node);
+    struct hop hop = hop_to(node, cache);
 
     route_append(route, &hop);
 }
 
-void route_add_new_file(struct route *route, const struct node *node, const char *name)
+void route_add_new_file(struct route *route, const struct node *node, const char *name,
+                        const struct cache *cache)
 {
-    struct hop hop = hop_by_name(node->stat.parent, name, &node->stat);
+    struct hop hop = hop_by_name(node->stat.parent, name, &node->stat, cache);
 
     route_append(route, &hop);
 }

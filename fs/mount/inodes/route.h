@@ -14,7 +14,8 @@ struct hop {
     uint64_t name_hash;
     uint32_t mode, uid, gid;
     bool is_symlink;
-    int64_t at_ms; /* When this lookup was last made, or 0 if that is not known. */
+    bool is_from_root; /* With -o root, another directory can become the root. */
+    int64_t at_ms;     /* When this lookup was last made, or 0 if that is not known. */
 };
 
 struct route {
@@ -24,15 +25,16 @@ struct route {
 uint64_t name_hash(const char *name);
 
 /* The node must have a place in the tree. */
-struct hop hop_to(const struct node *node);
+struct hop hop_to(const struct node *node, const struct cache *cache);
 /* Whether the cache no longer has the hop's node under that name. */
 bool hop_has_fallen(const struct hop *hop, const struct cache *cache);
 
 void route_append(struct route *route, const struct hop *hop);
 /* Ignores a node that has no place in the tree. */
-void route_add(struct route *route, const struct node *node);
+void route_add(struct route *route, const struct node *node, const struct cache *cache);
 /* For a new file of this host. Its hop stands until it is published, and is then like any other. */
-void route_add_new_file(struct route *route, const struct node *node, const char *name);
+void route_add_new_file(struct route *route, const struct node *node, const char *name,
+                        const struct cache *cache);
 /* Moves all of the second route's hops to the end of the first. */
 void route_join(struct route *route, struct route *more);
 void route_clear(struct route *route);

@@ -69,7 +69,7 @@ void trail_note_found(struct trail *trail, const struct file *found)
 
     if (found->role != ROLE_NODE || !node->parent || node->stat.kind == COORD_FILE)
         return;
-    struct hop hop = hop_to(node);
+    struct hop hop = hop_to(node, &found->cluster->mirror.cache);
 
     hop.at_ms = cluster_now_ms(found->cluster);
     drop_false_ways(trail, node, &found->cluster->mirror.cache);

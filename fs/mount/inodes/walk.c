@@ -120,6 +120,7 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
 {
     if (!walk)
         return;
+    const struct cache *cache = &dir->file->cluster->mirror.cache;
     uint64_t hash = name_hash(name);
     bool repeats = dir->id == walk->last.dir && hash == walk->last.name_hash;
 
@@ -132,9 +133,9 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     else /* No path goes on from a missing name, so what had the name before is not on the way. */
         route_drop_name(&walk->route, dir->file->node->stat.id, hash);
     if (found && found->file->birth)
-        route_add_new_file(&walk->route, found->file->node, name);
+        route_add_new_file(&walk->route, found->file->node, name, cache);
     else if (found && found->file->role == ROLE_NODE)
-        route_add(&walk->route, found->file->node);
+        route_add(&walk->route, found->file->node, cache);
     if (!repeats)
         walk->last.found_before = walk->last.found;
     walk->last.dir = dir->id;
