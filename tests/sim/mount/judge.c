@@ -13,6 +13,7 @@ static struct {
     struct annals annals;
     GPtrArray *works; /* By id. */
     GArray *unlinkings;
+    GHashTable *makers; /* The client that had each file before it was published, by node. */
     uint64_t paths_changed_zxid;
 } judge;
 
@@ -109,6 +110,7 @@ void judge_begin(struct sim *sim)
     judge.paths_changed_zxid = 0;
     judge.works = g_ptr_array_new_with_free_func(g_free);
     judge.unlinkings = g_array_new(false, false, sizeof(struct unlinking));
+    judge.makers = g_hash_table_new(NULL, NULL);
     annals_init(&judge.annals);
     oracle_delegate(sim->oracle, on_change);
 }
@@ -117,6 +119,7 @@ void judge_end(void)
 {
     g_ptr_array_unref(judge.works);
     g_array_unref(judge.unlinkings);
+    g_hash_table_unref(judge.makers);
     annals_destroy(&judge.annals);
 }
 
@@ -148,6 +151,8 @@ void judge_open(struct process *p, struct open_file *file, uint64_t since, struc
     file->spot = *spot;
     file->node = file->vnode->number;
     file->path = path;
+    if (annals_birth(&judge.annals, file->node) > now())
+        g_hash_table_insert(judge.makers, GSIZE_TO_POINTER(file->node), p->client);
     if (!may_trail)
         judge_subject(p, since, path, spot, file->node);
 }
@@ -416,9 +421,12 @@ void judge_read(struct process *p, const struct open_file *file, const struct ce
     judge.sim->tallies[TALLY_OUTDATED_READS] += !annals_held(&judge.annals, now(), node, cells);
 }
 
+/* On its own host a new file is empty at first, and a read may trail its publication. */
 void judge_stat(struct process *p, uint64_t since, uint64_t node, size_t size)
 {
-    bool is_unpublished = size == 0 && annals_birth(&judge.annals, node) > since;
+    bool may_trail = !p->client->options.fresh_reads &&
+                     g_hash_table_lookup(judge.makers, GSIZE_TO_POINTER(node)) == p->client;
+    bool is_unpublished = size == 0 && (annals_birth(&judge.annals, node) > since || may_trail);
 
     CHECK(judge.sim,
           is_unpublished || annals_had_size(&judge.annals,
