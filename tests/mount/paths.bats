@@ -74,6 +74,8 @@ declare -gA LOCKING=(
     [flock-shared]='flock --nonblock --shared "$0" true'
     [redirection]='exec 5>>"$0" && flock --nonblock 5'
     [perl]='perl -e "open F, q(<$0) and flock F, 6 or die"'
+    [reopened]='flock --nonblock /dev/stdin true <"$0"'
+    [reopened-path]='python3 -Sc "import fcntl, os, sys; fcntl.flock(os.open(f\"/dev/fd/{os.open(sys.argv[1], os.O_PATH)}\", os.O_RDWR), 6)" "$0"'
     [coord]='coord lock --no-wait "$0" -- true'
 )
 
@@ -222,6 +224,38 @@ as_on_a_disk() {
     assert_lists "$C/tree/d" empty f sub
 }
 
+# climbs TRAILING FORM...: B is in d/sub when A moves that to e/w. Each form then gets the path ../f.
+climbs() {
+    local form form_pids=() turn=0 tree
+    mkdir disk
+    for form in "${@:2}"; do
+        turn=$((turn + 1))
+        plant "$A/$turn" "disk/$turn"
+        settle
+        exec 5<"$B/$turn/d/sub" 6<"$A/$turn/e/f" 7<"disk/$turn/e/f"
+        flock 6 && flock 7
+        "$1"
+        for tree in "$A/$turn" "disk/$turn"; do mv "$tree/d/sub" "$tree/e/w"; done
+        env --chdir "disk/$turn/e/w" bash -c "${form/coord set \"\$0\" new/printf new >\$0}" ../f
+        start_form /dev/fd/5 "$form" ../f "result-$turn"
+        heal_under_forms
+        form_pids=()
+        assert_equal "$form: $(<"result-$turn")" "$form: succeeded"
+        assert_equal "$form: $(tree-state "$C/$turn")" "$form: $(tree-state "disk/$turn")"
+    done
+}
+
+CLIMBING=('echo new >"$0"' 'echo new >"$0.new"' 'rm "$0"' 'mkdir "$0.new"' 'chmod 600 "$0"' 'chmod 700 ..'
+    'mv "$0" .' 'mv f "$0"' 'coord set "$0" new' '! flock --nonblock "$0" true')
+
+@test "a path with .. follows a working directory that another host has moved" {
+    untraced climbs let_b_trail "${CLIMBING[@]}"
+}
+
+@test "also when its host has heard of the move, and has yet to replay it" {
+    untraced climbs : "${CLIMBING[@]}"
+}
+
 # refuse_locks TABLE HOLDER...: A changes what a path names, and holds the lock of the file that it
 # names now. Each form of lock on B must be refused, until A lets go.
 refuse_locks() {
@@ -263,10 +297,10 @@ refuse_locks() {
 }
 
 @test "with -o root, a change or a lock goes to the directory that has the root's path now" {
-    local change forms form form_pids=() turn=0
-    forms=('mkdir new' 'echo new >new' 'echo new >f' 'rm f' 'chmod 600 f' 'coord set f new')
+    local change writes form form_pids=() turn=0
+    writes=('mkdir new' 'echo new >new' 'echo new >f' 'rm f' 'chmod 600 f' 'coord set f new')
     for change in 'mv top/d old; mv next/d top' 'mv top old; mv next top'; do
-        for form in "${forms[@]}" '! flock --nonblock f true' 'sync .; grep -q next f'; do
+        for form in "${writes[@]}" '! flock --nonblock f true' 'sync .; grep -q next f'; do
             turn=$((turn + 1))
             for tree in "$A/$turn" "disk/$turn"; do
                 mkdir -p "$tree"/{top,next}/d
@@ -482,13 +516,16 @@ PYTHON
     as_on_a_disk 'mv e/sub moved; ln -sfn moved link' link/f READING
 }
 
-# These open a directory first, which is a read. They cannot be sent round again from its name.
+# These open or enter a directory or a file first, which is a read. They cannot be sent round again from its name.
 declare -gA FROM_A_DESCRIPTOR=(
     [cp]='cp other next "$0/"'
     [mv]='mv other "$0/"'
     [rm]='rm -r "$0/"'
     [find]='find "$0/" -name f -delete'
     [chmod]='chmod -R 700 "$0/"'
+    [mkdir]='mkdir -p "$0/sub/new/newer"'
+    [install]='install -d "$0/new"'
+    [lchmod]='python3 -Sc "import os; os.chmod(\"$0/f\", 0o600, follow_symlinks=False)"'
     [tar]='tar -cf - other | tar -xf - -C "$0"'
 )
 
@@ -523,6 +560,20 @@ os.mkdir("second", dir_fd=directory)
 PYTHON
     settle
     assert_lists "$C/e" first second
+}
+
+@test "so does an O_PATH descriptor of a file, once the mount has heard that its path was true" {
+    remount m2 session_timeout=1
+    touch "$A/f"
+    settle
+    python3 - "$A" "$B" <<'PYTHON'
+import os, subprocess, sys, time
+file = os.open(sys.argv[2] + "/f", os.O_PATH)
+time.sleep(2)  # The manual's limit. Any call of this thread's to the mount would end the walk.
+subprocess.run(["mv", sys.argv[1] + "/f", sys.argv[1] + "/g"], check=True)
+os.chmod(f"/dev/fd/{file}", 0o600)
+PYTHON
+    assert_equal "$(stat --format %a "$B/g")" 600
 }
 
 @test "a symlink that led elsewhere casts no doubt on the next directory that a thread opens" {

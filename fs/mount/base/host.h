@@ -58,12 +58,14 @@ struct sharer_search {
 struct call_inspection {
     struct job job;
     pid_t thread;
+    bool reads_path; /* Only then is `reopens` found out. */
 
     bool opens_exclusively, renames;
-    bool has_no_path;          /* The call takes a descriptor and no path, as fchmod(2) does. */
-    bool starts_at_descriptor; /* Its path is relative to a directory's descriptor. */
-    bool locks_open_file;      /* F_OFD_SETLK or F_OFD_SETLKW. */
-    bool reopens;              /* It opens a file that is open already, as /dev/stdin does. */
+    bool has_no_path;           /* The call takes a descriptor and no path, as fchmod(2) does. */
+    bool starts_at_descriptor;  /* Its path is relative to a directory's descriptor. */
+    bool locks_open_file;       /* F_OFD_SETLK or F_OFD_SETLKW. */
+    bool reopens;               /* It opens a file that is open already, as /dev/stdin does. */
+    uint64_t working_directory; /* Its st_ino if it is on this mount, or else 0. */
 };
 
 /* What `-o keep` has on the host's disk. */

@@ -137,3 +137,10 @@ void cache_place(struct cache *c, struct node *node, struct node *dir, const cha
     }
     cache_unref(c, old);
 }
+
+bool node_is_within(const struct node *node, uint64_t id)
+{
+    while (node && node->stat.id != id)
+        node = node->parent;
+    return node != NULL;
+}

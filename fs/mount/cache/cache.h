@@ -130,3 +130,6 @@ bool node_has_value(const struct node *node);
 /* Copies what it keeps of the update. Nothing may read the cache until the batch has ended. */
 void cache_update(struct cache *c, const struct update *update);
 void cache_end_batch(struct cache *c);
+
+/* Whether the node, which may be NULL, is the one with that id or is below it. */
+bool node_is_within(const struct node *node, uint64_t id);

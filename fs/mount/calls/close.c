@@ -202,8 +202,10 @@ void call_fsync(struct request *r)
                request_catch_up(r)) {
         struct walk *walk = walk_of(&r->mount->walks, r->call.caller.thread);
 
-        if (walk)
+        if (walk) {
             trail_note_sync(&walk->trail, cluster_now_ms(&r->mount->cluster));
+            walk->gives_way = true; /* Its next path may begin with "..". */
+        }
         request_reply(r, 0);
     }
 }

@@ -1,4 +1,5 @@
 /* lock.c: flock(2), and the locks of fcntl(2). */
+#include "fs/mount/calls/climb.h"
 #include "fs/mount/calls/steps.h"
 
 bool holds_lock(const struct request *r, const struct handle *handle)
@@ -110,13 +111,26 @@ static void accept_grant(struct request *r)
     request_reply(r, error);
 }
 
+/* The first answer comes after all that was committed before the file was opened. */
+static bool judge_open(struct request *r)
+{
+    bool may_have_strayed = r->judges_open && r->mount->replays.has_reparented;
+
+    handles_confirm(&r->mount->handles, r->handle->opening.id, INT64_MIN);
+    if (may_have_strayed && !request_inspect(r))
+        return false;
+    if (may_have_strayed && climb_may_have_strayed(r, r->handle->opening.at_ms))
+        handle_doubt(r->handle);
+    r->judges_open = false;
+    return true;
+}
+
 static void await_grant(struct request *r)
 {
     struct ask *ask = r->ask;
 
-    /* The first answer comes after all that was committed before the file was opened. */
-    if (ask->state != ASK_SENT && ask->error != -ENOLCK)
-        handles_confirm(&r->mount->handles, r->handle->opening.id, INT64_MIN);
+    if (ask->state != ASK_SENT && ask->error != -ENOLCK && !judge_open(r))
+        return;
     if (r->handle->certainty == OPEN_DOUBTFUL)
         request_reply(r, doubt_error(r));
     else if (ask->state == ASK_ENDED)
@@ -204,6 +218,7 @@ static bool has_ranges(const struct request *r)
 
 void call_lock(struct request *r)
 {
+    r->judges_open = r->handle->certainty == OPEN_UNCONFIRMED;
     if (r->call.lock.unlocks)
         request_run(r, unlock);
     else if (r->call.lock.is_flock ? !file_has_versions(r->file) : !has_ranges(r))

@@ -21,7 +21,7 @@ bool give_way(struct request *r)
     /* A second lookup in one directory is most likely made under that directory's lock. */
     if (r->call.kind == CALL_LOOKUP && walk->last.dir == r->inode->id)
         return true;
-    if (walk_ends_at(walk, r->inode) || !replay_will_move_directory(&m->replays) ||
+    if (walk_ends_at(walk, r->inode) || !player_moves_directory(&m->player) ||
         cluster_now_ms(&m->cluster) >= until_ms || m->cluster.is_stopped) {
         walk->gives_way = false;
         return true;

@@ -33,6 +33,11 @@ static void reply_opened(struct request *r, struct handle *handle)
     struct inode *inode = handle->inode;
     struct reply reply = {.kind = REPLY_OPENED};
 
+    /* A file that is opened again through /dev/fd was found by the path of its first open. */
+    if (r->call.kind == CALL_OPEN && file_has_versions(inode->file) &&
+        !walk_ends_at(r->walk, inode))
+        handle_copy_certainty(handle,
+                              handle_of_ancestry(handle->link.prev, r->call.caller.thread, true));
     if (r->call.kind == CALL_CREATE) {
         reply = entry_reply(r, REPLY_CREATED, inode);
     } else if (inode->may_miss_a_drop && file_has_versions(inode->file)) {

@@ -1,4 +1,5 @@
 #include "fs/mount/calls/path.h"
+#include "fs/mount/calls/climb.h"
 
 #include <fcntl.h>
 
@@ -57,8 +58,7 @@ static void add_basis(struct request *r)
         return;
     walk->has_basis = true;
     trail_find_basis(trail_of(r), subjects_of(r), &walk->basis);
-    for (unsigned i = 0; i < route_length(&walk->basis); i++)
-        route_append(&walk->route, route_hop(&walk->basis, i));
+    route_extend(&walk->route, &walk->basis);
 }
 
 static void note_confirmed(struct request *r)
@@ -66,6 +66,14 @@ static void note_confirmed(struct request *r)
     r->is_route_confirmed = true;
     if (trail_of(r))
         route_clear(&trail_of(r)->hops);
+}
+
+/* Whether a false route has led to a file that the caller does not have open. */
+static bool has_false_end(const struct request *r)
+{
+    return !S_ISDIR(file_mode(r->file)) && walk_ends_at(r->walk, r->inode) &&
+           route_first_fallen(&r->walk->route, cache_of(r)) &&
+           !handle_of_ancestry(r->inode->handles.tail, r->call.caller.thread, false);
 }
 
 void path_retry(struct request *r)
@@ -81,6 +89,8 @@ void path_retry(struct request *r)
             .opens = opens(r),
             .needs_bytes = opens(r) && open_needs_bytes((int)r->call.flags),
             .only_reads = r->call.kind == CALL_OPEN && !open_writes((int)r->call.flags),
+            .moving_start = climb_prepare_retry(r),
+            .false_end = has_false_end(r) ? r->inode->id : 0,
         };
         next->gives_way = true;
         if (r->walk)
@@ -89,24 +99,39 @@ void path_retry(struct request *r)
     request_reply(r, -ESTALE);
 }
 
-/* A second walk cannot mend a descriptor that leads to the wrong directory, so the call fails. */
+/* A second walk cannot mend a descriptor that leads to the wrong directory, so the call fails. A
+ * working directory is where its user means to be, except in `mkdir -p`, which moves there itself.
+ */
 static bool has_true_start(struct request *r)
 {
     if (!trail_of(r) || !trail_misleads(trail_of(r), subjects_of(r)))
         return true;
     if (!request_inspect(r))
         return false;
-    if (r->inspection->starts_at_descriptor) {
+    bool fails =
+        r->inspection->starts_at_descriptor || (r->call.kind == CALL_MAKE && S_ISDIR(r->call.mode));
+
+    if (!r->inspection->starts_at_descriptor)
+        trail_forgive(trail_of(r));
+    if (fails)
         request_reply(r, -ESTALE);
-        return false;
-    }
-    trail_forgive(trail_of(r));
-    return true;
+    return !fails;
 }
 
-static bool needs_no_check(const struct request *r)
+/* Whether this is a second walk, which began after a catch-up. */
+static bool is_fresh(const struct request *r)
 {
-    return r->is_route_confirmed || (walk_is_fresh(r->walk) && r->walk->retry.paths == paths_of(r));
+    return walk_is_fresh(r->walk) && r->walk->retry.paths == paths_of(r);
+}
+
+/* Whether the second walk can have gone as wrong as the first. One without a lookup came from an
+ * O_PATH descriptor, as in glibc's lchmod(). */
+static bool stays_astray(const struct request *r)
+{
+    const struct walk *walk = r->walk;
+
+    return walk->retry.moving_start != 0 ||
+           (walk->starts == 0 && walk->retry.false_end == r->inode->id);
 }
 
 /* stat(2) and then fchmod(2) look to us like chmod(2), but the kernel would not try them again. */
@@ -124,14 +149,19 @@ static bool reject_route(struct request *r)
 
 bool path_confirm(struct request *r)
 {
+    bool may_stray = r->mount->replays.has_reparented;
+
     if (!has_true_start(r))
         return false;
-    if (needs_no_check(r))
+    if (r->is_route_confirmed || (is_fresh(r) && !stays_astray(r)))
         return true;
+    if (is_fresh(r))
+        return reject_route(r);
     add_basis(r);
-    if (!request_catch_up(r))
+    if (!request_catch_up(r) || (may_stray && !request_inspect(r)))
         return false;
-    if (r->route_checks > 0 || (r->walk && !route_stands(&r->walk->route, cache_of(r))))
+    if (r->route_checks > 0 || (r->walk && !route_stands(&r->walk->route, cache_of(r))) ||
+        (may_stray && climb_may_have_strayed(r, 0)))
         return reject_route(r);
     note_confirmed(r);
     return true;
@@ -156,29 +186,46 @@ static void on_committed(struct request *r, const struct coord_result *result)
     r->route_outcome(r, &own);
 }
 
+/* Stores checks of all that the call's paths rest on, and returns how many. */
+static uint32_t write_checks(const struct request *r, const struct route *route,
+                             struct coord_op checks[ROUTE_CHECKS_MAX + 1])
+{
+    const struct mirror *mirror = &r->mount->cluster.mirror;
+    uint32_t count = route_checks(route, cache_of(r), checks);
+
+    if (mirror_is_confined(mirror))
+        checks[count++] = (struct coord_op){.kind = COORD_OP_CHECK,
+                                            .flags = COORD_IF_ID,
+                                            .at = COORD_ROOT_ID,
+                                            .path = mirror->root_path,
+                                            .id = mirror->cache.root->stat.id};
+    return count;
+}
+
 void path_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome)
 {
     struct coord_op ops[ROUTE_CHECKS_MAX + 1 + CHANGE_OPS_MAX];
-    const struct mirror *mirror = &r->mount->cluster.mirror;
-    const struct route *route = r->walk ? &r->walk->route : &(struct route){0};
+    bool needs_checks = !r->is_route_confirmed && !is_fresh(r) && !r->has_caught_up;
+    struct route route = {0};
 
     INVARIANT(txn->op_count <= CHANGE_OPS_MAX);
+    if (needs_checks && !request_inspect(r))
+        return;
     add_basis(r);
-    if (needs_no_check(r) || r->has_caught_up || route_length(route) > ROUTE_CHECKS_MAX ||
-        !route_stands(route, cache_of(r))) {
+    if (needs_checks)
+        climb_add_hops(r, &route);
+    if (needs_checks && r->walk)
+        route_extend(&route, &r->walk->route);
+    if (!needs_checks || route_length(&route) > ROUTE_CHECKS_MAX ||
+        !route_stands(&route, cache_of(r)) || climb_may_have_strayed(r, 0)) {
         if (path_confirm(r))
             request_commit(r, txn, outcome);
     } else if (has_true_start(r)) {
-        r->route_checks = route_checks(route, cache_of(r), ops);
-        if (mirror_is_confined(mirror))
-            ops[r->route_checks++] = (struct coord_op){.kind = COORD_OP_CHECK,
-                                                       .flags = COORD_IF_ID,
-                                                       .at = COORD_ROOT_ID,
-                                                       .path = mirror->root_path,
-                                                       .id = mirror->cache.root->stat.id};
+        r->route_checks = write_checks(r, &route, ops);
         r->route_outcome = outcome;
         memcpy(ops + r->route_checks, txn->ops, txn->op_count * sizeof *ops);
         request_commit(r, &(struct coord_txn){txn->caller, r->route_checks + txn->op_count, ops},
                        on_committed);
     }
+    route_clear(&route);
 }

@@ -433,7 +433,10 @@ bool request_inspect(struct request *r)
         return true;
     struct request_inspection *own = g_new(struct request_inspection, 1);
 
-    *own = (struct request_inspection){{.job = {on_inspected}, .thread = r->call.caller.thread}, r};
+    *own = (struct request_inspection){{.job = {on_inspected},
+                                        .thread = r->call.caller.thread,
+                                        .reads_path = r->call.kind == CALL_OPEN},
+                                       r};
     r->inspection = &own->inspection;
     request_host(r)->inspect_call(request_host(r), r->inspection);
     return false;

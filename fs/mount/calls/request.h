@@ -54,6 +54,7 @@ struct request {
     unsigned advances_due; /* inode->advances at which a getattr may be answered. */
     bool has_caught_up, has_refreshed, has_reserved;
     bool is_route_confirmed;
+    bool judges_open; /* It asks for a lock, and its file's path has yet to be confirmed. */
     /* How many of its commit's operations check the route. The number stays if a check fails. */
     uint32_t route_checks;
     request_outcome *route_outcome;

@@ -1,5 +1,6 @@
 /* stat.c: stat and statfs. The kernel also asks for attributes before it reads from its pages, if
  * we have dropped them, and that is when an inode takes on what has been appended to it. */
+#include "fs/mount/calls/climb.h"
 #include "fs/mount/calls/steps.h"
 
 #include <fcntl.h>
@@ -11,7 +12,7 @@ bool attributes_are_cacheable(const struct request *r, const struct inode *inode
     const struct file *file = inode->file;
 
     /* Each walk through a directory must then ask about it, so that it can give_way(). */
-    if (S_ISDIR(file_mode(file)) && replay_will_move_directory(&r->mount->replays))
+    if (S_ISDIR(file_mode(file)) && player_moves_directory(&r->mount->player))
         return false;
     return !file->node->removed &&
            (!file_has_versions(file) ||
@@ -103,6 +104,7 @@ void call_getattr(struct request *r)
 {
     if (!give_way(r))
         return;
+    climb_note_start(r);
     /* The way to @status must stay open while the mount is disconnected. */
     if (r->file->role != ROLE_STATUS && !S_ISDIR(file_mode(r->file)) && !r->inode->draft &&
         !request_may_read(r))

@@ -279,7 +279,7 @@ static void carry_node_pointer(struct carrier *c, void *pointer)
     F(common, POINTER, inode) F(last_found, POINTER, inode) F(birth, POINTER, birth) \
     F(unborn, BY, carry_unborn) F(locks, QUEUE, lock, file_link) F(was_locked, NUMBER) \
     F(was_glimpsed, NUMBER) F(was_unlinked, NUMBER) F(replays, QUEUE, replay, file_link) \
-    F(untold_removals, NUMBER) F(is_on_stage, FRESH)
+    F(untold_removals, NUMBER) F(is_on_stage, FRESH) F(reparented_ms, NUMBER)
 CARRIER(file, FILE_FIELDS)
 
 #define PAST(F) F(node, BY, carry_past_node) F(kind, NUMBER) F(zxid, NUMBER) F(path, TEXT) \
@@ -311,12 +311,12 @@ CARRIER(route, ROUTE)
 CARRIER(trail, TRAIL)
 
 #define RETRY(F) F(is_due, NUMBER) F(has_caught_up, NUMBER) F(paths, NUMBER) F(opens, NUMBER) \
-    F(needs_bytes, NUMBER) F(only_reads, NUMBER)
+    F(needs_bytes, NUMBER) F(only_reads, NUMBER) F(moving_start, NUMBER) F(false_end, NUMBER)
 CARRIER(retry, RETRY)
 
 #define LAST_LOOKUP(F) F(dir, NUMBER) F(name_hash, NUMBER) F(found, NUMBER) \
     F(is_dead_end, NUMBER) F(is_link, NUMBER) \
-    F(found_before, NUMBER)
+    F(found_before, NUMBER) F(at_ms, NUMBER)
 CARRIER_OF_TYPE(last_lookup, typeof(((struct walk *)0)->last), LAST_LOOKUP)
 
 #define WALK(F) F(route, PART, route) F(former, PART, route) F(retry, PART, retry) \
@@ -445,7 +445,7 @@ CARRIER(site, SITE)
 CARRIER(replay, REPLAY)
 
 #define REPLAY_QUEUE(F) F(all, QUEUE, replay, link) F(sites, FRESH) F(echoes, FRESH) \
-    F(running, FRESH)
+    F(running, FRESH) F(has_reparented, NUMBER)
 CARRIER(replay_queue, REPLAY_QUEUE)
 // clang-format on
 

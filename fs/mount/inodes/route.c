@@ -81,10 +81,15 @@ void route_add_new_file(struct route *route, const struct node *node, const char
     route_append(route, &hop);
 }
 
-void route_join(struct route *route, struct route *more)
+void route_extend(struct route *route, const struct route *more)
 {
     for (unsigned i = 0; i < route_length(more); i++)
         route_append(route, route_hop(more, i));
+}
+
+void route_join(struct route *route, struct route *more)
+{
+    route_extend(route, more);
     route_clear(more);
 }
 

@@ -35,7 +35,8 @@ void route_add(struct route *route, const struct node *node, const struct cache 
 /* For a new file of this host. Its hop stands until it is published, and is then like any other. */
 void route_add_new_file(struct route *route, const struct node *node, const char *name,
                         const struct cache *cache);
-/* Moves all of the second route's hops to the end of the first. */
+/* Copy, and move, all of the second route's hops to the end of the first. */
+void route_extend(struct route *route, const struct route *more);
 void route_join(struct route *route, struct route *more);
 void route_clear(struct route *route);
 /* Removes the hops that went through that name in that directory. */

@@ -103,11 +103,7 @@ void trail_confirm(struct trail *trail, const struct cache *cache, int64_t befor
 
 static bool contains(uint64_t dir, struct subjects subjects)
 {
-    for (size_t i = 0; i < COUNT(subjects.nodes); i++)
-        for (const struct node *node = subjects.nodes[i]; node; node = node->parent)
-            if (node->stat.id == dir)
-                return true;
-    return false;
+    return node_is_within(subjects.nodes[0], dir) || node_is_within(subjects.nodes[1], dir);
 }
 
 /* A symlink led towards the subjects if the first directory after it did. */

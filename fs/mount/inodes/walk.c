@@ -40,6 +40,8 @@ void walks_confirm(struct walks *walks, const struct cache *cache, int64_t befor
 
         next = link->next;
         trail_confirm(&walk->trail, cache, before_ms, moved);
+        if (walk->last.at_ms < before_ms && route_stands(&walk->route, cache))
+            route_clear(&walk->route);
         if (!has_begun(walk) && trail_is_empty(&walk->trail))
             drop(walks, walk);
     }
@@ -143,6 +145,7 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     walk->last.found = found ? found->id : 0;
     walk->last.is_dead_end = !found || S_ISREG(file_mode(found->file));
     walk->last.is_link = false;
+    walk->last.at_ms = cluster_now_ms(dir->file->cluster);
 }
 
 void walk_note_refusal(struct walk *walk, const struct inode *dir, const char *name, bool is_last)

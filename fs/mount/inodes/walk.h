@@ -16,6 +16,9 @@ struct retry {
     bool opens;         /* The walk must find an inode of the thread's own. */
     bool needs_bytes;   /* That inode's bytes must have been fetched. */
     bool only_reads;
+    /* The thread's working directory, until the walk has left it with no move still to replay. */
+    uint64_t moving_start;
+    uint64_t false_end; /* The inode that the first walk should not have found, or 0. */
 };
 
 struct walk {
@@ -35,6 +38,7 @@ struct walk {
         bool is_link;                   /* A symlink has been read since. */
         /* What the name before this one led to, however often this one is looked up. */
         uint64_t found_before;
+        int64_t at_ms;
     } last;
     unsigned starts; /* Lookups that did not continue a path. */
     bool gives_way;  /* The next path may be the system call's last try. See give_way(). */
@@ -58,7 +62,7 @@ struct walk *walk_find(const struct walks *walks, pid_t thread);
 /* As walk_find(), but the walk is over and the caller owns it. The thread keeps its trail. */
 struct walk *walk_take(struct walks *walks, pid_t thread);
 
-/* Calls trail_confirm() for every thread. */
+/* Calls trail_confirm() for every thread, and drops each route that was true in the same way. */
 void walks_confirm(struct walks *walks, const struct cache *cache, int64_t before_ms,
                    uint64_t moved);
 

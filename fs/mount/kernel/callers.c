@@ -76,12 +76,12 @@ static void judge_call(struct call_inspection *call, long number,
 #ifdef SYS_open /* musl calls open(2), not openat(2), on the architectures that have it. */
     case SYS_open:
         call->opens_exclusively = argument[1] & O_EXCL;
-        call->reopens = names_an_open_file(call->thread, argument[0]);
+        call->reopens = call->reads_path && names_an_open_file(call->thread, argument[0]);
         break;
 #endif
     case SYS_openat:
         call->opens_exclusively = argument[2] & O_EXCL;
-        call->reopens = names_an_open_file(call->thread, argument[1]);
+        call->reopens = call->reads_path && names_an_open_file(call->thread, argument[1]);
         call->starts_at_descriptor = is_descriptor(argument[0]);
         break;
     case SYS_fchmod:
@@ -127,10 +127,13 @@ static void inspect(struct daemon *d, void *data)
 {
     struct call_inspection *call = data;
     struct proc_text text = {""};
-    uint64_t arguments[ARGUMENTS];
+    g_autofree char *directory = g_strdup_printf("/proc/%d/cwd", call->thread);
+    uint64_t arguments[ARGUMENTS], number_there;
+    dev_t device;
     char *at = text.text;
 
-    (void)d;
+    if (cached_identity(AT_FDCWD, directory, &device, &number_there) && device == d->device)
+        call->working_directory = number_there;
     /* The thread may not have gone to sleep yet, but cannot go on without our answer. */
     while (proc_read(call->thread, "syscall", &text) && g_str_has_prefix(at, "running"))
         sched_yield();

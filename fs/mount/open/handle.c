@@ -23,6 +23,20 @@ struct handle *handle_find(const struct handles *table, uint64_t id)
     return g_hash_table_lookup(table->by_id, &id);
 }
 
+const struct handle *handle_of_ancestry(const GList *link, pid_t thread, bool skips_confirmed)
+{
+    for (; link; link = link->prev) {
+        const struct handle *handle = link->data;
+        struct host *host = handle->table->cluster->host;
+        bool is_skipped = skips_confirmed && handle->certainty == OPEN_CONFIRMED;
+        pid_t opener = is_skipped ? 0 : host->process_of(host, handle->opening.thread);
+
+        if (opener != 0 && host_descends_from(host, thread, opener))
+            return handle;
+    }
+    return NULL;
+}
+
 static size_t account_of(const struct handles *table, uid_t uid)
 {
     return GPOINTER_TO_SIZE(g_hash_table_lookup(table->accounts, GUINT_TO_POINTER(uid)));
@@ -188,6 +202,23 @@ void handle_await_confirmation(struct handle *handle, struct route *route)
     handle->route = *route;
     *route = (struct route){0};
     g_queue_push_tail_link(&handle->table->unconfirmed, &handle->unconfirmed_link);
+}
+
+void handle_doubt(struct handle *handle)
+{
+    set_certainty(handle, OPEN_DOUBTFUL);
+}
+
+void handle_copy_certainty(struct handle *handle, const struct handle *first)
+{
+    struct route route = {0};
+
+    if (!first)
+        return;
+    route_extend(&route, &first->route);
+    handle_await_confirmation(handle, &route);
+    if (first->certainty == OPEN_DOUBTFUL)
+        handle_doubt(handle);
 }
 
 bool handles_rest_on(const struct handles *table, const struct file *file)

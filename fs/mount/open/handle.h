@@ -55,6 +55,11 @@ void handles_destroy(struct handles *table);
 /* Returns NULL if there is none. */
 struct handle *handle_find(const struct handles *table, uint64_t id);
 
+/* Goes back from that link among an inode's handles, and returns the first that the thread's
+ * process or an ancestor has opened; or NULL. Each handle that is not skipped costs looks into
+ * /proc. */
+const struct handle *handle_of_ancestry(const GList *link, pid_t thread, bool skips_confirmed);
+
 /* Whether the user's open files may take that much more memory. */
 bool handles_fit_memory(const struct handles *table, uid_t uid, size_t bytes);
 
@@ -89,6 +94,10 @@ void handles_follow_files(const struct handles *table);
 
 /* The handle was opened by that route, from the cache. Takes over the route's hops. */
 void handle_await_confirmation(struct handle *handle, struct route *route);
+
+void handle_doubt(struct handle *handle);
+/* The handle was opened through that one, which may be NULL. */
+void handle_copy_certainty(struct handle *handle, const struct handle *first);
 
 /* Whether the route of an unconfirmed handle passes the file, which may be NULL. */
 bool handles_rest_on(const struct handles *table, const struct file *file);

@@ -6,8 +6,6 @@
  * by the nodes that watchers were told of and those that exist. */
 enum { FAR_BEHIND_REPLAYS = 16384 };
 
-enum { IMMINENT_REPLAYS = 64 };
-
 static void set_place(struct replay_queue *q, struct site *site, struct place place)
 {
     struct cluster *c = site->replay->file->cluster;
@@ -130,6 +128,7 @@ static void add_relocation(struct replay_queue *q, struct file *file, enum repla
 {
     struct replay *replay = add(q, file, kind, change->from, change->to);
 
+    q->has_reparented |= replay_reparents(replay);
     if (change->replaced) {
         struct file *victim = file_ref_for(file->cluster, change->replaced, ROLE_NODE, 0);
 
@@ -229,18 +228,12 @@ void replay_vanished(struct replay_queue *q, struct file *dir, const char *name,
     add_echoes(q, file, REPLAY_REMOVE);
 }
 
-bool replay_will_move_directory(const struct replay_queue *q)
+bool replay_moves_entry_since(const struct file *dir, int64_t since_ms)
 {
-    const GList *link = q->all.head;
-
-    for (unsigned i = 0; link && i < IMMINENT_REPLAYS; i++, link = link->next) {
-        const struct replay *replay = link->data;
-
-        if (replay->kind == REPLAY_MOVE && replay->from.dir != replay->to.dir &&
-            is_directory(replay->file))
+    for (const GList *link = dir->replays.head; link; link = link->next)
+        if (replay_reparents(link->data))
             return true;
-    }
-    return false;
+    return dir->reparented_ms != 0 && (dir->reparented_ms >= since_ms || dir->is_on_stage);
 }
 
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name)

@@ -13,8 +13,8 @@ void replay_change(struct replay_queue *q, struct cluster *c, const struct chang
 /* Raises DELETE for a new file that does not exist after all, though watchers heard CREATE. */
 void replay_vanished(struct replay_queue *q, struct file *dir, const char *name, struct file *file);
 
-/* Whether one of the next few replays moves a directory to another parent. */
-bool replay_will_move_directory(const struct replay_queue *q);
+/* Whether a move of that directory to another parent is still to be replayed, or was since then. */
+bool replay_moves_entry_since(const struct file *dir, int64_t since_ms);
 /* Whether the kernel may still have that name for a file whose move or removal has yet to be
  * replayed. */
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name);

@@ -4,6 +4,8 @@
 /* The kernel gives ESTALE when the helper's lookup races with another's for a directory's entry. */
 enum { ATTEMPTS_MAX = 100 };
 
+enum { IMMINENT_REPLAYS = 64 };
+
 #define LIMBO COORD_NAME_HELD /* A box of the root: it looks empty, so nobody watches it. */
 
 /* One lookup of the helper's, and what it finds. Has references to both inodes. */
@@ -225,6 +227,16 @@ void player_finish(struct player *p, int error)
     end_script(p);
     p->is_busy = false;
     waitlist_wake(&p->done);
+}
+
+bool player_moves_directory(const struct player *p)
+{
+    const GList *link = p->queue->all.head;
+
+    for (unsigned i = 0; link && i < IMMINENT_REPLAYS; i++, link = link->next)
+        if (replay_reparents(link->data))
+            return true;
+    return p->actor && p->actor->file->is_on_stage && p->actor->file->reparented_ms != 0;
 }
 
 struct inode *player_find(const struct player *p, const struct inode *dir, const char *name)

@@ -25,6 +25,9 @@ void player_advance(struct player *p);
 /* The helper has answered its order with 0 or an errno. ESTALE has the order made again. */
 void player_finish(struct player *p, int error);
 
+/* Whether the helper is moving a directory to another parent, or will within a few replays. */
+bool player_moves_directory(const struct player *p);
+
 /* What the helper's lookup finds, or NULL. */
 struct inode *player_find(const struct player *p, const struct inode *dir, const char *name);
 

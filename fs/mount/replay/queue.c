@@ -144,8 +144,16 @@ void replay_set_victim(struct replay *replay, struct file *victim)
         victim->untold_removals++;
 }
 
+bool replay_reparents(const struct replay *replay)
+{
+    return replay->kind == REPLAY_MOVE && replay->from.dir != replay->to.dir &&
+           S_ISDIR(file_mode(replay->file));
+}
+
 void replays_remove(struct replay_queue *q, struct replay *replay)
 {
+    if (replay_reparents(replay))
+        replay->file->reparented_ms = cluster_now_ms(replay->file->cluster);
     if (q->running == replay)
         q->running = NULL;
     g_queue_unlink(&q->all, &replay->link);

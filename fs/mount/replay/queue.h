@@ -32,6 +32,7 @@ struct replay_queue {
     GHashTable *sites;      /* Lists of sites, by directory and name. */
     GHashTable *echoes;     /* By inode and kind. */
     struct replay *running; /* The helper has it, and has not yet raised its events. */
+    bool has_reparented;    /* Some directory has moved to another parent since the mount began. */
 };
 
 void replay_queue_init(struct replay_queue *q);
@@ -46,6 +47,9 @@ void replays_remove(struct replay_queue *q, struct replay *replay);
 /* One waiting echo of a kind stands for all. replays_remove_echo() accepts a NULL inode. */
 void replays_add_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
 void replays_remove_echo(struct replay_queue *q, enum replay_kind kind, const struct inode *inode);
+
+/* Whether it moves a directory to another parent. */
+bool replay_reparents(const struct replay *replay);
 
 void replay_set_victim(struct replay *replay, struct file *victim);
 
