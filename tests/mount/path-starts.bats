@@ -91,6 +91,69 @@ spare_the_old_directory() {
     untraced spare_the_old_directory
 }
 
+# Each runs in d/sub, which A has moved to e/w. It must work in e, or else fail with no change in d.
+spare_the_old_parent() {
+    local form turn=0 expected forms=('rm -r ../empty' 'find ../tree -type f -delete' 'cp f ../tree/'
+        'mv f ../tree/' 'mv ../f ../tree/' 'mkdir -p ../tree/new/newer' 'tar -cf - f | tar -xf - -C ../tree')
+    for form in "${forms[@]}"; do
+        turn=$((turn + 1))
+        plant "$A/$turn"
+        mkdir -p "$A/$turn"/{d,e}/tree/deep
+        touch "$A/$turn"/{d,e}/tree/deep/f
+        settle
+        exec 5<"$B/$turn/d/sub"
+        let_b_trail
+        mv "$A/$turn/d/sub" "$A/$turn/e/w"
+        expected=$(tree-state "$A/$turn/d")
+        start_form /dev/fd/5 "$form; exit" '' "result-$turn"
+        heal_under_forms
+        assert_equal "$form: $(tree-state "$C/$turn/d")" "$form: $expected"
+    done
+}
+
+@test "and one that it reached through the .. of a working directory that had moved" {
+    untraced spare_the_old_parent
+}
+
+@test "also if the mount hears of that move long before the change, and a second try then works" {
+    remount m2 session_timeout=2
+    mkdir -p "$A"/{d/w,d/tree,e/tree}
+    touch "$A"/{d,e}/tree/f
+    let_b_trail
+    mv "$A/d/w" "$A/e/"
+    python3 - "$B" "$PROJECT/contrib/local-cluster" <<'PYTHON'
+import errno, os, subprocess, sys, time
+os.chdir(sys.argv[1] + "/d/w")
+old = os.open("../tree", os.O_RDONLY)
+subprocess.run([*os.getenv("CLUSTER_LAUNCHER", "").split(), sys.argv[2], "heal", "m2"], check=True)
+time.sleep(2)  # A whole session timeout, so several renewals confirm what was looked up.
+try:
+    os.unlink("f", dir_fd=old)
+except OSError as error:
+    assert error.errno == errno.ESTALE, error
+os.unlink("f", dir_fd=os.open("../tree", os.O_RDONLY))
+PYTHON
+    settle
+    assert_lists "$C/d/tree" f
+    assert_lists "$C/e/tree"
+}
+
+@test "a process works on in the directory that it entered just before its path changed" {
+    local host change work turn=0
+    for host in "$A" "$B"; do
+        for change in 'mv d old' 'ln -sfn e link' 'echo mv d old | coord txn'; do
+            for work in 'mkdir new' 'rm -r empty' 'rm -r ../sub/empty' 'cp f empty/' 'mv f empty/' 'coord set f new'; do
+                turn=$((turn + 1))
+                mkdir -p "$A/$turn"/{e,d/sub/empty/er}
+                touch "$A/$turn/d/sub/f"
+                ln -s d "$A/$turn/link"
+                sync "$B"
+                bash -c "cd $B/$turn/link/sub && (cd $host/$turn && $change && sync $B) && exec $work"
+            done
+        done
+    done
+}
+
 @test "but a descriptor that is known to be right follows its directory, as on a disk" {
     mkdir "$A/d"
     settle

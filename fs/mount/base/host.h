@@ -58,14 +58,19 @@ struct sharer_search {
 struct call_inspection {
     struct job job;
     pid_t thread;
-    bool reads_path; /* Only then is `reopens` found out. */
+    bool reads_path;        /* Only then is `reopens` found out. */
+    bool reads_descriptors; /* Only then is `first_name`. */
 
     bool opens_exclusively, renames;
-    bool has_no_path;           /* The call takes a descriptor and no path, as fchmod(2) does. */
-    bool starts_at_descriptor;  /* Its path is relative to a directory's descriptor. */
+    bool has_no_path; /* The call takes a descriptor and no path, as fchmod(2) does. */
+    /* Whether each of its paths is relative to a directory that the caller has opened. */
+    bool starts_at_descriptor[2];
     bool locks_open_file;       /* F_OFD_SETLK or F_OFD_SETLKW. */
     bool reopens;               /* It opens a file that is open already, as /dev/stdin does. */
     uint64_t working_directory; /* Its st_ino if it is on this mount, or else 0. */
+    /* The first name in its path after any dots, if the caller has no directory of this mount open
+     * and the path is relative. Else "". */
+    char first_name[NAME_MAX + 1];
 };
 
 /* What `-o keep` has on the host's disk. */

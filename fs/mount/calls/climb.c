@@ -1,21 +1,23 @@
 #include "fs/mount/calls/climb.h"
 
-/* Takes NULL for the first, and returns NULL after the last. */
-static const struct node *next_climbed(const struct request *r, const struct node *previous)
+static const struct node *start_of(const struct request *r)
 {
-    const struct node *dir =
-        previous ? previous->parent
-                 : cache_find(&r->mount->cluster.mirror.cache, r->inspection->working_directory);
+    return cache_find(&r->mount->cluster.mirror.cache, r->inspection->working_directory);
+}
 
-    if (dir && node_is_within(r->file->node, dir->stat.id) &&
-        (!r->to_dir || node_is_within(r->to_dir->file->node, dir->stat.id)))
-        return NULL;
-    return dir;
+/* Whether a path from that directory, which may be NULL, needs a ".." to reach a subject. */
+static bool must_climb(const struct node *dir, struct subjects subjects)
+{
+    for (size_t i = 0; dir && i < COUNT(subjects.nodes); i++)
+        if (subjects.nodes[i] && !node_is_within(subjects.nodes[i], dir->stat.id))
+            return true;
+    return false;
 }
 
 void climb_add_hops(const struct request *r, struct route *route)
 {
-    for (const struct node *dir = NULL; (dir = next_climbed(r, dir));)
+    for (const struct node *dir = start_of(r); must_climb(dir, request_subjects(r));
+         dir = dir->parent)
         route_add(route, dir, &r->mount->cluster.mirror.cache);
 }
 
@@ -26,19 +28,35 @@ static bool may_move(const struct node *dir, int64_t since_ms)
     return file && replay_moves_entry_since(file, since_ms);
 }
 
-bool climb_may_have_strayed(const struct request *r, int64_t since_ms)
+static bool may_have_strayed(const struct request *r, struct subjects subjects, int64_t since_ms)
 {
-    for (const struct node *dir = NULL; (dir = next_climbed(r, dir));)
+    for (const struct node *dir = start_of(r); must_climb(dir, subjects); dir = dir->parent)
         if (may_move(dir, since_ms))
             return true;
     return false;
+}
+
+bool climb_may_have_strayed(const struct request *r, int64_t since_ms)
+{
+    return may_have_strayed(r, request_subjects(r), since_ms);
+}
+
+/* All below the first directory that is off the caller's way to the root was reached alike. */
+void climb_judge_descriptor(const struct request *r, const struct node *subject,
+                            struct trail *trail)
+{
+    if (trail->first_ms == 0 || !may_have_strayed(r, (struct subjects){{subject}}, trail->first_ms))
+        return;
+    while (subject->parent && !node_is_within(start_of(r), subject->parent->stat.id))
+        subject = subject->parent;
+    trail_blame(trail, subject->stat.id);
 }
 
 uint64_t climb_prepare_retry(const struct request *r)
 {
     if (!r->inspection || !climb_may_have_strayed(r, INT64_MAX))
         return 0;
-    inodes_changed(next_climbed(r, NULL));
+    inodes_changed(start_of(r));
     return r->inspection->working_directory;
 }
 

@@ -129,7 +129,7 @@ static void find_inode(struct request *r, struct file *owned)
         find_version(r, owned);
     /* A directory is listed before the kernel has it, since from then on it can be watched. */
     else if (owned->role != ROLE_NODE || !S_ISDIR(file_mode(owned)) ||
-             request_await(r, load_and_read_ahead(owned)))
+             (path_review_trail(r) && request_await(r, load_and_read_ahead(owned))))
         reply_found(r, inode_ref_common(&m->inodes, owned));
 }
 

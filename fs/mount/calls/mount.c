@@ -196,6 +196,7 @@ static void on_settled(void *context)
     }
     if (m->renewal_sent_ms != 0 && mirror_knows_root(&c->mirror)) {
         handles_confirm(&m->handles, 0, m->renewal_sent_ms);
+        walks_confirm_climbs(&m->walks, m->renewal_sent_ms, replays_reparented_ms(&m->replays));
         walks_confirm(&m->walks, &c->mirror.cache, m->renewal_sent_ms, 0);
         m->renewal_sent_ms = 0;
     }

@@ -42,11 +42,6 @@ static struct trail *trail_of(const struct request *r)
     return walk ? &walk->trail : NULL;
 }
 
-static struct subjects subjects_of(const struct request *r)
-{
-    return (struct subjects){{r->file->node, r->to_dir ? r->to_dir->file->node : NULL}};
-}
-
 /* The call may start from a directory that its thread has opened a moment ago, so the way to that
  * directory is checked with the route. */
 static void add_basis(struct request *r)
@@ -57,7 +52,7 @@ static void add_basis(struct request *r)
         (!r->call.name && route_length(&walk->route) == 0))
         return;
     walk->has_basis = true;
-    trail_find_basis(trail_of(r), subjects_of(r), &walk->basis);
+    trail_find_basis(trail_of(r), request_subjects(r), &walk->basis);
     route_extend(&walk->route, &walk->basis);
 }
 
@@ -65,7 +60,7 @@ static void note_confirmed(struct request *r)
 {
     r->is_route_confirmed = true;
     if (trail_of(r))
-        route_clear(&trail_of(r)->hops);
+        trail_clear(trail_of(r));
 }
 
 /* Whether a false route has led to a file that the caller does not have open. */
@@ -100,22 +95,43 @@ void path_retry(struct request *r)
 }
 
 /* A second walk cannot mend a descriptor that leads to the wrong directory, so the call fails. A
- * working directory is where its user means to be, except in `mkdir -p`, which moves there itself.
- */
+ * working directory is where its user means to be. */
 static bool has_true_start(struct request *r)
 {
-    if (!trail_of(r) || !trail_misleads(trail_of(r), subjects_of(r)))
+    struct trail *trail = trail_of(r);
+    struct subjects opened = request_subjects(r);
+
+    if (!trail || (!trail_misleads(trail, opened) && !r->mount->replays.has_reparented))
         return true;
     if (!request_inspect(r))
         return false;
-    bool fails =
-        r->inspection->starts_at_descriptor || (r->call.kind == CALL_MAKE && S_ISDIR(r->call.mode));
-
-    if (!r->inspection->starts_at_descriptor)
-        trail_forgive(trail_of(r));
-    if (fails)
+    for (size_t i = 0; i < COUNT(opened.nodes); i++)
+        if (r->inspection->starts_at_descriptor[i])
+            climb_judge_descriptor(r, opened.nodes[i], trail);
+        else
+            opened.nodes[i] = NULL;
+    if (trail_misleads(trail, opened)) {
         request_reply(r, -ESTALE);
-    return !fails;
+        return false;
+    }
+    if (trail_misleads(trail, request_subjects(r)))
+        trail_forgive(trail, cache_of(r));
+    return true;
+}
+
+bool path_review_trail(struct request *r)
+{
+    struct trail *trail = trail_of(r);
+
+    if (!trail || !trail_doubts(trail, r->file->node, cache_of(r)))
+        return true;
+    if (!request_inspect(r))
+        return false;
+    if (strcmp(r->inspection->first_name, r->call.name) == 0 &&
+        node_is_within(cache_find(cache_of(r), r->inspection->working_directory),
+                       r->file->node->stat.id))
+        trail_forgive(trail, cache_of(r));
+    return true;
 }
 
 /* Whether this is a second walk, which began after a catch-up. */

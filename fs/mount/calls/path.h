@@ -12,6 +12,11 @@ bool path_confirm(struct request *r);
  * outcome sees only the given operations. */
 void path_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome);
 
+/* For the lookup of a directory. One that begins a path at the working directory, in a process with
+ * no directory open, shows that nothing rests on the trail's false hops. True once that is judged.
+ */
+bool path_review_trail(struct request *r);
+
 /* Whether an ESTALE would make the kernel open the path again, and not reach the program. */
 bool path_may_reopen(const struct request *r);
 

@@ -432,10 +432,13 @@ bool request_inspect(struct request *r)
     if (r->inspection)
         return true;
     struct request_inspection *own = g_new(struct request_inspection, 1);
+    bool seeks_directory =
+        r->call.kind == CALL_LOOKUP && r->subject && S_ISDIR(file_mode(r->subject));
 
     *own = (struct request_inspection){{.job = {on_inspected},
                                         .thread = r->call.caller.thread,
-                                        .reads_path = r->call.kind == CALL_OPEN},
+                                        .reads_path = r->call.kind == CALL_OPEN,
+                                        .reads_descriptors = seeks_directory},
                                        r};
     r->inspection = &own->inspection;
     request_host(r)->inspect_call(request_host(r), r->inspection);

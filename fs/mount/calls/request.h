@@ -116,6 +116,11 @@ bool request_catch_up(struct request *r);
 /* True once the mount's root is known to be the directory that -o root names. */
 bool request_check_root(struct request *r);
 
+static inline struct subjects request_subjects(const struct request *r)
+{
+    return (struct subjects){{r->file->node, r->to_dir ? r->to_dir->file->node : NULL}};
+}
+
 /* True once r->inspection tells about the caller's system call. */
 bool request_inspect(struct request *r);
 

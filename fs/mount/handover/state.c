@@ -307,7 +307,8 @@ CARRIER(hop, HOP)
 #define ROUTE(F) F(hops, ARRAY, struct hop, hop)
 CARRIER(route, ROUTE)
 
-#define TRAIL(F) F(hops, PART, route) F(wrong_dir, NUMBER) F(synced_ms, NUMBER)
+#define TRAIL(F) F(hops, PART, route) F(wrong_dir, NUMBER) F(synced_ms, NUMBER) \
+    F(first_ms, NUMBER) F(last_ms, NUMBER)
 CARRIER(trail, TRAIL)
 
 #define RETRY(F) F(is_due, NUMBER) F(has_caught_up, NUMBER) F(paths, NUMBER) F(opens, NUMBER) \
@@ -445,7 +446,7 @@ CARRIER(site, SITE)
 CARRIER(replay, REPLAY)
 
 #define REPLAY_QUEUE(F) F(all, QUEUE, replay, link) F(sites, FRESH) F(echoes, FRESH) \
-    F(running, FRESH) F(has_reparented, NUMBER)
+    F(running, FRESH) F(has_reparented, NUMBER) F(reparented_ms, NUMBER)
 CARRIER(replay_queue, REPLAY_QUEUE)
 // clang-format on
 
@@ -514,8 +515,8 @@ static void carry_keep(struct carrier *c, struct mount *m)
     F(ephemerals, PART, ephemerals) F(drafts, PART, drafts) F(quota, PART, quota) \
     F(handles, PART, handles) F(replays, PART, replay_queue) F(player, FRESH) \
     F(statuses, PART, statuses) F(requests, BY, carry_requests) F(keep, BY, carry_keep) \
-    F(root, FRESH) F(is_attached, NUMBER) F(inherited_ids, NUMBER) F(renewal_sent_ms, FRESH) F(lease_end, ALARM, NULL) \
-    F(trim, FRESH)
+    F(root, FRESH) F(is_attached, NUMBER) F(inherited_ids, NUMBER) F(renewal_sent_ms, FRESH) \
+    F(lease_end, ALARM, NULL) F(trim, FRESH)
 CARRIER(mount, MOUNT)
 // clang-format on
 

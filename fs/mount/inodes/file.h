@@ -38,8 +38,10 @@ struct file {
     /* Owned by replay/. */
     GQueue replays;
     unsigned untold_removals;
-    bool is_on_stage;      /* The helper is raising its events. */
-    int64_t reparented_ms; /* When its last move to another parent was replayed, or 0. */
+    bool is_on_stage; /* The helper is raising its events. */
+    /* When its last move to another parent was replayed, or 0. INT64_MAX until the helper is done.
+     */
+    int64_t reparented_ms;
 };
 
 /* Returns a reference to the node's file in that role. Makes one if need be. */

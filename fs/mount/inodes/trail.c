@@ -2,11 +2,15 @@
 
 bool trail_is_empty(const struct trail *trail)
 {
-    return route_length(&trail->hops) == 0 && trail->wrong_dir == 0 && trail->synced_ms == 0;
+    return route_length(&trail->hops) == 0 && trail->wrong_dir == 0 && trail->synced_ms == 0 &&
+           trail->first_ms == 0;
 }
 
-void trail_forgive(struct trail *trail)
+void trail_forgive(struct trail *trail, const struct cache *cache)
 {
+    for (unsigned i = route_length(&trail->hops); i-- > 0;)
+        if (hop_has_fallen(route_hop(&trail->hops, i), cache))
+            g_array_remove_index(trail->hops.hops, i);
     trail->wrong_dir = 0;
 }
 
@@ -23,7 +27,14 @@ static void drop_false_ways(struct trail *trail, const struct node *node, const 
             g_array_remove_index(trail->hops.hops, i);
     }
     if (node->stat.id == trail->wrong_dir)
-        trail_forgive(trail);
+        trail->wrong_dir = 0;
+}
+
+void trail_note_lookup(struct trail *trail, int64_t now_ms)
+{
+    if (trail->first_ms == 0 && trail->synced_ms == 0)
+        trail->first_ms = now_ms;
+    trail->last_ms = now_ms;
 }
 
 void trail_note_sync(struct trail *trail, int64_t now_ms)
@@ -101,6 +112,18 @@ void trail_confirm(struct trail *trail, const struct cache *cache, int64_t befor
         trail->synced_ms = 0;
 }
 
+void trail_confirm_climbs(struct trail *trail, int64_t before_ms, int64_t reparented_ms)
+{
+    if (trail->first_ms > reparented_ms)
+        trail->first_ms = trail->last_ms < before_ms ? 0 : MAX(trail->first_ms, before_ms);
+}
+
+void trail_clear(struct trail *trail)
+{
+    route_clear(&trail->hops);
+    trail->first_ms = 0;
+}
+
 static bool contains(uint64_t dir, struct subjects subjects)
 {
     return node_is_within(subjects.nodes[0], dir) || node_is_within(subjects.nodes[1], dir);
@@ -134,4 +157,22 @@ void trail_judge(struct trail *trail, const struct route *basis, const struct ca
 bool trail_misleads(const struct trail *trail, struct subjects subjects)
 {
     return trail->wrong_dir != 0 && contains(trail->wrong_dir, subjects);
+}
+
+void trail_blame(struct trail *trail, uint64_t dir)
+{
+    trail->wrong_dir = dir;
+    trail->first_ms = 0;
+}
+
+bool trail_doubts(const struct trail *trail, const struct node *dir, const struct cache *cache)
+{
+    struct subjects subjects = {{dir}};
+    struct route basis = {0};
+
+    trail_find_basis(trail, subjects, &basis);
+    bool has_fallen = route_first_fallen(&basis, cache);
+
+    route_clear(&basis);
+    return has_fallen || trail_misleads(trail, subjects);
 }

@@ -15,9 +15,11 @@ struct trail {
     /* When the thread last had the mount catch up, as `coord` does when it starts; or 0. What it
      * finds next is as fresh as its command, and leaves no trail. */
     int64_t synced_ms;
+    /* The span of the lookups that may have followed a false "..", or 0. See calls/climb.h. */
+    int64_t first_ms, last_ms;
 };
 
-/* The nodes that a change acts on, or in. The second may be NULL. */
+/* The nodes that a change acts on, or in. Either may be NULL. */
 struct subjects {
     const struct node *nodes[2];
 };
@@ -25,6 +27,7 @@ struct subjects {
 bool trail_is_empty(const struct trail *trail);
 
 void trail_note_sync(struct trail *trail, int64_t now_ms);
+void trail_note_lookup(struct trail *trail, int64_t now_ms);
 void trail_note_found(struct trail *trail, const struct file *found);
 /* The symlinks that were found last have led to no directory. */
 void trail_drop_loose_links(struct trail *trail);
@@ -35,6 +38,12 @@ void trail_drop_loose_links(struct trail *trail);
 void trail_confirm(struct trail *trail, const struct cache *cache, int64_t before_ms,
                    uint64_t moved);
 
+/* No ".." was false before that time, unless a directory's move was replayed as late as
+ * `reparented_ms`. */
+void trail_confirm_climbs(struct trail *trail, int64_t before_ms, int64_t reparented_ms);
+/* The thread has made a change, and all that it rested on was true. */
+void trail_clear(struct trail *trail);
+
 /* Adds to `basis` the hops that led towards the subjects. */
 void trail_find_basis(const struct trail *trail, struct subjects subjects, struct route *basis);
 
@@ -43,5 +52,10 @@ void trail_judge(struct trail *trail, const struct route *basis, const struct ca
 
 /* Whether a subject is at or below the trail's wrong_dir. */
 bool trail_misleads(const struct trail *trail, struct subjects subjects);
-/* Forgets wrong_dir. */
-void trail_forgive(struct trail *trail);
+/* A false ".." may have led to that directory. */
+void trail_blame(struct trail *trail, uint64_t dir);
+
+/* Whether the cache shows that the thread may have come to that directory by a false hop. */
+bool trail_doubts(const struct trail *trail, const struct node *dir, const struct cache *cache);
+/* The thread is where it means to be. Forgets wrong_dir, and the hops that have fallen. */
+void trail_forgive(struct trail *trail, const struct cache *cache);

@@ -47,6 +47,12 @@ void walks_confirm(struct walks *walks, const struct cache *cache, int64_t befor
     }
 }
 
+void walks_confirm_climbs(const struct walks *walks, int64_t before_ms, int64_t reparented_ms)
+{
+    for (const GList *link = walks->by_age.head; link; link = link->next)
+        trail_confirm_climbs(&((struct walk *)link->data)->trail, before_ms, reparented_ms);
+}
+
 struct walk *walk_take(struct walks *walks, pid_t thread)
 {
     struct walk *walk = walk_find(walks, thread);
@@ -146,6 +152,7 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     walk->last.is_dead_end = !found || S_ISREG(file_mode(found->file));
     walk->last.is_link = false;
     walk->last.at_ms = cluster_now_ms(dir->file->cluster);
+    trail_note_lookup(&walk->trail, walk->last.at_ms);
 }
 
 void walk_note_refusal(struct walk *walk, const struct inode *dir, const char *name, bool is_last)

@@ -65,6 +65,7 @@ struct walk *walk_take(struct walks *walks, pid_t thread);
 /* Calls trail_confirm() for every thread, and drops each route that was true in the same way. */
 void walks_confirm(struct walks *walks, const struct cache *cache, int64_t before_ms,
                    uint64_t moved);
+void walks_confirm_climbs(const struct walks *walks, int64_t before_ms, int64_t reparented_ms);
 
 /* The functions below take a NULL walk. */
 

@@ -233,7 +233,7 @@ bool replay_moves_entry_since(const struct file *dir, int64_t since_ms)
     for (const GList *link = dir->replays.head; link; link = link->next)
         if (replay_reparents(link->data))
             return true;
-    return dir->reparented_ms != 0 && (dir->reparented_ms >= since_ms || dir->is_on_stage);
+    return dir->reparented_ms != 0 && dir->reparented_ms >= since_ms;
 }
 
 bool replay_will_vacate(const struct replay_queue *q, struct file *dir, const char *name)

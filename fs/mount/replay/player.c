@@ -32,19 +32,21 @@ void player_init(struct player *p, struct replay_queue *queue, struct inode *roo
     g_array_set_clear_func(p->script, clear_cue);
 }
 
-static void set_on_stage(const struct inode *inode, bool is_on_stage)
+static void set_on_stage(const struct player *p, const struct inode *inode, bool is_on_stage)
 {
     if (!inode)
         return;
     inode->file->is_on_stage = is_on_stage;
+    if (inode->file->reparented_ms == INT64_MAX)
+        replays_note_reparented(p->queue, inode->file);
     note_node(inode->file->cluster, inode->file->node);
 }
 
 static void end_script(struct player *p)
 {
     g_array_set_size(p->script, 0);
-    set_on_stage(p->actor, false);
-    set_on_stage(p->victim, false);
+    set_on_stage(p, p->actor, false);
+    set_on_stage(p, p->victim, false);
     inode_assign(&p->actor, NULL);
     inode_assign(&p->victim, NULL);
 }
@@ -236,7 +238,7 @@ bool player_moves_directory(const struct player *p)
     for (unsigned i = 0; link && i < IMMINENT_REPLAYS; i++, link = link->next)
         if (replay_reparents(link->data))
             return true;
-    return p->actor && p->actor->file->is_on_stage && p->actor->file->reparented_ms != 0;
+    return p->actor && p->actor->file->reparented_ms == INT64_MAX;
 }
 
 struct inode *player_find(const struct player *p, const struct inode *dir, const char *name)
@@ -258,8 +260,8 @@ struct inode *player_commit(struct player *p)
         return NULL;
     enum replay_kind kind = replay->kind;
 
-    set_on_stage(p->actor, true);
-    set_on_stage(p->victim, true);
+    set_on_stage(p, p->actor, true);
+    set_on_stage(p, p->victim, true);
     replays_remove(p->queue, replay);
     replays_remove_echo(p->queue, kind, p->actor);
     replays_remove_echo(p->queue, REPLAY_REMOVE, p->victim);

@@ -150,10 +150,21 @@ bool replay_reparents(const struct replay *replay)
            S_ISDIR(file_mode(replay->file));
 }
 
+void replays_note_reparented(struct replay_queue *q, struct file *dir)
+{
+    dir->reparented_ms = dir->is_on_stage ? INT64_MAX : cluster_now_ms(dir->cluster);
+    q->reparented_ms = dir->reparented_ms;
+}
+
+int64_t replays_reparented_ms(const struct replay_queue *q)
+{
+    return q->has_reparented && q->all.length > 0 ? INT64_MAX : q->reparented_ms;
+}
+
 void replays_remove(struct replay_queue *q, struct replay *replay)
 {
     if (replay_reparents(replay))
-        replay->file->reparented_ms = cluster_now_ms(replay->file->cluster);
+        replays_note_reparented(q, replay->file);
     if (q->running == replay)
         q->running = NULL;
     g_queue_unlink(&q->all, &replay->link);

@@ -33,6 +33,7 @@ struct replay_queue {
     GHashTable *echoes;     /* By inode and kind. */
     struct replay *running; /* The helper has it, and has not yet raised its events. */
     bool has_reparented;    /* Some directory has moved to another parent since the mount began. */
+    int64_t reparented_ms;  /* When the last such move was replayed, or 0. */
 };
 
 void replay_queue_init(struct replay_queue *q);
@@ -50,6 +51,10 @@ void replays_remove_echo(struct replay_queue *q, enum replay_kind kind, const st
 
 /* Whether it moves a directory to another parent. */
 bool replay_reparents(const struct replay *replay);
+/* Such a replay has left the queue, or its directory has left the stage. */
+void replays_note_reparented(struct replay_queue *q, struct file *dir);
+/* When the last such replay ended, or INT64_MAX if one may be waiting. */
+int64_t replays_reparented_ms(const struct replay_queue *q);
 
 void replay_set_victim(struct replay *replay, struct file *victim);
 
