@@ -81,7 +81,7 @@ static int run_take(const struct args *args)
             goes_on &= command.has_started && command.stop_signal == 0;
         }
         had_mount |= queue.worker.dir >= 0;
-        queue_leave(&queue, goes_on && error == 0);
+        queue_release(&queue, goes_on && error == 0);
         if (goes_on && had_mount && error_is_mount_loss(error)) {
             log_line("%s: %s; waiting for a mount", queue.path, report_text(error));
             error = waiter_await_mount(queue.path);

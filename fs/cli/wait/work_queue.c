@@ -342,7 +342,7 @@ int queue_give_back(struct queue *queue)
     return waiter_await(look_to_give_back, queue);
 }
 
-void queue_leave(struct queue *queue, bool takes_next)
+void queue_release(struct queue *queue, bool takes_next)
 {
     queue->is_between_items &= takes_next;
     if (!queue->is_between_items)

@@ -43,4 +43,4 @@ int queue_fail(struct queue *queue);
 int queue_give_back(struct queue *queue);
 
 /* Frees the item if it is still taken, and lets go of the directory. */
-void queue_leave(struct queue *queue, bool takes_next);
+void queue_release(struct queue *queue, bool takes_next);
