@@ -15,7 +15,7 @@ static void log_to_stderr(const char *line)
     fprintf(stderr, "%s: %s\n", program_invocation_short_name, line);
 }
 
-void (*log_sink)(const char *line) = log_to_stderr;
+void (*_Atomic log_sink)(const char *line) = log_to_stderr;
 
 void log_line(const char *format, ...)
 {

@@ -23,7 +23,7 @@ void *allocated(void *memory) __attribute__((returns_nonnull));
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 /* Where log lines go. The default writes "PROGRAM: LINE" to stderr. */
-extern void (*log_sink)(const char *line);
+extern void (*_Atomic log_sink)(const char *line);
 
 /* CLOCK_BOOTTIME, the source of every deadline: it cannot be set, and counts time asleep. */
 int64_t clock_now_ms(void);
