@@ -19,9 +19,9 @@ enum {
 static struct {
     char *program, **argv;
     sigset_t signals;
-    GMutex under_way;
+    pthread_mutex_t under_way;
     _Atomic bool is_forbidden;
-} upgrade;
+} upgrade = {.under_way = PTHREAD_MUTEX_INITIALIZER};
 
 void upgrade_prepare(char **argv)
 {
@@ -176,12 +176,12 @@ static void *await_signals(void *daemon)
         if (sigwaitinfo(&upgrade.signals, &asked) < 0)
             continue;
         pid_t asker = asked.si_signo == UPGRADE_ASK_SIGNAL ? asked.si_pid : 0;
-        g_mutex_lock(&upgrade.under_way);
+        pthread_mutex_lock(&upgrade.under_way);
         become_installed(daemon, asker, &error);
         log_line("cannot upgrade to %s, and carrying on: %s", upgrade.program,
                  upgrade.is_forbidden ? "the mount is ending" : error);
         upgrade_answer(asker, false);
-        g_mutex_unlock(&upgrade.under_way);
+        pthread_mutex_unlock(&upgrade.under_way);
     }
     return NULL;
 }
@@ -194,7 +194,7 @@ void upgrade_allow(struct daemon *d)
 void upgrade_forbid(void)
 {
     upgrade.is_forbidden = true;
-    g_mutex_lock(&upgrade.under_way);
+    pthread_mutex_lock(&upgrade.under_way);
 }
 
 void upgrade_answer(pid_t asker, bool has_succeeded)
