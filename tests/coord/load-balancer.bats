@@ -83,8 +83,10 @@ EOF
     ends 143 b
     answers_come_from c d
 
+    daemon=$(cluster pid m3)
     cluster kill -TERM m3
     eventually routes_to d
+    eventually test ! -e "/proc/$daemon"
     cluster start m3
     answers_come_from c d
 

@@ -95,7 +95,7 @@ furnish() {
     mount_as_nobody
     background as_nobody inotifywait --monitor --format '%e %f' --event close_write point >events 2>errors
     eventually grep -q established errors
-    daemon=$(pgrep --uid nobody --runstates RSD --exact coordfs)
+    daemon=$(pgrep --oldest --uid nobody --runstates RSD --exact coordfs)
     kill -KILL "$daemon"
     eventually has_ended "$daemon"
     put "$A/config" new
