@@ -90,11 +90,13 @@ test-unprivileged: test-programs ## Run the mount's suites as an ordinary user, 
 	@BUILD=$(BUILD) tests/run $(addprefix user:,$(wildcard tests/mount/*.bats))
 
 test-threads: ## Run the bats suites under ThreadSanitizer.
-	@$(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites
+	@SUITE_SECONDS=1200 $(SUBMAKE) --jobs=$(CORES) SANITIZE=thread test-suites
 
 ifeq ($(SANITIZE),thread)
 $(BUILD)/bin/coordfs: $(BUILD)/obj/tests/threads.o
 $(BUILD)/bin/coordfs: LDFLAGS += -Wl,--wrap=g_thread_pool_new,--wrap=g_thread_pool_push
+# ThreadSanitizer ignores fences. This file's one orders reads of what another process writes.
+$(BUILD)/obj/fs/guard/holdings.o: WARNINGS += -Wno-tsan
 endif
 
 # Each check of each file leaves a stamp, so only what changed is checked again.

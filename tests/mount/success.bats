@@ -476,8 +476,9 @@ memory_mb() {
     awk '/^VmRSS/ { print int($2 / 1024) }' "/proc/$(cluster pid m1)/status"
 }
 
+# ThreadSanitizer's shadow is several times the daemon's memory, so only other builds can be judged.
 has_memory_below() {
-    (($(memory_mb) < $1))
+    ldd "$COORD_BIN/coordfs" | grep -q libtsan || (($(memory_mb) < $1))
 }
 
 @test "files that came through drop boxes are freed when they are removed" {
