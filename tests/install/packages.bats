@@ -7,7 +7,7 @@ export BUILD=build # What is shipped has no sanitizers.
 load ../helpers
 
 project_make() {
-    make --silent -C "$PROJECT" BUILD=build SANITIZE= "$@"
+    env -u PREFIX make --silent -C "$PROJECT" BUILD=build SANITIZE= "$@"
 }
 
 overlay() {
