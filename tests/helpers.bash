@@ -152,7 +152,7 @@ within() (
     local give_up=$((${EPOCHREALTIME/./} + $1 * 1000000))
     until "${@:2}"; do
         ((${EPOCHREALTIME/./} < give_up)) || { echo "not true within $1 s: ${*:2}" >&2 && exit 1; }
-        sleep 0.02
+        sleep 0.05
     done
 )
 

@@ -13,8 +13,9 @@ SUITES ?= $(TEST_SCRIPTS) $(SLOW_SUITES) user:tests/mount/events.bats \
           $(filter-out $(SLOW_SUITES),$(shell ls -S $(wildcard tests/*.bats tests/*/*.bats)))
 
 # `make test` runs each suite once, on the sanitized build. These judge the plain build instead: what
-# is installed, and how much memory it takes.
-PLAIN_SUITES := tests/mount/capacity.bats $(wildcard tests/install/*.bats)
+# is installed, how much memory it takes, and loads that a sanitizer makes too slow.
+PLAIN_SUITES := $(addprefix tests/,mount/capacity.bats coord/load.bats server/keys.bats server/durability.bats \
+                server/fleet.bats mount/path-races.bats) $(wildcard tests/install/*.bats)
 
 RESULTS := build/results
 SUBMAKE = $(MAKE) --silent --no-print-directory
