@@ -120,6 +120,20 @@ EOF
     run -1 grep /y flat.out
 }
 
+# The writer's kernel reports each write() at once, so the watcher looks while the commit arrives.
+@test "watch prints a change once even if it looks during the commit" {
+    mkdir files
+    touch files/{1..1000}
+    coord publish files "$A/d"
+    start a watch "$A/d"
+    waits a
+    for name in {1..1000}; do echo new >"$A/d/$name"; done
+    mkdir "$A/d/last"
+    eventually grep -q last a.out
+    assert_equal "$(sort a.out | uniq --repeated)" ''
+    has_lines a.out 1001
+}
+
 @test "watch follows a path through renames, symlink swaps and a failover" {
     mkdir "$A/v1" "$A/v2"
     echo one >"$A/v1/conf"

@@ -46,6 +46,14 @@ int node_id(int dir, const char *name, uint64_t *id)
     return 0;
 }
 
+int node_stat(int fd, struct stat *about)
+{
+    int error =
+        statx(fd, "", AT_EMPTY_PATH | AT_STATX_FORCE_SYNC, STATX_BASIC_STATS, &(struct statx){0});
+
+    return error == 0 && fstat(fd, about) == 0 ? 0 : -errno;
+}
+
 static ssize_t read_attribute(int fd, const char *field, void *to, size_t size)
 {
     char name[XATTR_NAME_MAX];

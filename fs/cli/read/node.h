@@ -5,6 +5,7 @@
 #include <coord/bytes.h>
 
 #include <limits.h>
+#include <sys/stat.h>
 
 /* A path to `name` in the directory fd, or with "" to fd itself, for calls that take no descriptor.
  * It is valid until the next call. */
@@ -18,6 +19,10 @@ void node_close(int *fd);
 
 /* Gives the inode number of `name`, or with "" of dir itself. */
 int node_id(int dir, const char *name, uint64_t *id);
+
+/* Like fstat(), but as new as the user.coord.* fields. The kernel's own copy can be older, if a
+ * change overtook the reply to the lookup. */
+int node_stat(int fd, struct stat *about);
 
 /* Reads user.coord.FIELD, replacing text's content. A NUL follows it. */
 int node_text(int fd, const char *field, struct buffer *text);

@@ -31,8 +31,9 @@ static int read_one_version(int fd, struct node_fields *fields)
         if (i != MZXID && i != CVERSION)
             error = read_counter(fd, i, fields);
     }
-    if (fstat(fd, &fields->stat) != 0)
-        return -errno;
+    int stat_error = node_stat(fd, &fields->stat);
+    if (stat_error != 0)
+        return stat_error;
 
     uint64_t mzxid = fields->counters[MZXID], cversion = fields->counters[CVERSION];
     if (error == 0)

@@ -117,8 +117,9 @@ static int read_mark_once(int fd, struct mark *mark)
     *mark = (struct mark){0};
     if (fd < 0)
         return fd == -ENOENT || fd == -ENOTDIR || fd == -EACCES ? 0 : fd;
-    if (fstat(fd, &stat) != 0)
-        return errno == ENOENT ? 0 : -errno;
+    int error = node_stat(fd, &stat);
+    if (error != 0)
+        return error == -ENOENT ? 0 : error;
     if (!node_is_published(fd))
         return 0;
     *mark = (struct mark){
@@ -126,7 +127,7 @@ static int read_mark_once(int fd, struct mark *mark)
     if (!S_ISREG(stat.st_mode))
         return 0;
     mark->ctime_ns = stat.st_ctim.tv_sec * INT64_C(1000000000) + stat.st_ctim.tv_nsec;
-    int error = node_number(fd, "mzxid", &mark->mzxid);
+    error = node_number(fd, "mzxid", &mark->mzxid);
     return error == -EACCES || error == -ENOENT ? 0 : error;
 }
 
