@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
@@ -32,7 +33,7 @@ void log_line(const char *format, ...)
             *end++ = *c;
     }
     *end = '\0';
-    log_sink(line);
+    atomic_load(&log_sink)(line); /* In a bare call, GCC reads the pointer with a plain load. */
 }
 
 void invariant_failed(const char *condition, const char *file, int line)
