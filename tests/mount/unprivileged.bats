@@ -19,6 +19,8 @@ setup() {
 teardown() {
     umount --no-canonicalize --lazy "$POINT" 2>/dev/null || :
     common_teardown
+    # A daemon ends a little after its unmount, and the next test must not take it for its own.
+    eventually eval '! pgrep --uid nobody --runstates RSD --exact coordfs'
 }
 
 mount_as_nobody() {
