@@ -33,7 +33,9 @@ void log_line(const char *format, ...)
             *end++ = *c;
     }
     *end = '\0';
-    atomic_load(&log_sink)(line); /* In a bare call, GCC reads the pointer with a plain load. */
+    /* In a direct call, GCC reads the pointer with a plain load. */
+    void (*sink)(const char *line) = atomic_load(&log_sink);
+    sink(line);
 }
 
 void invariant_failed(const char *condition, const char *file, int line)
