@@ -57,6 +57,35 @@ for _ in range(10):
 PYTHON
 }
 
+@test "an appender keeps its bytes and its offset when the file is removed" {
+    python3 - "$A/f" <<'PYTHON'
+import os, sys
+for sizes in [10], [9000], [200, 200]:
+    open(sys.argv[1], "w").close()
+    file = os.open(sys.argv[1], os.O_RDWR | os.O_APPEND)
+    for size in sizes:
+        os.write(file, b"x" * size)
+    os.unlink(sys.argv[1])
+    for count in range(1, 200):
+        os.write(file, b"y")
+        assert os.lseek(file, 0, os.SEEK_CUR) == sum(sizes) + count, sizes
+    assert os.pread(file, 10000, 0) == b"x" * sum(sizes) + b"y" * count, sizes
+PYTHON
+}
+
+@test "an appender's offset is right after it has changed the file's mode" {
+    python3 - "$A/f" <<'PYTHON'
+import os, sys
+for access in os.O_RDWR, os.O_WRONLY:
+    open(sys.argv[1], "w").close()
+    file = os.open(sys.argv[1], access | os.O_APPEND)
+    for size, end in (10, 10), (9000, 9010), (1, 9011):
+        os.write(file, b"x" * size)
+        assert os.lseek(file, 0, os.SEEK_CUR) == end, (access, size)
+        os.fchmod(file, 0o600)
+PYTHON
+}
+
 @test "an append under a lock repeats nothing that a rival creator wrote" {
     leaves $'one\ntwo' 'exec 8>>"$0" 9>>"$0"; echo one >&8; flock 9; echo two >&9'
 }

@@ -28,6 +28,19 @@ static bool can_be_read(const struct inode *inode)
     return false;
 }
 
+void follow_own_append(const struct request *r)
+{
+    struct inode *inode = r->inode;
+    const struct node *node = r->file->node;
+    bool has_bytes = inode->value == node->value && node_has_value(node);
+
+    if (inode->draft->is_shown && !draft_is_dirty(inode->draft) && !inode->advance &&
+        inode_is_behind_appends(inode) &&
+        inode->version.size + r->call.data.len == node->stat.size &&
+        (has_bytes || !can_be_read(inode)))
+        inode_follow(inode);
+}
+
 /* Sets *next to the value that the inode should move on to, if there is one. */
 static bool find_next_value(struct request *r, struct value **next)
 {

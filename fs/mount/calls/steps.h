@@ -40,6 +40,10 @@ void call_getattr(struct request *r);
 void call_statfs(struct request *r);
 bool attributes_are_cacheable(const struct request *r, const struct inode *inode);
 
+/* The reply to an append raises the kernel's size. This raises ours, or a later reply would take
+ * the kernel's back, and the next append would leave a wrong offset. */
+void follow_own_append(const struct request *r);
+
 /* attributes.c */
 void call_setattr(struct request *r);
 /* A write by anybody but root clears the set-id bits, which direct I/O leaves to us. */

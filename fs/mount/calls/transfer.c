@@ -217,6 +217,7 @@ static void finish_append(struct request *r)
         if (has_advanced && draft->is_shown)
             inode_advance(r->inode, node->value);
     }
+    follow_own_append(r);
     add_to_rewrites(r);
     reply_written(r);
 }
@@ -289,6 +290,9 @@ static void append(struct request *r, struct draft *draft)
     if (!request_may_write(r) || !publish_callers_edits(r, draft))
         return;
     if (draft->state == DRAFT_CLEAN && !r->file->node->removed) {
+        /* A large append comes back without its bytes, and a removal would leave none to fetch. */
+        if (draft->value && draft->value->bytes.len + op.data.len > COORD_INLINE_DATA_BYTES_MAX)
+            mirror_follow(&r->mount->cluster.mirror, r->file->node);
         request_commit(r, &txn, on_appended);
     } else if (edit(r, draft, true)) {
         draft->is_appended = is_first_change;

@@ -89,7 +89,8 @@ bool inode_is_behind_appends(const struct inode *inode);
 /* Has a writer's inode show the bytes that the writer has made. The kernel knows of them. */
 void inode_show(struct inode *inode, struct value *value);
 
-/* Has an inode that nobody can read show the present version's size and time. */
+/* Has an inode show the present version's size and time. Either nobody can read it, or its writer
+ * has appended the difference. */
 void inode_follow(struct inode *inode);
 
 /* Starts to move the inode to that value, and returns the list that is woken at the end. If an
