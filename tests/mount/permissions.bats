@@ -105,3 +105,26 @@ setup_file() {
     wait $!
     assert_holds events "$B/ CREATE f"
 }
+
+# For these calls the kernel judges by the owner that a lookup gave it, and does not ask again.
+@test "with fresh_reads a directory's new owner has its rights at once, and the old one has none" {
+    remount m2 fresh_reads
+    mkdir "$A/d"
+    env --chdir "$B" python3 - "$A/d" <<'PYTHON'
+import os, sys
+def may_set_times(user):
+    os.seteuid(user)
+    try:
+        os.utime("d", (1, 1))
+        return True
+    except PermissionError:
+        return False
+    finally:
+        os.seteuid(0)
+for turn in range(600):
+    owner = 1000 + turn % 2
+    user = 1000 + turn // 2 % 2
+    os.chown(sys.argv[1], owner, 0)
+    assert may_set_times(user) == (user == owner), turn
+PYTHON
+}

@@ -250,7 +250,10 @@ static void on_changed(void *context, const struct change *change)
         keep_changed(m->keep, change);
     if (change->kind == CHANGE_STAT) {
         ephemerals_check(&m->ephemerals, change->node);
-        inodes_changed(change->node);
+        /* A drop makes the kernel ignore the reply to a lookup that is catching up, and judge
+         * chmod(2) by the old owner. With fresh_reads it keeps no attributes, so it needs none. */
+        if (!m->options.fresh_reads || change->node->stat.kind != COORD_DIRECTORY)
+            inodes_changed(change->node);
         handles_changed(change->node);
         note_node(&m->cluster, change->node);
     } else if (change->kind == CHANGE_FREED) {

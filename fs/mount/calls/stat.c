@@ -14,10 +14,9 @@ bool attributes_are_cacheable(const struct request *r, const struct inode *inode
     /* Each walk through a directory must then ask about it, so that it can give_way(). */
     if (S_ISDIR(file_mode(file)) && player_moves_directory(&r->mount->player))
         return false;
-    return !file->node->removed &&
-           (!file_has_versions(file) ||
-            (!r->mount->options.fresh_reads && !inode->is_uncached && !inode->draft &&
-             !file->birth && !inode->advance && inode_is_present(inode)));
+    return !r->mount->options.fresh_reads && !file->node->removed &&
+           (!file_has_versions(file) || (!inode->is_uncached && !inode->draft && !file->birth &&
+                                         !inode->advance && inode_is_present(inode)));
 }
 
 static bool can_be_read(const struct inode *inode)
