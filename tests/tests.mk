@@ -15,7 +15,8 @@ SUITES ?= $(TEST_SCRIPTS) $(SLOW_SUITES) user:tests/mount/events.bats \
 # `make test` runs each suite once, on the sanitized build. These judge the plain build instead: what
 # is installed, how much memory it takes, and loads that a sanitizer makes too slow.
 PLAIN_SUITES := $(addprefix tests/,mount/capacity.bats coord/load.bats server/keys.bats server/durability.bats \
-                server/fleet.bats mount/path-races.bats) $(wildcard tests/install/*.bats)
+                server/fleet.bats mount/path-races.bats mount/paths.bats mount/whole-versions.bats \
+                mount/keep.bats history/releases.bats) $(wildcard tests/install/*.bats)
 
 RESULTS := build/results
 SUBMAKE = $(MAKE) --silent --no-print-directory
