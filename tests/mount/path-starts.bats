@@ -243,3 +243,55 @@ PYTHON
     run flock --nonblock 6
     assert_failure
 }
+
+# as_nobody_on_b PYTHON starts a program, $!, that runs as nobody in $B. It stops itself with pause().
+as_nobody_on_b() {
+    background env --chdir "$B" python3 -c "import os, signal
+def pause():
+    os.kill(os.getpid(), signal.SIGSTOP)
+def is_refused(call, *arguments):
+    try:
+        call(*arguments)
+    except PermissionError:
+        return True
+os.seteuid(65534)
+$1"
+}
+
+# Heals the network once the program waits for it, or has got by without.
+heal_under() {
+    eventually eval "is_waiting_for_mount $1 || is_paused $1 || has_ended $1"
+    cluster heal m2
+}
+
+@test "a user cannot change what another host has just taken from that user" {
+    for call in 'os.chmod, "d", 0o777' 'os.mkdir, "d/new"' 'os.unlink, "d/f"' 'os.rename, "d/f", "d/g"'; do
+        install -d -o nobody -m 755 "$A/d"
+        touch "$A/d/f"
+        let_b_trail
+        chown root "$A/d"
+        as_nobody_on_b "assert is_refused($call)"
+        heal_under $!
+        wait $!
+    done
+}
+
+@test "a write that follows a call which was refused at its second try still finds the right file" {
+    install -o nobody -m 644 <(echo old) "$A/f"
+    let_b_trail
+    chown root "$A/f"
+    as_nobody_on_b 'assert is_refused(open, "f", "w")
+pause()
+os.seteuid(0)
+with open("f", "w") as file: file.write("new")'
+    heal_under $!
+    eventually is_paused $!
+    cluster cut m2
+    mv "$A/f" "$A/f.bak"
+    kill -CONT $!
+    heal_under $!
+    finish_calls $!
+    settle
+    assert_holds "$C/f.bak" old
+    assert_holds "$C/f" new
+}

@@ -128,3 +128,22 @@ for turn in range(600):
     assert may_set_times(user) == (user == owner), turn
 PYTHON
 }
+
+@test "a file that goes back to its former owner is closed at once to the owner in between" {
+    touch "$A/f"
+    env --chdir "$B" python3 - "$A/f" <<'PYTHON'
+import os, sys
+here = os.open(".", os.O_RDONLY)
+for turn in range(200):
+    for call in lambda: os.chmod("f", 0o644), lambda: open("f", "w").close():
+        os.chown(sys.argv[1], 1000, 0)
+        os.fsync(here)
+        os.chown(sys.argv[1], 1001, 0)
+        os.seteuid(1000)
+        try:
+            call()
+            sys.exit(f"allowed in turn {turn}")
+        except PermissionError:
+            os.seteuid(0)
+PYTHON
+}

@@ -151,14 +151,16 @@ static void find_data(struct request *r)
         find_special(r, ROLE_DATA, 0);
 }
 
-/* A retry that has missed a name which now exists may be asking twice, or may have ended long ago
- * and be followed by a new call. Catching up makes the answer right for both. */
+/* A retry that has had its answer may be asking again, or the kernel may have refused it long ago,
+ * and this is a new call. Catching up makes the answer right for both. */
 static void find_child(struct request *r)
 {
     const struct walk *walk = walk_find(&r->mount->walks, r->call.caller.thread);
+    bool was_answered =
+        walk_has_found(walk, r->inode, r->call.name) ||
+        (walk_has_missed(walk, r->inode, r->call.name) && node_child(r->file->node, r->call.name));
 
-    if (walk_is_fresh(walk) && walk_has_missed(walk, r->inode, r->call.name) &&
-        node_child(r->file->node, r->call.name) && !request_catch_up(r))
+    if (walk_is_fresh(walk) && was_answered && !request_catch_up(r))
         return;
     struct file *child = file_ref_child(r->file, r->call.name);
 

@@ -85,6 +85,7 @@ void path_retry(struct request *r)
             .needs_bytes = opens(r) && open_needs_bytes((int)r->call.flags),
             .only_reads = r->call.kind == CALL_OPEN && !open_writes((int)r->call.flags),
             .moving_start = climb_prepare_retry(r),
+            .first_end = r->walk ? r->walk->last.found : 0,
             .false_end = has_false_end(r) ? r->inode->id : 0,
         };
         next->gives_way = true;
@@ -221,7 +222,9 @@ static uint32_t write_checks(const struct request *r, const struct route *route,
 void path_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome)
 {
     struct coord_op ops[ROUTE_CHECKS_MAX + 1 + CHANGE_OPS_MAX];
-    bool needs_checks = !r->is_route_confirmed && !is_fresh(r) && !r->has_caught_up;
+    /* The servers check names, but not the modes and owners by which a user was let through. */
+    bool needs_checks =
+        r->call.caller.uid == 0 && !r->is_route_confirmed && !is_fresh(r) && !r->has_caught_up;
     struct route route = {0};
 
     INVARIANT(txn->op_count <= CHANGE_OPS_MAX);

@@ -8,8 +8,8 @@
 /* True once the route has been seen to stand after a catch-up. */
 bool path_confirm(struct request *r);
 
-/* Commits only if the route stands. That is mostly checked in the same transaction, at no cost. The
- * outcome sees only the given operations. */
+/* Commits only if the route stands. For root that is mostly checked in the same transaction, at no
+ * cost. The outcome sees only the given operations. */
 void path_commit(struct request *r, const struct coord_txn *txn, request_outcome *outcome);
 
 /* For the lookup of a directory. One that begins a path at the working directory, in a process with

@@ -312,11 +312,12 @@ CARRIER(route, ROUTE)
 CARRIER(trail, TRAIL)
 
 #define RETRY(F) F(is_due, NUMBER) F(has_caught_up, NUMBER) F(paths, NUMBER) F(opens, NUMBER) \
-    F(needs_bytes, NUMBER) F(only_reads, NUMBER) F(moving_start, NUMBER) F(false_end, NUMBER)
+    F(needs_bytes, NUMBER) F(only_reads, NUMBER) F(moving_start, NUMBER) F(first_end, NUMBER) \
+    F(false_end, NUMBER)
 CARRIER(retry, RETRY)
 
 #define LAST_LOOKUP(F) F(dir, NUMBER) F(name_hash, NUMBER) F(found, NUMBER) \
-    F(is_dead_end, NUMBER) F(is_link, NUMBER) \
+    F(is_dead_end, NUMBER) F(is_link, NUMBER) F(is_final, NUMBER) \
     F(found_before, NUMBER) F(at_ms, NUMBER)
 CARRIER_OF_TYPE(last_lookup, typeof(((struct walk *)0)->last), LAST_LOOKUP)
 

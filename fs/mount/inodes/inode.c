@@ -300,9 +300,13 @@ void inode_drop_attributes(struct inode *inode)
 
 void inodes_changed(const struct node *node)
 {
-    for (const struct file *file = node->files; file; file = file->next)
+    for (const struct file *file = node->files; file; file = file->next) {
+        /* The kernel may learn the new owner, and keep it although the old one comes back. */
+        if (file->common && !may_be_shared(file->common))
+            inode_retire(file->common);
         for (const GList *link = file->inodes.head; link; link = link->next)
             inode_drop_attributes(link->data);
+    }
 }
 
 struct timespec timespec_of(int64_t ns)

@@ -17,7 +17,8 @@ void route_append(struct route *route, const struct hop *hop)
         struct hop *known = &g_array_index(route->hops, struct hop, route_length(route) - 1 - i);
 
         if (known->node == hop->node && known->dir == hop->dir &&
-            known->name_hash == hop->name_hash) {
+            known->name_hash == hop->name_hash && known->mode == hop->mode &&
+            known->uid == hop->uid && known->gid == hop->gid) {
             known->at_ms = MAX(known->at_ms, hop->at_ms);
             return;
         }

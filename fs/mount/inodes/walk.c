@@ -151,6 +151,7 @@ void walk_note_lookup(struct walk *walk, const struct inode *dir, const char *na
     walk->last.found = found ? found->id : 0;
     walk->last.is_dead_end = !found || S_ISREG(file_mode(found->file));
     walk->last.is_link = false;
+    walk->last.is_final = found && (repeats || found->id == walk->retry.first_end);
     walk->last.at_ms = cluster_now_ms(dir->file->cluster);
     trail_note_lookup(&walk->trail, walk->last.at_ms);
 }
@@ -176,6 +177,11 @@ static bool was_last_for(const struct walk *walk, const struct inode *dir, const
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name)
 {
     return walk && walk->last.found == 0 && was_last_for(walk, dir, name);
+}
+
+bool walk_has_found(const struct walk *walk, const struct inode *dir, const char *name)
+{
+    return walk && walk->last.is_final && was_last_for(walk, dir, name);
 }
 
 uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name)

@@ -18,6 +18,7 @@ struct retry {
     bool only_reads;
     /* The thread's working directory, until the walk has left it with no move still to replay. */
     uint64_t moving_start;
+    uint64_t first_end; /* The inode that the first walk found, or 0. */
     uint64_t false_end; /* The inode that the first walk should not have found, or 0. */
 };
 
@@ -36,6 +37,7 @@ struct walk {
         uint64_t dir, name_hash, found; /* Inode ids; `found` is 0 for a missing name. */
         bool is_dead_end;               /* No path goes on from there. */
         bool is_link;                   /* A symlink has been read since. */
+        bool is_final; /* The kernel's entry has that inode, so this walk will not ask again. */
         /* What the name before this one led to, however often this one is looked up. */
         uint64_t found_before;
         int64_t at_ms;
@@ -83,6 +85,8 @@ void walk_set_own(struct walk *walk, struct inode *owned);
 
 /* Whether the walk's last lookup was for that name, and found nothing. */
 bool walk_has_missed(const struct walk *walk, const struct inode *dir, const char *name);
+/* Whether the last lookup was for that name, and gave the kernel no cause to repeat it. */
+bool walk_has_found(const struct walk *walk, const struct inode *dir, const char *name);
 
 /* The id of the inode that its last lookup of another name found, or 0. */
 uint64_t walk_found_elsewhere(const struct walk *walk, const struct inode *dir, const char *name);
