@@ -264,6 +264,7 @@ heal_under() {
     cluster heal m2
 }
 
+# bats test_tags=root
 @test "a user cannot change what another host has just taken from that user" {
     for call in 'os.chmod, "d", 0o777' 'os.mkdir, "d/new"' 'os.unlink, "d/f"' 'os.rename, "d/f", "d/g"'; do
         install -d -o nobody -m 755 "$A/d"
@@ -276,6 +277,7 @@ heal_under() {
     done
 }
 
+# bats test_tags=root
 @test "a write that follows a call which was refused at its second try still finds the right file" {
     install -o nobody -m 644 <(echo old) "$A/f"
     let_b_trail
