@@ -213,7 +213,7 @@ PYTHON
                 echo top >"$tree/top/d/f"
                 echo next >"$tree/next/d/f"
             done
-            remount m2 "root=${A#"$ROOT_A"}/$turn/top/d"
+            remount m2 "root=${TREE_TOP%/}${A#"$ROOT_A"}/$turn/top/d"
             assert_holds "$ROOT_B/f" top
             cluster cut m2
             for tree in "$A/$turn" "disk/$turn"; do (cd "$tree" && eval "$change"); done
@@ -232,7 +232,7 @@ PYTHON
 @test "nor is the old root's file locked by a reader that has it open across a new connection" {
     mkdir "$A"/{d,e}
     touch "$A"/{d,e}/f
-    remount m2 "root=${A#"$ROOT_A"}/d"
+    remount m2 "root=${TREE_TOP%/}${A#"$ROOT_A"}/d"
     cat "$ROOT_B/f"
     cluster cut m2
     printf 'mv %s %s\n' "$A/d" "$A/old" "$A/e" "$A/d" | coord txn
