@@ -86,7 +86,7 @@ void path_retry(struct request *r)
             .only_reads = r->call.kind == CALL_OPEN && !open_writes((int)r->call.flags),
             .moving_start = climb_prepare_retry(r),
             .first_end = r->walk ? r->walk->last.found : 0,
-            .false_end = has_false_end(r) ? r->inode->id : 0,
+            .was_end_false = has_false_end(r),
         };
         next->gives_way = true;
         if (r->walk)
@@ -147,8 +147,8 @@ static bool stays_astray(const struct request *r)
 {
     const struct walk *walk = r->walk;
 
-    return walk->retry.moving_start != 0 ||
-           (walk->starts == 0 && walk->retry.false_end == r->inode->id);
+    return walk->retry.moving_start != 0 || (walk->starts == 0 && walk->retry.was_end_false &&
+                                             walk->retry.first_end == r->inode->id);
 }
 
 /* stat(2) and then fchmod(2) look to us like chmod(2), but the kernel would not try them again. */

@@ -313,7 +313,7 @@ CARRIER(trail, TRAIL)
 
 #define RETRY(F) F(is_due, NUMBER) F(has_caught_up, NUMBER) F(paths, NUMBER) F(opens, NUMBER) \
     F(needs_bytes, NUMBER) F(only_reads, NUMBER) F(moving_start, NUMBER) F(first_end, NUMBER) \
-    F(false_end, NUMBER)
+    F(was_end_false, NUMBER)
 CARRIER(retry, RETRY)
 
 #define LAST_LOOKUP(F) F(dir, NUMBER) F(name_hash, NUMBER) F(found, NUMBER) \

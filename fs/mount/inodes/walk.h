@@ -19,7 +19,7 @@ struct retry {
     /* The thread's working directory, until the walk has left it with no move still to replay. */
     uint64_t moving_start;
     uint64_t first_end; /* The inode that the first walk found, or 0. */
-    uint64_t false_end; /* The inode that the first walk should not have found, or 0. */
+    bool was_end_false; /* The first walk should not have found that inode. */
 };
 
 struct walk {
