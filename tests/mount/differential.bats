@@ -51,7 +51,7 @@ compare_with_local() {
 
 # bats test_tags=root
 @test "results, errors and final trees agree, and a remote watcher rebuilds the tree from events" {
-    for seed in ${SEEDS:-31 40 41 65 66 106}; do compare_with_local "$seed"; done
+    for seed in ${SEEDS:-31 32 40 41 65 66 106}; do compare_with_local "$seed"; done
 }
 
 # bats test_tags=root
