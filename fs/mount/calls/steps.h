@@ -40,8 +40,8 @@ void call_getattr(struct request *r);
 void call_statfs(struct request *r);
 bool attributes_are_cacheable(const struct request *r, const struct inode *inode);
 
-/* The reply to an append raises the kernel's size. This raises ours, or a later reply would take
- * the kernel's back, and the next append would leave a wrong offset. */
+/* Raises the inode's size by what the call has appended, as the kernel does with its own copy. A
+ * later reply with the old size would give the next append a wrong file offset. */
 void follow_own_append(const struct request *r);
 
 /* attributes.c */

@@ -301,7 +301,8 @@ void inode_drop_attributes(struct inode *inode)
 void inodes_changed(const struct node *node)
 {
     for (const struct file *file = node->files; file; file = file->next) {
-        /* The kernel may learn the new owner, and keep it although the old one comes back. */
+        /* If the owner changes and then changes back, the kernel's inode may keep the owner in
+         * between. So no later lookup may find that inode. */
         if (file->common && !may_be_shared(file->common))
             inode_retire(file->common);
         for (const GList *link = file->inodes.head; link; link = link->next)
